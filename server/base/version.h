@@ -1,0 +1,7 @@
+#pragma once
+
+namespace cowbell {
+
+const char* version();
+
+}  // namespace cowbell

@@ -1,0 +1,1 @@
+cowbell_unit_tests(base_tests . cowbell_base)
