@@ -2,7 +2,7 @@
 
 // The 24 bits that eviction keeps for each key. Under LRU they are a clock in seconds, which wraps
 // after 194 days. Under LFU they are 16 bits of the minute of last use and an 8-bit logarithmic
-// counter. A stamp left by the other policy reads as a new key's.
+// counter. After a switch to LFU, a key that has only a clock has a new key's count.
 
 #include "server/keyspace/entry.h"
 #include "server/keyspace/keyspace_settings.h"

@@ -47,7 +47,7 @@ class Database {
   Entry* random_entry();
 
   // Creates or overwrites, and takes a boxed value over. Neither the key nor the value's bytes may
-  // lie in the entry being overwritten.
+  // lie in the entry being overwritten. A deadline is not negative, here and below.
   Entry* put(std::string_view key, const Value& value, int64_t deadline = kNoDeadline) {
     const uint64_t hash = table().hash(key);
     return put(hash, peek(hash, key), key, value, deadline);
@@ -72,7 +72,8 @@ class Database {
  private:
   friend class KeyCell;
 
-  Entry* reshape(Entry& entry, size_t offset, size_t removed, size_t added, int64_t deadline);
+  Entry* reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
+                 int64_t deadline);
   void relink(uint64_t hash, const Entry* old, int64_t old_deadline, Entry* entry);
   void unlink(Entry& entry);
   void expire(Entry& entry, bool by_sweep);

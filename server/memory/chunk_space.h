@@ -49,6 +49,9 @@ class ChunkSpace {
 
   // The bytes of the blocks that start in a chunk. The heap keeps this count.
   int32_t& live_bytes(size_t chunk) { return chunks_[chunk].live_bytes; }
+  bool is_taken(size_t unit) const {
+    return (chunks_[unit / kUnitsPerChunk].taken_units >> unit % kUnitsPerChunk & 1) != 0;
+  }
   Zone zone(size_t chunk) const { return chunks_[chunk].zone; }
 
  private:

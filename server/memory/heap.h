@@ -61,6 +61,11 @@ class Heap {
   struct Link {
     Link* previous;
     Link* next;
+
+    void make_empty_list() { previous = next = this; }
+    void unlink() const;
+    void insert_after(Link& position);
+    void take_all_from(Link& list);
   };
   struct Slab;
   // Slabs with free blocks, by zone and size class.
@@ -76,7 +81,8 @@ class Heap {
   void count_large(const Slab& slab, int sign);
   void add_used(size_t bytes);
   bool is_in_closed_chunk(const Slab& slab) const;
-  void list_as_open(Slab& slab);
+  bool is_pinned(size_t chunk) const;
+  bool close_sparse_chunks(Zone zone);
   void reopen_parked_slabs();
 
   ChunkSpace space_;

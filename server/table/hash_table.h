@@ -140,6 +140,7 @@ class HashTable {
   void place(Segment& segment, uint64_t hash, void* item, int64_t deadline);
   void set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline);
   void* item_by_rank(size_t rank, Among among) const;
+  void sweep_segment(Segment& segment, int64_t now, std::vector<void*>& due) const;
 
   void create_segment(HeapAccount& account, size_t index, unsigned depth);
   void dissolve_segment(HeapAccount& account, size_t index, Gathered& items);

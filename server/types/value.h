@@ -47,6 +47,7 @@ class Boxed {
 
   HeapAccount& account() { return account_; }
   size_t bytes() const { return account_.bytes(); }
+  Heap& heap() const { return account_.heap(); }
 
   // As OBJECT ENCODING gives it.
   virtual std::string_view encoding_name() const = 0;

@@ -1,0 +1,1 @@
+cowbell_unit_tests(keyspace_tests . cowbell_keyspace)

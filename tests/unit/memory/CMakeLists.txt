@@ -1,0 +1,1 @@
+cowbell_unit_tests(memory_tests . cowbell_memory)

@@ -1,0 +1,1 @@
+cowbell_unit_tests(protocol_tests . cowbell_protocol)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "server/base/random.h"
+#include "server/keyspace/keyspace.h"
+#include "server/types/encoding_limits.h"
+#include "server/types/string_value.h"
+#include "tests/unit/support/fake_clock.h"
+#include "tests/unit/support/manual_worker.h"
+
+namespace cowbell {
+
+// A keyspace with everything that it needs, all seeded.
+struct TestKeyspace {
+  TestKeyspace() { keyspace.set_now_ms(clock.unix_ms()); }
+
+  void advance_ms(int64_t milliseconds) {
+    clock.advance_ms(milliseconds);
+    keyspace.set_now_ms(clock.unix_ms());
+  }
+  Entry* set(std::string_view key, std::string_view value, int64_t deadline = kNoDeadline) {
+    return database.put(key, make_string(heap, value), deadline);
+  }
+
+  FakeClock clock;
+  Heap heap;
+  Random random{1};
+  EncodingLimits limits;
+  KeyspaceSettings settings;
+  ManualWorker worker;
+  Keyspace keyspace{settings, {heap, random, limits, 2}, worker};
+  Database& database = keyspace.database(0);
+};
+
+}  // namespace cowbell

@@ -1,0 +1,1 @@
+cowbell_unit_tests(table_tests . cowbell_table)
