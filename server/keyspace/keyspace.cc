@@ -21,4 +21,10 @@ size_t Keyspace::size() const {
   return keys;
 }
 
+size_t Keyspace::timed_size() const {
+  size_t keys = 0;
+  for (const auto& database : databases_) keys += database->timed_size();
+  return keys;
+}
+
 }  // namespace cowbell

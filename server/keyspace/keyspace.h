@@ -38,6 +38,7 @@ class Keyspace {
   int database_count() const { return static_cast<int>(databases_.size()); }
   Database& database(int number) const { return *databases_[number]; }
   size_t size() const;
+  size_t timed_size() const;
 
   // Time stands still between calls of set_now_ms(), and so within a command.
   int64_t now_ms() const { return now_ms_; }
