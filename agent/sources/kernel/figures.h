@@ -1,0 +1,72 @@
+#pragma once
+
+// What the probes have counted for one target. Every figure is cumulative since the target was
+// added, across restarts of its process. One that no attached probe measures is empty.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace cowbell::agent {
+
+struct KernelHistogram {
+  static constexpr size_t kBuckets = 28;
+
+  // Bucket i holds durations up to 2^i microseconds (1 us to 67 s). The last one has no bound.
+  static constexpr uint64_t upper_bound_ns(size_t bucket) { return uint64_t{1000} << bucket; }
+
+  std::array<uint64_t, kBuckets> buckets{};  // Each holds only its own range.
+  uint64_t sum_ns = 0;
+
+  uint64_t count() const {
+    uint64_t total = 0;
+    for (uint64_t bucket : buckets) total += bucket;
+    return total;
+  }
+};
+
+enum class FileKind { kAof, kRdb, kOther };
+inline constexpr std::array<std::string_view, 3> kFileKindNames = {"aof", "rdb", "other"};
+
+// Write faults of the server's own threads that copied a page.
+struct CowFigures {
+  uint64_t faults = 0;
+  uint64_t copied_bytes = 0;
+};
+
+struct CollapseFigures {
+  uint64_t collapses = 0;                 // By khugepaged or by request, from any process.
+  uint64_t copied_bytes_while_child = 0;  // What they copied while a child of the server lived.
+};
+
+struct SyncFigures {
+  std::array<KernelHistogram, 3> duration;  // By FileKind. Children's syncs are included.
+  uint64_t oldest_in_flight_ns = 0;         // 0 when every sync has returned.
+};
+
+// Where the time of the command thread (the process's first thread) went. The difference between
+// two readings explains a stall between them. What has not ended yet is not included.
+struct CommandThreadTimes {
+  std::optional<uint64_t> fork_ns;
+  std::optional<uint64_t> cow_fault_ns;  // Less the reclaim, compaction and CPU wait inside them.
+  std::optional<uint64_t> sync_ns;
+  std::optional<uint64_t> disk_write_ns;  // Writes to regular files.
+  std::optional<uint64_t> reclaim_ns;     // Direct reclaim, the host's or the cgroup's.
+  std::optional<uint64_t> compaction_ns;
+  std::optional<uint64_t> cpu_wait_ns;  // Runnable but not running: a busy host, or throttling.
+};
+
+struct KernelFigures {
+  std::optional<KernelHistogram> fork_duration;
+  std::optional<KernelHistogram> page_table_copy;
+  std::optional<CowFigures> cow;
+  std::optional<KernelHistogram> cow_fault_duration;
+  std::optional<uint64_t> thp_splits;
+  std::optional<CollapseFigures> thp_collapses;
+  std::optional<SyncFigures> syncs;
+  CommandThreadTimes command_thread;
+};
+
+}  // namespace cowbell::agent
