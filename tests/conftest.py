@@ -1,0 +1,62 @@
+"""Fixtures for every folder of tests. Whatever they start is killed when the test ends."""
+
+import functools
+import signal
+
+import pytest
+
+from harness import Server, binary, redis_binary
+
+CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
+
+
+@pytest.fixture
+def start_server():
+    """start_server(program, **directives) returns a running Server; start=False, one to start."""
+    servers = []
+
+    def start_one(program, start=True, **options):
+        servers.append(Server(program, **options))
+        return servers[-1].start() if start else servers[-1]
+
+    yield start_one
+    crashed = []
+    for server in servers:
+        if server.started:
+            print(f"--- {server.program.name} on port {server.port}\n{server.log()[-4000:]}")
+            if server.process.poll() in CRASHES:
+                crashed.append(server.program.name)
+        server.close()
+    assert not crashed
+
+
+@pytest.fixture
+def start_cowbell(start_server):
+    return functools.partial(start_server, binary())
+
+
+@pytest.fixture
+def start_redis(start_server):
+    return functools.partial(start_server, redis_binary())
+
+
+@pytest.fixture
+def cowbell(start_cowbell):
+    return start_cowbell()
+
+
+@pytest.fixture
+def reference(start_redis):
+    """Redis 7.0."""
+    return start_redis()
+
+
+@pytest.fixture(params=["cowbell", "redis"])
+def start_either(request):
+    """Runs the test against both, which shows that what it expects is what Redis does."""
+    return request.getfixturevalue(f"start_{request.param}")
+
+
+@pytest.fixture
+def either(start_either):
+    return start_either()
