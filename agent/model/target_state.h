@@ -1,0 +1,127 @@
+#pragma once
+
+// All that the agent knows of one target at one moment. Once published, a state never changes.
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/model/records.h"
+#include "agent/model/thp_verdict.h"
+#include "agent/sources/cgroup.h"
+#include "agent/sources/connection.h"
+#include "agent/sources/host.h"
+#include "agent/sources/info.h"
+#include "agent/sources/process.h"
+
+namespace cowbell::agent {
+
+enum class Availability : uint8_t { kUp, kLoading, kStalled, kDown };
+inline constexpr std::array<std::string_view, 4> kAvailabilityNames{"up", "loading", "stalled",
+                                                                    "down"};
+inline std::string_view name_of(Availability state) { return kAvailabilityNames[size_t(state)]; }
+
+struct SlowCommand {
+  int64_t id = 0;
+  int64_t unix_seconds = 0;
+  int64_t duration_us = 0;
+  std::string name;  // Arguments are never kept: they may be secret.
+};
+
+struct LatencySpike {
+  std::string event;
+  int64_t unix_seconds = 0;
+  int64_t duration_ms = 0;
+};
+
+// One round of answers from the server. What it refused to tell is empty.
+struct ServerPoll {
+  int64_t monotonic_us = 0;
+  int64_t unix_ms = 0;
+  Info info;
+  std::shared_ptr<const ServerConfig> config = std::make_shared<ServerConfig>();
+  std::optional<int64_t> slowlog_length;
+  std::vector<SlowCommand> slow_commands;  // The newest first.
+  std::vector<LatencySpike> latency_spikes;
+};
+
+struct Headroom {
+  std::optional<int64_t> least() const {
+    if (!cgroup) return host_bytes;
+    return std::min(cgroup->headroom_bytes, host_bytes.value_or(INT64_MAX));
+  }
+
+  std::optional<int64_t> host_bytes;
+  std::optional<CgroupMemory> cgroup;
+};
+
+struct Forecast {
+  std::optional<double> fork_seconds;
+  std::optional<int64_t> extra_memory_bytes;
+  std::optional<bool> fits;
+  int based_on_saves = 0;
+};
+
+struct SyncLoop {
+  int full_syncs = 0;
+  double within_seconds = 0;
+  double stream_bytes_per_second = 0;
+  int64_t proposed_backlog_bytes = 0;
+  int64_t proposed_buffer_bytes = 0;
+};
+
+// What the server did between two polls, per second.
+struct Activity {
+  int64_t unix_ms = 0;
+  float commands = 0;
+  float evictions = 0;
+  float expiries = 0;
+  float changes = 0;
+};
+
+// Since the agent started.
+struct Totals {
+  int64_t restarts = 0;
+  std::array<std::array<int64_t, kSaveOutcomeNames.size()>, kSaveKindNames.size()> saves{};
+  std::array<int64_t, kStallCauseNames.size()> stalls{};
+  std::array<double, kStallCauseNames.size()> stall_seconds{};
+};
+
+struct TargetState {
+  std::string name;
+  Availability availability = Availability::kDown;
+  std::string problem;                     // Why it is not up.
+  std::shared_ptr<const ServerPoll> poll;  // The latest; null while the server is down.
+
+  // Null unless a process on this host owns the target's socket. The next five depend on it.
+  std::shared_ptr<const Process> process;
+  std::string why_no_process;
+  ProcessStatus status;
+  Headroom headroom;
+  std::optional<int64_t> throttled_us;
+  std::optional<ThpVerdict> thp;
+  std::shared_ptr<const Host> host;  // Never null.
+
+  std::optional<SaveRecord> running_save;
+  double save_no_progress_seconds = 0;
+  // The oldest first. Never null.
+  std::shared_ptr<const std::vector<SaveRecord>> saves;
+  std::shared_ptr<const std::vector<StallRecord>> stalls;
+  std::shared_ptr<const std::vector<Activity>> history;
+  std::optional<Activity> activity;
+  Forecast forecast;
+  std::optional<SyncLoop> sync_loop;
+  Totals totals;
+};
+
+// A target, as the outputs and the tuner see it. Safe to use from any thread, and never waits.
+class Target {
+ public:
+  virtual ~Target() = default;
+  virtual const Endpoint& endpoint() const = 0;
+  virtual std::shared_ptr<const TargetState> state() const = 0;
+};
+
+}  // namespace cowbell::agent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "server/base/kernel.h"
+
+namespace cowbell::agent {
+
+// /sys/kernel/mm/transparent_hugepage. All is absent on a kernel without THP.
+struct ThpSettings {
+  std::optional<std::string> mode;
+  // The mode that holds for 2 MB pages, whose own setting may override the general one.
+  std::optional<std::string> huge_page_mode;
+  // By page size in bytes, with "inherit" resolved. Linux has these from 6.8 on.
+  std::map<int64_t, std::string> size_modes;
+  std::optional<std::string> defrag;
+  std::optional<int64_t> max_ptes_shared;
+};
+
+struct Host {
+  static Host read(const std::string& root);
+
+  std::string kernel_release;
+  KernelVersion kernel;
+  ThpSettings thp;
+  std::optional<int64_t> overcommit_memory;
+  std::optional<int64_t> total_bytes;
+  std::optional<int64_t> available_bytes;
+};
+
+std::optional<int64_t> read_available_memory(const std::string& root);
+
+}  // namespace cowbell::agent
