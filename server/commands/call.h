@@ -99,8 +99,9 @@ class Call {
   // False inside a transaction or a script, where a blocking command must answer at once.
   bool may_block() const;
   // Parks the client instead of replying. The same command is run again, in order of arrival, when
-  // one of the keys holds a value of `type`. At the deadline the reply is a null array.
-  void block(Arguments keys, Type type, int64_t deadline_ms);
+  // one of the keys holds a value of `type`. At the deadline the reply is a null array. `retry`
+  // replaces the words for that run, which may block again and keeps its place if it does.
+  void block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry = {});
   // In such a second run, the key that woke it. Other keys should then be left alone.
   std::optional<std::string_view> ready_key() const;
 

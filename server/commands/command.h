@@ -116,7 +116,7 @@ struct Command {
   void (*find_keys)(std::span<const std::string_view> words, KeyVisitor& visitor) = nullptr;
 };
 
-// One file defines each family; command_table.cc lists them.
+// families/NAME.cc defines `CommandFamily NAME_commands()`, and the build lists them.
 using CommandFamily = std::span<const Command>;
 
 }  // namespace cowbell

@@ -1,0 +1,89 @@
+#pragma once
+
+// The one place that every change passes. It marks watched keys, wakes blocked clients, counts for
+// the save rules, tells listeners, and gives the AOF and the replicas the effects to repeat.
+
+#include <array>
+#include <vector>
+
+#include "server/base/text.h"
+#include "server/commands/key_event.h"
+#include "server/commands/services.h"
+#include "server/keyspace/keyspace.h"
+#include "server/memory/buffer.h"
+
+namespace cowbell {
+
+struct Client;
+
+class ChangeSink {
+ public:
+  virtual ~ChangeSink() = default;
+  // One command, or a whole transaction, in RESP. It expects `first_database` to be selected, and
+  // leaves `last_database` selected.
+  virtual void append(int first_database, int last_database, std::string_view bytes) = 0;
+};
+
+// Keyspace notifications and client-side caching. A listener must not change the keyspace.
+class KeyListener {
+ public:
+  virtual ~KeyListener() = default;
+  // `by` is null for expiry and eviction. kMiss and kNew are not changes.
+  virtual void on_key_event(int database, std::string_view key, KeyEvent kind, std::string_view event,
+                            Client* by) = 0;
+  virtual void on_flush() {}
+};
+
+class ChangeFeed final : public KeyspaceObserver {
+ public:
+  explicit ChangeFeed(Services& services);
+
+  // Null turns either off. Not inside a unit that has logged something.
+  void set_log(ChangeSink* sink) { log_.sink = sink; }
+  void set_replicas(ChangeSink* sink) { replicas_.sink = sink; }
+  // Listen only while there is someone to tell: it costs a call for every change and miss.
+  void set_listening(KeyListener& listener, bool listening);
+
+  void key_changed(int database, std::string_view key, KeyEvent kind, std::string_view event,
+                   Client* by);
+  void key_missed(int database, std::string_view key, Client* by) {
+    if (!listeners_.empty()) tell(database, key, KeyEvent::kMiss, "keymiss", by);
+  }
+  // Call before a database is emptied. For a swap, call it both before and after.
+  void database_changing(int database);
+  void flushed();
+
+  void log(int database, Arguments effect);
+  // For what replicas should see but a restart should not repeat, such as PUBLISH.
+  void log_to_replicas(int database, Arguments effect) { add(replicas_, database, effect); }
+
+  // What is logged between these two is repeated all or not at all.
+  void begin_unit() { in_unit_ = true; }
+  // Returns whether a command in it logged something, as opposed to keys merely expiring.
+  bool end_unit();
+
+  void on_created(int database, std::string_view key) override;
+  void on_dropped(int database, std::string_view key, Reason reason, Freeing freeing) override;
+
+ private:
+  struct Outlet {
+    ChangeSink* sink = nullptr;
+    Buffer unit;
+    size_t effects = 0;
+    int first_database = 0;
+    int last_database = 0;
+  };
+
+  void tell(int database, std::string_view key, KeyEvent kind, std::string_view event, Client* by);
+  void add(Outlet& outlet, int database, Arguments effect) const;
+  static void deliver(Outlet& outlet);
+
+  Services& services_;
+  Outlet log_;
+  Outlet replicas_;
+  std::vector<KeyListener*> listeners_;
+  bool in_unit_ = false;
+  bool command_logged_ = false;
+};
+
+}  // namespace cowbell

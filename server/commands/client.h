@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "server/protocol/reply.h"
+
+namespace cowbell {
+
+struct KnownCommand;
+
+struct LinkFacts {
+  std::string address;  // "ip:port", or "path:0" for a Unix socket.
+  std::string local_address;
+  int descriptor = -1;
+  bool is_unix = false;
+  bool is_local = false;  // Loopback or a Unix socket.
+};
+
+// The connection behind a client.
+class ClientLink {
+ public:
+  virtual ~ClientLink() = default;
+  virtual const LinkFacts& facts() const = 0;
+  virtual const Buffer& input() const = 0;
+  // Call after changing a client outside its own command. At the end of the turn its output is
+  // sent, its requests are taken up again if it is no longer waiting, or it is closed.
+  virtual void wake() = 0;
+};
+
+struct Client {
+  enum class Kind : uint8_t {
+    kNormal,
+    kReplica,  // It follows this server.
+    kPrimary,  // This server follows it.
+    kScript,
+    kLog,  // Replays the AOF.
+  };
+  enum class Waiting : uint8_t {
+    kNo,
+    kBlocked,    // Its command has run, and the reply is to come.
+    kPostponed,  // Its command has not run, and will be submitted again.
+  };
+  enum class Closing : uint8_t { kNo, kAfterReply, kNow };
+
+  // What it sends was accepted elsewhere or earlier, and must be applied whatever the limits.
+  bool must_be_obeyed() const { return kind == Kind::kPrimary || kind == Kind::kLog; }
+  size_t buffer_bytes() const {
+    return reply.buffer().capacity() + queued_bytes + (link != nullptr ? link->input().capacity() : 0);
+  }
+  void wake() const {
+    if (link != nullptr) link->wake();
+  }
+  void close(Closing how) {
+    if (how > closing) closing = how;
+    wake();
+  }
+
+  Reply reply;
+  Kind kind = Kind::kNormal;
+  Waiting waiting = Waiting::kNo;
+  Closing closing = Closing::kNo;
+  bool authenticated = true;
+  bool in_multi = false;
+  bool no_evict = false;
+  bool is_monitor = false;
+  int database = 0;
+  uint32_t subscriptions = 0;  // Channels, patterns and shard channels.
+  const KnownCommand* last_command = nullptr;
+  // The AOF position and the replication offset just after its latest write.
+  uint64_t log_position = 0;
+  int64_t replication_offset = 0;
+  size_t queued_bytes = 0;     // Held by MULTI and WATCH.
+  ClientLink* link = nullptr;  // Null for scripts and the log.
+  uint64_t id = 0;
+  int64_t connected_unix_ms = 0;
+  int64_t active_unix_ms = 0;
+  std::string name;
+};
+
+}  // namespace cowbell

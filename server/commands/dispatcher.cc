@@ -1,0 +1,131 @@
+#include "server/commands/dispatcher.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+#include "server/base/clock.h"
+#include "server/commands/admission.h"
+#include "server/commands/blocking.h"
+#include "server/commands/call.h"
+#include "server/commands/change_feed.h"
+#include "server/commands/clients.h"
+#include "server/commands/command_table.h"
+#include "server/commands/server_state.h"
+#include "server/commands/transactions.h"
+#include "server/commands/write_log.h"
+
+namespace cowbell {
+
+void Dispatcher::read_time() {
+  now_us_ = services_.clock.monotonic_us();
+  const int64_t unix_us = services_.clock.unix_us();
+  unix_offset_us_ = unix_us - now_us_;
+  if (depth_ == 0) services_.keyspace.set_now_ms(unix_us / 1000);
+}
+
+void Dispatcher::prepare(const Client& client, std::span<Request> requests) {
+  const HashTable& table = services_.keyspace.database(client.database).table();
+  std::array<uint64_t, 64> hashes;
+  size_t count = 0;
+  for (Request& request : requests) {
+    request.command = services_.commands.find(request.words);
+    if (request.command == nullptr) continue;
+    const KeySpec& spec = request.command->keys[0];
+    if (spec.kind != KeySpec::Kind::kRange) continue;
+    const size_t end = spec.last < 0 ? request.words.size()
+                                     : std::min<size_t>(spec.last + 1, request.words.size());
+    for (size_t i = spec.first; i < end && count < hashes.size(); i += spec.step) {
+      hashes[count] = table.hash(request.words[i]);
+      table.prefetch_bucket(hashes[count++]);
+    }
+  }
+  read_time();
+  for (size_t i = 0; i < count; ++i) table.prefetch_item(hashes[i]);
+}
+
+bool Dispatcher::submit(Client& client, Arguments words) {
+  Request request{words};
+  prepare(client, {&request, 1});
+  return submit(client, request);
+}
+
+bool Dispatcher::submit(Client& client, const Request& request) {
+  const KnownCommand* command = request.command;
+  client.last_command = command;
+  if (depth_ == 0) services_.keyspace.set_now_ms((now_us_ + unix_offset_us_) / 1000);
+  client.active_unix_ms = services_.keyspace.now_ms();
+
+  std::string error;
+  const Verdict verdict = admit(services_, client, request, error);
+  if (verdict == Verdict::kRefused) {
+    reject(client, command, error);
+  } else if (verdict == Verdict::kPostponed) {
+    services_.clients.postpone(client);
+    return false;
+  } else if (client.in_multi && !command->has(kNotQueued)) {
+    services_.transactions.queue(client, *command, request.words);
+  } else if (depth_ > 0) {
+    // One of the few commands that may interrupt a script. It stays out of the script's unit.
+    Client* const interrupted = std::exchange(running_client_, &client);
+    execute(client, *command, request.words);
+    running_client_ = interrupted;
+  } else {
+    execute_alone(client, *command, request.words);
+    services_.blocking.serve_ready();
+  }
+  return true;
+}
+
+void Dispatcher::reject(Client& client, const KnownCommand* command, std::string_view error) {
+  if (command != nullptr) ++command->stats.rejected;
+  std::string abort;
+  if (command != nullptr && command->name == "exec") {
+    services_.transactions.discard(client);
+    if (error.starts_with("ERR ")) error.remove_prefix(4);
+    error = abort = fmt::format("EXECABORT Transaction discarded because of: {}", error);
+  } else if (client.in_multi) {
+    services_.transactions.spoil(client);
+  }
+  client.reply.error(error);
+  services_.stats.count_error(error);
+}
+
+void Dispatcher::execute_alone(Client& client, const KnownCommand& command, Arguments words) {
+  // DEBUG LOADAOF replays the log from inside a command.
+  Client* const outer_client = std::exchange(running_client_, &client);
+  services_.changes.begin_unit();
+  execute(client, command, words);
+  if (services_.changes.end_unit()) client.log_position = services_.write_log.appended;
+  running_client_ = outer_client;
+}
+
+void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments words) {
+  // A script may have computed for a while since the clock was last read.
+  const int64_t start_us = client.kind == Client::Kind::kScript ? services_.clock.monotonic_us() : now_us_;
+  Buffer& output = client.reply.buffer();
+  const size_t reply_start = output.size();
+  Call call(services_, client, command.name, words);
+  ++depth_;
+  try {
+    command.run(call);
+  } catch (const Refusal& refusal) {
+    if (!client.reply.overflowed()) output.truncate(reply_start);
+    client.reply.error(refusal.message);
+  }
+  --depth_;
+  if (call.needs_logging()) services_.changes.log(call.database().number(), words);
+
+  now_us_ = services_.clock.monotonic_us();
+  if (client.kind == Client::Kind::kLog) return;
+  ++services_.stats.commands_processed;
+  command.stats.calls += services_.blocking.is_retrying(client) ? 0 : 1;
+  command.stats.microseconds += now_us_ - start_us;
+  if (output.size() > reply_start && output.data()[reply_start] == '-') {
+    ++command.stats.failed;
+    services_.stats.count_error(output.view().substr(reply_start + 1));
+  }
+}
+
+}  // namespace cowbell

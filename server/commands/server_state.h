@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace cowbell {
+
+// Conditions of the whole server that decide which commands may run.
+struct ServerState {
+  bool loading = false;
+  // While a script has outrun its time: the error for commands that must not interrupt it.
+  std::string busy_error;
+  // While saves or the log fail: the error for writes.
+  std::string disk_error;
+  bool is_replica = false;
+  bool primary_link_up = false;
+  bool too_few_replicas = false;
+  // As of the start of the command from a client that is now running.
+  bool out_of_memory = false;
+  // Changes to the data since start-up. Save rules count these.
+  uint64_t changes = 0;
+  int64_t started_unix_ms = 0;
+  int64_t hz = 0;
+  std::string run_id;
+  // The folder that holds /proc and /sys: "" on a real host.
+  std::string kernel_root;
+};
+
+// What CONFIG RESETSTAT clears.
+struct ServerStats {
+  uint64_t connections_received = 0;
+  uint64_t connections_rejected = 0;
+  uint64_t commands_processed = 0;
+  uint64_t net_input_bytes = 0;
+  uint64_t net_output_bytes = 0;
+  uint64_t reads = 0;
+  uint64_t writes = 0;
+  uint64_t evicted_clients = 0;
+  uint64_t query_buffer_disconnections = 0;
+  uint64_t output_buffer_disconnections = 0;
+  uint64_t error_replies = 0;
+  std::map<std::string, uint64_t, std::less<>> errors_by_code;
+
+  void count_error(std::string_view message);
+};
+
+}  // namespace cowbell
