@@ -1,6 +1,7 @@
 """Fixtures for every folder of tests. Whatever they start is killed when the test ends."""
 
 import functools
+import os
 import signal
 
 import pytest
@@ -8,6 +9,22 @@ import pytest
 from harness import Server, binary, redis_binary
 
 CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
+
+
+def fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("COWBELL_CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may skip in CI: {report.longrepr}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_if_skipped_in_ci((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped_in_ci((yield).get_result())
 
 
 @pytest.fixture

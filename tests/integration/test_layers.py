@@ -1,0 +1,29 @@
+"""The check that includes follow the layers."""
+
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT
+
+
+@pytest.mark.parametrize("path, header, allowed", [
+    ("server/commands/families/keys.cc", "server/keyspace/entry.h", True),
+    ("server/main.cc", "server/net/loop.h", True),
+    ("server/keyspace/entry.cc", "server/commands/call.h", False),
+    ("server/base/log.cc", "../net/loop.h", False),
+    ("server/net/loop.cc", "agent/model/save.h", False),
+    ("server/unlisted/file.cc", "server/base/log.h", False),
+    ("agent/model/save.cc", "server/base/log.h", True),
+    ("agent/model/save.cc", "server/keyspace/entry.h", False),
+    ("agent/sources/proc.cc", "agent/model/save.h", False),
+    ("agent/cli/check.cc", "server/persistence/rdb.h", True),
+])
+def test_layers(tmp_path, path, header, allowed):
+    (tmp_path / path).parent.mkdir(parents=True)
+    (tmp_path / path).write_text(f'#include "{header}"\n')
+    run = subprocess.run([sys.executable, ROOT / "scripts/check_layers.py", path], cwd=tmp_path,
+                         capture_output=True, text=True)
+    assert (run.returncode == 0) == allowed
+    assert (header in run.stderr) != allowed
