@@ -1,0 +1,258 @@
+# Cowbell's alerts. Each has a section in alerts.md, and its tests are in tests/.
+#
+# Every host may have a target called 127.0.0.1:6379, so series are matched on all their labels but
+# the named ones. That also keeps the labels that you add to a job.
+groups:
+  - name: cowbell-saves
+    rules:
+      # Subtract first: increase() extrapolates each series in its own way, so the difference of two
+      # increases can be positive without a slow fork.
+      - record: cowbell:slow_forks:total
+        expr: |
+          cowbell_fork_duration_seconds_count
+            - ignoring (le) cowbell_fork_duration_seconds_bucket{le="0.1"}
+
+      - alert: CowbellForkStall
+        expr: |
+          increase(cowbell:slow_forks:total[5m]) > 0
+          # A fork before the agent's first scrape.
+          or (cowbell:slow_forks:total > 0
+            and ignoring (target) time() - cowbell_agent_start_time_seconds < 300)
+          # Without the probe, only the latest fork is known.
+          or (redis_latest_fork_seconds > 0.1 and changes(redis_latest_fork_seconds[5m]) > 0
+            unless cowbell:slow_forks:total)
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A fork froze {{ $labels.target }} on {{ $labels.instance }} for over 100 ms
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellforkstall
+
+      - alert: CowbellNextSaveWillNotFit
+        expr: |
+          cowbell_forecast_fits == 0
+          # A server that never forks needs no room for it.
+          and (cowbell_save_scheduled == 1 or redis_aof_enabled == 1 or redis_connected_slaves > 0
+            or time() - cowbell_last_save_timestamp_seconds < 2 * 86400)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The next save of {{ $labels.target }} on {{ $labels.instance }} needs more memory than
+            is free
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellnextsavewillnotfit
+
+      - alert: CowbellHarmfulHugePages
+        expr: cowbell_thp_harmful == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Huge-page settings multiply what a save of {{ $labels.target }} on {{ $labels.instance
+            }} copies
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellharmfulhugepages
+
+      - alert: CowbellCopyAmplification
+        expr: |
+          cowbell_thp_amplification_ratio > 8
+          and cowbell_last_save_extra_memory_bytes > 64 * 1024 * 1024
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The last save of {{ $labels.target }} on {{ $labels.instance }} copied {{ $value |
+            printf "%.0f" }} times the pages that were written
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellcopyamplification
+
+      - alert: CowbellSaveFailed
+        expr: |
+          redis_rdb_last_bgsave_status == 0
+          or (redis_aof_last_bgrewrite_status == 0 and redis_aof_enabled == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The last snapshot or AOF rewrite of {{ $labels.target }} on {{ $labels.instance }}
+            failed
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsavefailed
+
+      - alert: CowbellSaveAbandoned
+        expr: increase(cowbell_saves_abandoned_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} gave up a save
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsaveabandoned
+
+      - alert: CowbellSaveOverdue
+        expr: |
+          cowbell_save_overdue_seconds > 0
+          unless ignoring (kind) cowbell_save_in_progress{kind="rdb"} == 1
+          # Snapshots shorter than the scrape interval are seen only by their effect.
+          unless changes(redis_rdb_last_save_timestamp_seconds[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A snapshot of {{ $labels.target }} on {{ $labels.instance }} fell due {{ $value |
+            humanizeDuration }} ago
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsaveoverdue
+
+      - alert: CowbellSaveHung
+        expr: cowbell_save_no_progress_seconds > 60
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The save child of {{ $labels.target }} on {{ $labels.instance }} has made no progress
+            for {{ $value | humanizeDuration }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsavehung
+
+  - name: cowbell-memory
+    rules:
+      - record: cowbell:keys:sum
+        expr: sum without (db) (redis_db_keys)
+
+      - record: cowbell:evicted_keys:increase5m
+        expr: increase(redis_evicted_keys_total[5m])
+
+      - alert: CowbellEvictionStorm
+        expr: |
+          cowbell:evicted_keys:increase5m > 1000
+          and cowbell:evicted_keys:increase5m > 0.25 * max_over_time(cowbell:keys:sum[5m])
+          # Some caches always turn over this fast.
+          unless cowbell:evicted_keys:increase5m
+            < 3 * avg_over_time(cowbell:evicted_keys:increase5m[6h] offset 5m)
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} evicted {{ $value | humanize }} keys in 5
+            minutes
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellevictionstorm
+
+      - alert: CowbellExpiryBacklog
+        expr: |
+          (cowbell_overdue_keys > 1000 and cowbell_overdue_keys > 0.1 * cowbell:keys:sum)
+          # Redis and Valkey report only the due share of their samples.
+          or (redis_expired_stale_percentage > 25
+            and increase(redis_expired_time_cap_reached_total[5m]) > 0
+            unless cowbell_overdue_keys)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Keys of {{ $labels.target }} on {{ $labels.instance }} fall due faster than they are
+            removed
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellexpirybacklog
+
+      - alert: CowbellNothingLeftToEvict
+        expr: |
+          cowbell_memory_used_ratio > 0.9
+          and (cowbell_evictable_keys_ratio < 0.05
+            or (cowbell_evictable_keys_ratio < 0.5
+              and predict_linear(cowbell_evictable_keys_ratio[15m], 1800) < 0))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} is nearly full and is running out of keys
+            that it may evict
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellnothinglefttoevict
+
+  - name: cowbell-disk-and-replication
+    rules:
+      - alert: CowbellSlowFsync
+        expr: |
+          rate(cowbell_fsync_duration_seconds_sum{file="aof"}[5m])
+            / rate(cowbell_fsync_duration_seconds_count{file="aof"}[5m]) > 0.5
+          or ignoring (file) increase(redis_aof_delayed_fsync[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The disk is too slow for the AOF of {{ $labels.target }} on {{ $labels.instance }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellslowfsync
+
+      - alert: CowbellStuckFsync
+        expr: cowbell_fsync_in_flight_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A sync of {{ $labels.target }} on {{ $labels.instance }} has not returned for {{ $value
+            | humanizeDuration }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellstuckfsync
+
+      - alert: CowbellAofWriteFailed
+        expr: redis_aof_last_write_status == 0 and redis_aof_enabled == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} cannot write its AOF and refuses writes
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellaofwritefailed
+
+      - alert: CowbellFullSyncLoop
+        expr: cowbell_full_sync_loop == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            Replicas of {{ $labels.target }} on {{ $labels.instance }} keep needing full syncs
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellfullsyncloop
+
+  - name: cowbell-availability
+    rules:
+      - alert: CowbellServerStalled
+        expr: cowbell_target_state{state="stalled"} == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} is running but does not answer
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellserverstalled
+
+      - alert: CowbellServerDown
+        expr: cowbell_target_state{state="down"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The agent cannot connect to {{ $labels.target }} on {{ $labels.instance }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellserverdown
+
+      - alert: CowbellAgentDown
+        expr: up{job=~"cowbell.*"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Prometheus cannot scrape the agent at {{ $labels.instance }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellagentdown
+
+      - alert: CowbellProbeLost
+        expr: |
+          max without (mechanism) (cowbell_probe_attached) == 0
+          # A probe that this host never had is a choice, not a loss.
+          and max without (mechanism) (max_over_time(cowbell_probe_attached[1d])) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The {{ $labels.probe }} probe on {{ $labels.instance }} is no longer attached
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellprobelost
+
+      - alert: CowbellProcessLost
+        expr: |
+          cowbell_target_process_found == 0
+          and max_over_time(cowbell_target_process_found[1d]) == 1
+          and ignoring (state) cowbell_target_state{state="up"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The agent no longer finds the process of {{ $labels.target }} on {{ $labels.instance }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellprocesslost
+
+      - alert: CowbellProbeEventsLost
+        expr: increase(cowbell_probe_lost_total[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The probes on {{ $labels.instance }} keep losing events
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellprobeeventslost
