@@ -1,0 +1,1 @@
+"""The benchmark. docs/benchmarks.md describes its workloads and its command."""
