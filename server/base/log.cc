@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
+#include <spdlog/sinks/syslog_sink.h>
 #include <unistd.h>
 
 #include <array>
@@ -64,6 +65,11 @@ Status set_file(const std::string& path) {
   }
   output().sink->set_path(path);
   return {};
+}
+
+void copy_to_syslog(const std::string& ident, int facility) {
+  output().logger.sinks().push_back(
+      std::make_shared<spdlog::sinks::syslog_sink_mt>(ident, LOG_PID, facility, false));
 }
 
 void write(Level level, std::string_view message) {

@@ -18,6 +18,8 @@ void set_level(Level level);
 // An empty path means standard output. The file is opened for each line, so rotation needs no
 // signal.
 Status set_file(const std::string& path);
+// Before any thread is started.
+void copy_to_syslog(const std::string& ident, int facility);
 // Control characters are escaped, so text from a client cannot forge a line.
 void write(Level level, std::string_view message);
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include "server/config/admin_settings.h"
 #include "server/config/server_settings.h"
 #include "server/keyspace/keyspace_settings.h"
+#include "server/persistence/persistence_settings.h"
+#include "server/replication/replication_settings.h"
 #include "server/types/encoding_limits.h"
 
 namespace cowbell {
@@ -12,6 +15,12 @@ struct Settings {
   KeyspaceSettings keyspace;
   NetworkSettings network;
   UpkeepSettings upkeep;
+  PersistenceSettings persistence;
+  ReplicationSettings replication;
+  ProcessSettings process;
+  SecuritySettings security;
+  TlsSettings tls;
+  CommandSettings commands;
 };
 
 }  // namespace cowbell
