@@ -1,0 +1,110 @@
+#include "server/persistence/aof/command_writer.h"
+
+#include <initializer_list>
+
+#include "server/types/hash.h"
+#include "server/types/list.h"
+#include "server/types/set.h"
+#include "server/types/sorted_set.h"
+#include "server/types/string_value.h"
+
+namespace cowbell::aof {
+namespace {
+
+constexpr size_t kItemsPerCommand = 64;
+
+class CommandWriter {
+ public:
+  using Words = std::initializer_list<std::string_view>;
+
+  explicit CommandWriter(Output& output) : output_(output) {}
+
+  void command(Words words) {
+    header('*', words.size());
+    put(words);
+  }
+
+  void write(const Entry& entry) {
+    key_ = entry.key();
+    const Value value = entry.value();
+    switch (value.type) {
+      case Type::kString: command({"SET", key_, string_of(value)}); break;
+      case Type::kList: write_elements("RPUSH", ListView(value)); break;
+      case Type::kSet: write_elements("SADD", SetView(value)); break;
+      case Type::kSortedSet: write_sorted_set(SortedSetView(value)); break;
+      case Type::kHash: write_hash(HashView(value)); break;
+      case Type::kStream: break;
+    }
+    if (entry.timed()) command({"PEXPIREAT", key_, NumberText(entry.deadline())});
+  }
+
+ private:
+  void header(char kind, size_t number) {
+    output_.put_byte(kind);
+    output_.put(NumberText(static_cast<int64_t>(number)));
+    output_.put("\r\n");
+  }
+  void put(Words words) {
+    for (const std::string_view word : words) {
+      header('$', word.size());
+      output_.put(word);
+      output_.put("\r\n");
+    }
+  }
+
+  // Adds an item to a run of commands. `left` counts down the items, this one included.
+  void item(std::string_view name, size_t& left, Words words) {
+    if (left_in_command_ == 0) {
+      left_in_command_ = std::min(left, kItemsPerCommand);
+      header('*', 2 + left_in_command_ * words.size());
+      put({name, key_});
+    }
+    put(words);
+    --left_in_command_;
+    --left;
+  }
+
+  template <typename View>
+  void write_elements(std::string_view name, const View& view) {
+    size_t left = view.size();
+    view.for_each([&](std::string_view element) { item(name, left, {element}); });
+  }
+
+  void write_sorted_set(const SortedSetView& sorted_set) {
+    size_t left = sorted_set.size();
+    sorted_set.for_each([&](const ScoredMember& scored) {
+      item("ZADD", left, {NumberText(scored.score), scored.member});
+    });
+  }
+
+  void write_hash(const HashView& hash) {
+    size_t left = hash.size();
+    hash.for_each([&](const HashField& field) { item("HMSET", left, {field.name, field.value}); });
+    if (hash.timed_size() == 0) return;
+    hash.for_each([&](const HashField& field) {
+      if (field.deadline == kNoDeadline) return;
+      command({"HPEXPIREAT", key_, NumberText(field.deadline), "FIELDS", "1", field.name});
+    });
+  }
+
+  Output& output_;
+  std::string_view key_;
+  size_t left_in_command_ = 0;
+};
+
+}  // namespace
+
+void write_as_commands(std::span<const std::string> libraries, SnapshotWalk& walk, Output& output) {
+  CommandWriter writer(output);
+  for (const std::string& source : libraries) writer.command({"FUNCTION", "LOAD", source});
+  int selected = -1;
+  walk.walk([&](int database, const Entry& entry) {
+    if (std::exchange(selected, database) != database) {
+      writer.command({"SELECT", NumberText(int64_t{database})});
+    }
+    writer.write(entry);
+    return !output.failed();
+  });
+}
+
+}  // namespace cowbell::aof
