@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cowbell::agent {
 
@@ -12,6 +13,7 @@ namespace cowbell::agent {
 class Info {
  public:
   using Fields = std::map<std::string, std::string, std::less<>>;
+  struct Row;
 
   static Info parse(std::string_view reply);
   static Info parse_pairs(std::string_view value);
@@ -22,6 +24,9 @@ class Info {
   std::optional<int64_t> integer(std::string_view field) const;
   bool flag(std::string_view field) const { return text(field) == "1"; }
   const Fields& fields() const { return fields_; }
+  // The fields that begin with `prefix`, such as "cmdstat_", and those where a number follows it.
+  std::vector<Row> rows(std::string_view prefix) const;
+  std::vector<Row> numbered_rows(std::string_view prefix) const;
 
   // "cowbell", "valkey" or "redis", and that product's own version.
   std::string_view product() const;
@@ -34,6 +39,11 @@ class Info {
   int64_t sum_over_databases(std::string_view name) const;
 
   Fields fields_;
+};
+
+struct Info::Row {
+  std::string name;  // What follows the prefix.
+  Info values;
 };
 
 }  // namespace cowbell::agent

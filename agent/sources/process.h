@@ -46,7 +46,8 @@ class Process {
   Result<ProcessStatus> status() const;
   // User and system time, in clock ticks.
   std::optional<int64_t> cpu_ticks() const;
-  // Those that the main thread forked and has not reaped.
+  // Those that the main thread forked and has not reaped. On a kernel without
+  // CONFIG_PROC_CHILDREN this reads a file of every process.
   std::vector<pid_t> children() const;
 
  private:
@@ -54,5 +55,7 @@ class Process {
   pid_t pid_;
   Descriptor pidfd_;
 };
+
+std::vector<pid_t> all_pids(const std::string& root);
 
 }  // namespace cowbell::agent

@@ -1,0 +1,21 @@
+find_package(OpenSSL REQUIRED)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+
+# sources/kernel is built with the BPF programs, in probes/.
+file(GLOB sources CONFIGURE_DEPENDS sources/*.cc)
+add_library(cowbell_agent_sources STATIC ${sources})
+target_link_libraries(cowbell_agent_sources PUBLIC cowbell_base PkgConfig::hiredis OpenSSL::SSL)
+cowbell_library(cowbell_agent_model model cowbell_agent_sources)
+cowbell_library(cowbell_agent_tuner tuner cowbell_agent_model)
+
+# cli/subcommands/NAME.cc defines NAME_subcommand(). cli/main.cc includes this list of them.
+file(GLOB subcommands CONFIGURE_DEPENDS cli/subcommands/*.cc)
+list(TRANSFORM subcommands REPLACE ".*/(.*)[.]cc" "COWBELL_SUBCOMMAND(\\1_subcommand)\n")
+string(JOIN "" subcommands ${subcommands})
+file(CONFIGURE OUTPUT generated/subcommands.inc CONTENT "${subcommands}")
+
+find_package(CURL REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(cowbell ${sources})
+target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+target_link_libraries(cowbell PRIVATE cowbell_agent_tuner cowbell_persistence CURL::libcurl)

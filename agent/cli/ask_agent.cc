@@ -1,0 +1,46 @@
+#include <curl/curl.h>
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "agent/cli/subcommand.h"
+
+namespace cowbell::agent {
+namespace {
+
+constexpr size_t kLargestAnswer = 256 << 20;
+
+size_t append_answer(char* data, size_t /*unit*/, size_t size, void* answer) {
+  auto& text = *static_cast<std::string*>(answer);
+  if (text.size() + size > kLargestAnswer) return 0;
+  text.append(data, size);
+  return size;
+}
+
+}  // namespace
+
+Result<std::string> ask_agent(const Invocation& invocation, const std::string& path) {
+  const std::unique_ptr<CURL, void (*)(CURL*)> request(curl_easy_init(), curl_easy_cleanup);
+  std::string url = invocation.agent;
+  if (url.ends_with('/')) url.pop_back();
+  url += path;
+  std::string answer;
+  curl_easy_setopt(request.get(), CURLOPT_URL, url.c_str());
+  curl_easy_setopt(request.get(), CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(request.get(), CURLOPT_PROXY, "");
+  curl_easy_setopt(request.get(), CURLOPT_TIMEOUT, 10L);
+  curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, append_answer);
+  curl_easy_setopt(request.get(), CURLOPT_WRITEDATA, &answer);
+  if (const CURLcode code = curl_easy_perform(request.get()); code != CURLE_OK) {
+    return fail(fmt::format("cannot reach cowbell-agent at {}: {}; start it, or pass --agent",
+                            invocation.agent, curl_easy_strerror(code)));
+  }
+  long status = 0;
+  curl_easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &status);
+  if (status != 200) {
+    return fail(fmt::format("{} answered {} with HTTP status {}", invocation.agent, path, status));
+  }
+  return answer;
+}
+
+}  // namespace cowbell::agent
