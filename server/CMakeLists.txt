@@ -1,6 +1,7 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(formats REQUIRED IMPORTED_TARGET liblzf libisal)
-pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1 lua5.1-cjson lua5.1-bitop)
+# The C++ build of Lua raises errors as exceptions. The modules' .pc files would add the C build.
+pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1-c++)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
 cowbell_library(cowbell_base base fmt::fmt spdlog::spdlog Threads::Threads)
@@ -14,7 +15,8 @@ cowbell_library(cowbell_protocol protocol cowbell_memory)
 cowbell_library(cowbell_persistence persistence cowbell_keyspace cowbell_protocol PkgConfig::formats)
 cowbell_library(cowbell_replication replication cowbell_persistence)
 cowbell_library(cowbell_config config cowbell_replication OpenSSL::Crypto)
-cowbell_library(cowbell_scripting scripting cowbell_protocol PkgConfig::lua OpenSSL::Crypto)
+cowbell_library(cowbell_scripting scripting cowbell_protocol lua5.1-cjson lua5.1-bitop
+  PkgConfig::lua OpenSSL::Crypto)
 cowbell_library(cowbell_commands commands cowbell_config cowbell_scripting)
 cowbell_library(cowbell_net net cowbell_commands OpenSSL::SSL PkgConfig::systemd)
 

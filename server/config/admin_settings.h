@@ -86,6 +86,7 @@ inline constexpr uint32_t kNotifyKeyevent = 1 << 13;
 
 struct CommandSettings {
   int64_t busy_reply_threshold = 5000;
+  int64_t script_max_memory = int64_t{512} << 20;
   uint32_t notify_keyspace_events = 0;
   int64_t tracking_table_max_keys = 1000000;
   int64_t slowlog_log_slower_than = 10000;

@@ -217,6 +217,7 @@ std::vector<Directive> directives_of(SecuritySettings& security) {
 std::vector<Directive> directives_of(CommandSettings& commands) {
   return {
       {"busy-reply-threshold", integer(commands.busy_reply_threshold), 0, "lua-time-limit"},
+      {"script-max-memory", bytes(commands.script_max_memory, 1 << 20)},
       {"notify-keyspace-events", event_classes(commands.notify_keyspace_events)},
       {"tracking-table-max-keys", integer(commands.tracking_table_max_keys)},
       {"slowlog-log-slower-than", integer(commands.slowlog_log_slower_than, -1)},

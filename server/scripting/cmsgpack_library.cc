@@ -135,7 +135,9 @@ class MessageUnpacker {
     if (depth > kDeepest) luaL_error(state_, "The input is nested too deeply.");
     luaL_checkstack(state_, 3, "too many return values at once; use unpack_one or unpack_limit");
     const auto marker = static_cast<unsigned>(read(1));
-    const auto is_one_of = [marker](Marker first, unsigned count) { return marker - first < count; };
+    const auto is_one_of = [marker](Marker first, unsigned count) {
+      return marker - first < count;
+    };
     if (marker < kFixedMap || marker >= kFixedNegative) {
       lua_pushnumber(state_, static_cast<int8_t>(marker));
     } else if (marker < kFixedString) {
@@ -155,7 +157,8 @@ class MessageUnpacker {
     } else if (is_one_of(kSigned8, 4)) {
       const int size = 1 << (marker - kSigned8);
       const int spare = 64 - 8 * size;
-      lua_pushnumber(state_, static_cast<double>(static_cast<int64_t>(read(size) << spare) >> spare));
+      lua_pushnumber(state_,
+                     static_cast<double>(static_cast<int64_t>(read(size) << spare) >> spare));
     } else if (is_one_of(kString8, 3)) {
       push(state_, take(read(1 << (marker - kString8))));
     } else if (is_one_of(kArray16, 4)) {
@@ -212,7 +215,8 @@ int unpack_messages(lua_State* state, int limit, int offset) {
   if (offset < 0 || limit < 0) {
     luaL_error(state, "Invalid request to unpack with offset of %d and limit of %d.", offset, size);
   }
-  if (offset > size) luaL_error(state, "Start offset %d greater than input length %d.", offset, size);
+  if (offset > size)
+    luaL_error(state, "Start offset %d greater than input length %d.", offset, size);
   const bool whole = limit == 0 && offset == 0;
   lua_settop(state, 1);
   MessageUnpacker unpacker(state, bytes.substr(offset));

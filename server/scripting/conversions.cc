@@ -39,20 +39,11 @@ class ReplyWriter {
   void write(int depth) {
     const int value = lua_gettop(state_);
     switch (gave_up() ? LUA_TNIL : lua_type(state_, value)) {
-      case LUA_TSTRING:
-        reply_.bulk(text_at(state_, value));
-        break;
-      case LUA_TNUMBER:
-        reply_.integer(to_integer(lua_tonumber(state_, value)));
-        break;
-      case LUA_TBOOLEAN:
-        write_boolean(lua_toboolean(state_, value) != 0);
-        break;
-      case LUA_TTABLE:
-        write_table(value, depth);
-        break;
-      default:
-        reply_.null();
+      case LUA_TSTRING: reply_.bulk(text_at(state_, value)); break;
+      case LUA_TNUMBER: reply_.integer(to_integer(lua_tonumber(state_, value))); break;
+      case LUA_TBOOLEAN: write_boolean(lua_toboolean(state_, value) != 0); break;
+      case LUA_TTABLE: write_table(value, depth); break;
+      default: reply_.null();
     }
     lua_settop(state_, value - 1);
   }
@@ -92,7 +83,8 @@ class ReplyWriter {
 
   void write_big_number(std::string digits) {
     std::replace_if(
-        digits.begin(), digits.end(), [](char digit) { return digit == '\r' || digit == '\n'; }, ' ');
+        digits.begin(), digits.end(), [](char digit) { return digit == '\r' || digit == '\n'; },
+        ' ');
     reply_.resp3() ? reply_.raw("(" + digits + "\r\n") : reply_.bulk(digits);
   }
 
@@ -134,21 +126,15 @@ void push_reply(lua_State* state, std::string_view& resp) {
   const std::string_view line = take(resp, resp.find('\r')).substr(1);
   const int64_t number = parse_int64(line).value_or(0);
   switch (kind) {
-    case ':':
-      return lua_pushnumber(state, static_cast<double>(number));
-    case '$':
-      return number < 0 ? lua_pushboolean(state, 0) : push(state, take(resp, number));
-    case '#':
-      return lua_pushboolean(state, line == "t");
-    case '_':
-      return lua_pushnil(state);
+    case ':': return lua_pushnumber(state, static_cast<double>(number));
+    case '$': return number < 0 ? lua_pushboolean(state, 0) : push(state, take(resp, number));
+    case '#': return lua_pushboolean(state, line == "t");
+    case '_': return lua_pushnil(state);
     case ',':
       lua_pushnumber(state, parse_double(line).value_or(NAN));
       return wrap_in_table(state, "double");
     case '+':
-    case '(':
-      push(state, line);
-      return wrap_in_table(state, kind == '+' ? "ok" : "big_number");
+    case '(': push(state, line); return wrap_in_table(state, kind == '+' ? "ok" : "big_number");
     case '-':
       push(state, line);
       wrap_in_table(state, "err");

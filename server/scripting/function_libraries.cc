@@ -33,7 +33,8 @@ Result<std::string> library_name_in(const Shebang& shebang) {
   if (!name) return fail("Library name was not given");
   if (!is_valid_name(*name)) return fail(std::string(kBadName));
   const std::string engine = shebang.words[0].substr(2);
-  if (!equals_ignoring_case(engine, "lua")) return fail(fmt::format("Engine '{}' not found", engine));
+  if (!equals_ignoring_case(engine, "lua"))
+    return fail(fmt::format("Engine '{}' not found", engine));
   return *name;
 }
 
@@ -82,7 +83,8 @@ class Registration {
       const std::string key =
           to_lower(text(-2, "named argument key given to redis.register_function is not a string"));
       if (key == "function_name") {
-        name_ = text(-1, "function_name argument given to redis.register_function must be a string");
+        name_ =
+            text(-1, "function_name argument given to redis.register_function must be a string");
       } else if (key == "description") {
         description_ =
             text(-1, "description argument given to redis.register_function must be a string");
@@ -98,8 +100,9 @@ class Registration {
   }
 
   void read_flags() {
-    require(lua_istable(state_, -1),
-            "flags argument to redis.register_function must be a table representing function flags");
+    require(
+        lua_istable(state_, -1),
+        "flags argument to redis.register_function must be a table representing function flags");
     for (int i = 1; lua_rawgeti(state_, -1, i), !lua_isnil(state_, -1); ++i, lua_pop(state_, 1)) {
       const std::optional<unsigned> flag = script_flag_named(lua::text_at(state_, -1));
       require(flag.has_value(), "unknown flag given");

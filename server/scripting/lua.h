@@ -2,6 +2,7 @@
 
 // Lua's C API. We link the build of Lua that raises errors as C++ exceptions, so destructors run.
 
+#include <climits>
 #include <lua.hpp>
 #include <string_view>
 

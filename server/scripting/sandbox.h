@@ -20,7 +20,8 @@ int load_source(lua_State* state, std::string_view source, const char* chunk_nam
 // Makes `check` run first whenever the function `name` of the table on top is called.
 void guard(lua_State* state, const char* name, void (*check)(lua_State*));
 
-// Each pushes a library's table, without the ways in which Lua's own could crash or hang the server.
+// Each pushes a library's table, without the ways in which Lua's own could crash or hang the
+// server.
 void open_base(lua_State* state);
 void open_coroutine(lua_State* state);
 void open_string(lua_State* state);

@@ -51,7 +51,8 @@ Result<const Script*> ScriptCache::add(std::string_view source, Keeping keeping)
     }
     make_room();
     Result<LuaValue> function = interpreter_.compile(source, "@user_script");
-    if (!function) return fail("Error compiling script (new function): " + function.error().message);
+    if (!function)
+      return fail("Error compiling script (new function): " + function.error().message);
     evaluated_.push_back({sha, std::move(*function), *flags});
     by_sha_.emplace(evaluated_.back().sha, Place{std::prev(evaluated_.end()), false});
   }

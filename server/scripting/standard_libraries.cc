@@ -94,7 +94,9 @@ void check_pattern(lua_State* state) {
   constexpr int kDeepest = 5000;
   const std::string_view pattern = check_text(state, 2);
   if (pattern.size() <= kDeepest) return;
-  const auto recurses = [](char item) { return std::string_view("?*+-()").find(item) != size_t(-1); };
+  const auto recurses = [](char item) {
+    return std::string_view("?*+-()").find(item) != size_t(-1);
+  };
   if (std::count_if(pattern.begin(), pattern.end(), recurses) > kDeepest) {
     luaL_error(state, "pattern too complex");
   }
@@ -181,9 +183,9 @@ void open_base(lua_State* state) {
   lua_pushcfunction(state, luaopen_base);
   lua_call(state, 0, 0);
   lua_newtable(state);
-  for (const char* name : {"_VERSION", "assert", "collectgarbage", "error", "gcinfo", "getmetatable",
-                           "ipairs", "next", "rawequal", "rawget", "rawset", "select",
-                           "setmetatable", "tonumber", "tostring", "type", "unpack"}) {
+  for (const char* name : {"_VERSION", "assert", "collectgarbage", "error", "gcinfo",
+                           "getmetatable", "ipairs", "next", "rawequal", "rawget", "rawset",
+                           "select", "setmetatable", "tonumber", "tostring", "type", "unpack"}) {
     lua_getglobal(state, name);
     lua_setfield(state, -2, name);
   }

@@ -102,7 +102,8 @@ double number_of(const StructField& field, uint64_t bits) {
     return field.size == 4 ? std::bit_cast<float>(static_cast<uint32_t>(bits))
                            : std::bit_cast<double>(bits);
   }
-  if (field.kind == StructField::Kind::kUnsigned || field.size == 0) return static_cast<double>(bits);
+  if (field.kind == StructField::Kind::kUnsigned || field.size == 0)
+    return static_cast<double>(bits);
   const size_t spare = 64 - 8 * std::min<size_t>(field.size, 8);
   return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
 }
