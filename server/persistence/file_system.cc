@@ -47,6 +47,10 @@ class RealFile final : public File {
     COWBELL_TRY(system_outcome(fstat(descriptor_.get(), &facts), "examine", path_));
     return facts.st_size;
   }
+  Status skip_to(uint64_t offset) override {
+    const off_t reached = lseek(descriptor_.get(), static_cast<off_t>(offset), SEEK_SET);
+    return system_outcome(reached < 0 ? -1 : 0, "read", path_);
+  }
   Status truncate(uint64_t size) override {
     return system_outcome(ftruncate(descriptor_.get(), static_cast<off_t>(size)), "cut", path_);
   }
@@ -56,8 +60,8 @@ class RealFile final : public File {
     COWBELL_TRY(sync_range(from, 0, SYNC_FILE_RANGE_WRITE));
     if (from == dropped_) return {};
     // An error that this reports is not reported again by the final sync.
-    COWBELL_TRY(sync_range(dropped_, from - dropped_,
-                           SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER));
+    COWBELL_TRY(
+        sync_range(dropped_, from - dropped_, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER));
     posix_fadvise(descriptor_.get(), dropped_, from - dropped_, POSIX_FADV_DONTNEED);
     dropped_ = from;
     return {};

@@ -16,6 +16,7 @@ namespace cowbell {
 class File : public ByteSource, public ByteSink {
  public:
   virtual Result<uint64_t> size() = 0;
+  virtual Status skip_to(uint64_t offset) = 0;
   virtual Status truncate(uint64_t size) = 0;
   virtual Status sync() = 0;
   // Starts writing out everything from `offset` on, waits for what lies before it, and drops that
