@@ -208,4 +208,15 @@ char* KeyCell::splice(size_t offset, size_t removed, size_t added) {
   return entry_->writable_payload();
 }
 
+Boxed* KeyCell::writable_boxed() {
+  Boxed* boxed = exists() ? entry_->boxed() : nullptr;
+  Heap& heap = context().heap;
+  if (boxed == nullptr || !heap.is_shared(boxed)) return boxed;
+  const size_t bytes = heap.usable_size(boxed);
+  const void* moved = std::memcpy(heap.allocate(bytes), static_cast<void*>(boxed), bytes);
+  heap.free(boxed);
+  std::memcpy(splice(0, 0, 0), &moved, sizeof moved);
+  return entry_->boxed();
+}
+
 }  // namespace cowbell

@@ -96,6 +96,7 @@ class KeyCell final : public ValueCell {
   Value value() const override { return exists() ? entry_->value() : Value{type_}; }
   void assign(const Value& value) override;
   char* splice(size_t offset, size_t removed, size_t added) override;
+  Boxed* writable_boxed() override;
 
  private:
   Database& database_;

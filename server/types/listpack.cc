@@ -62,13 +62,13 @@ size_t string_size(const char* entry) {
   return tag == kLongStringTag ? load_unsigned(entry + 1, 4) : 0;
 }
 
+}  // namespace
+
 void write_listpack_frame(char* bytes, size_t total, size_t count) {
   const uint64_t header = total | std::min(count, kUncountedEntries) << 32;
   std::memcpy(bytes, &header, Listpack::kHeaderBytes);
   bytes[total - 1] = '\xFF';
 }
-
-}  // namespace
 
 size_t packed_entry::size_for(const Element& element) {
   if (element.is_integer()) {

@@ -93,6 +93,9 @@ class ListpackBuilder {
   size_t size_ = 0;
 };
 
+// Writes the header and the end mark around entries.
+void write_listpack_frame(char* bytes, size_t total, size_t count);
+
 // Replaces `removed` entries from `entry` on, in the listpack that a cell holds or is about to.
 // The added elements must not lie in the cell.
 void splice_listpack(ValueCell& cell, const Listpack& listpack, const char* entry, size_t removed,

@@ -104,6 +104,9 @@ class ValueCell {
   // start of the value's bytes for writing. Call it even for a change of equal size, since the
   // bytes may first have to leave a page that a child shares.
   virtual char* splice(size_t offset, size_t removed, size_t added) = 0;
+  // The boxed value, for changing, or null. It may first have to leave a page that a child shares,
+  // which ends the life of every view of it.
+  virtual Boxed* writable_boxed() { return value().boxed; }
 
  protected:
   explicit ValueCell(const ValueContext& context) : context_(context) {}
