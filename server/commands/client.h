@@ -17,6 +17,14 @@ struct LinkFacts {
   bool is_local = false;  // Loopback or a Unix socket.
 };
 
+// The other end of a link on which bytes flow that are not requests and replies.
+class LinkPeer {
+ public:
+  virtual ~LinkPeer() = default;
+  // Given all input that has not been consumed; returns how much of it now is.
+  virtual size_t on_input(std::string_view input) = 0;
+};
+
 // The connection behind a client.
 class ClientLink {
  public:
@@ -26,6 +34,8 @@ class ClientLink {
   // Call after changing a client outside its own command. At the end of the turn its output is
   // sent, its requests are taken up again if it is no longer waiting, or it is closed.
   virtual void wake() = 0;
+  // Has the loop take another turn once all the output that there is has been sent.
+  virtual void turn_when_drained() = 0;
 };
 
 struct Client {

@@ -41,6 +41,8 @@ class Dispatcher {
   Client* running_client() const { return running_client_; }
   // Moves the keyspace's time on, for work that is not a command.
   void read_time();
+  // As of read_time() or the end of the latest command.
+  int64_t monotonic_us() const { return now_us_; }
 
  private:
   void reject(Client& client, const KnownCommand* command, std::string_view error);

@@ -1,8 +1,15 @@
 #pragma once
 
-#include <string_view>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "server/base/result.h"
 
 namespace cowbell {
+
+struct Client;
+class LinkPeer;
 
 // What commands need of the event loop that runs them.
 class Host {
@@ -17,6 +24,13 @@ class Host {
   virtual void wake() = 0;
   // Ends the loop after this turn.
   virtual void stop() = 0;
+
+  // Calls back in each turn in which the descriptor is readable. Unwatch it before closing it.
+  virtual void watch(int descriptor, std::function<void()> on_readable) = 0;
+  virtual void unwatch(int descriptor) = 0;
+  // Starts connecting to a primary. What it sends goes to `peer`. A failure may also come later,
+  // as the client's going.
+  virtual Result<Client*> dial(const std::string& host, int64_t port, LinkPeer& peer) = 0;
 };
 
 }  // namespace cowbell

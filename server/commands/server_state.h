@@ -22,6 +22,10 @@ struct ServerState {
   uint64_t changes = 0;
   int64_t started_unix_ms = 0;
   int64_t hz = 0;
+  // Memory outside the heap and the clients' buffers. Only the backlog counts against maxmemory.
+  size_t backlog_bytes = 0;
+  size_t replica_buffer_bytes = 0;
+  size_t aof_buffer_bytes = 0;
   std::string run_id;
   // The folder that holds /proc and /sys: "" on a real host.
   std::string kernel_root;

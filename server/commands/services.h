@@ -20,6 +20,7 @@ class Info;
 class Keyspace;
 class Shutdown;
 class Transactions;
+class Upkeep;
 struct Hooks;
 struct ServerState;
 struct ServerStats;
@@ -47,6 +48,7 @@ struct Services {
   Blocking& blocking;
   Dispatcher& dispatcher;
   Shutdown& shutdown;
+  Upkeep& upkeep;
 };
 
 }  // namespace cowbell

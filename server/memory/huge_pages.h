@@ -19,6 +19,8 @@ struct HugePageChoice {
   Use use = Use::kNo;
   bool rebuilds = false;
   std::string reason;
+
+  const char* name() const { return use == Use::kYes ? "yes" : use == Use::kNo ? "no" : "host"; }
 };
 
 // `wanted` is huge-pages auto, and `only_if_safe` is disable-thp yes. `root` holds /proc and /sys.

@@ -1,0 +1,42 @@
+#pragma once
+
+// A whole server but for its sockets.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "server/base/result.h"
+#include "server/commands/services.h"
+
+namespace cowbell {
+
+class Worker;
+
+// What a server takes from the world, and a test replaces.
+struct Surroundings {
+  const Clock& clock;
+  Host& host;
+  Worker& lazy_free_worker;
+  Worker& huge_page_worker;
+  uint64_t seed;
+  uint64_t hash_secret;
+  std::string kernel_root;  // The folder that holds /proc and /sys: "" on a real host.
+};
+
+class Engine {
+ public:
+  Engine(Config& config, Settings& settings, const Surroundings& surroundings);
+  ~Engine();
+
+  // Reads the files that the settings name, the stored data last.
+  Status start();
+  Services& services() const;
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace cowbell

@@ -1,0 +1,47 @@
+#pragma once
+
+// The work that the command thread does between commands. Each kind gets a short slice a turn, so
+// a client never waits for more than a few of them.
+
+#include <cstdint>
+
+#include "server/commands/services.h"
+#include "server/keyspace/compactor.h"
+
+namespace cowbell {
+
+class Upkeep {
+ public:
+  static constexpr int64_t kSliceUs = 250;
+
+  explicit Upkeep(Services& services);
+
+  // Returns how many microseconds may pass before it is called again.
+  int64_t run();
+  // While writes are paused, nothing may expire or be evicted either.
+  void hold_deletions(bool held) { deletions_held_ = held; }
+  const Compactor& compactor() const { return compactor_; }
+
+ private:
+  struct Slice {
+    int64_t spent_us;
+    bool unfinished;
+  };
+
+  template <typename Step>
+  Slice slice_of(Step step);
+  void tick();
+  void count_overhead();
+  bool delete_some();
+  bool tidy_heap();
+
+  Services& services_;
+  Compactor compactor_;
+  int64_t next_tick_us_ = 0;
+  bool deletions_held_ = false;
+  bool expiring_ = false;
+  bool compacting_ = false;
+  bool releasing_ = false;
+};
+
+}  // namespace cowbell

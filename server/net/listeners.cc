@@ -1,0 +1,81 @@
+#include "server/net/listeners.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "server/base/log.h"
+#include "server/net/sockets.h"
+
+namespace cowbell {
+
+Listeners::~Listeners() { close(); }
+
+Status Listeners::open_tcp(const NetworkSettings& settings, int64_t port) {
+  close_tcp();
+  if (port == 0) return {};
+  for (const std::string& address : settings.bind) {
+    const bool optional = address.starts_with('-');
+    Result<Descriptor> socket = listen_on_tcp(address.substr(optional ? 1 : 0), port, settings.tcp_backlog);
+    if (socket) {
+      watch(socket->get());
+      tcp_.push_back(std::move(*socket));
+      continue;
+    }
+    const int code = socket.error().code;
+    if (!optional || (code != EADDRNOTAVAIL && code != EAFNOSUPPORT && code != EPROTONOSUPPORT)) {
+      close_tcp();
+      return Failure(socket.error());
+    }
+    log::verbose("Skipping an optional address: {}", socket.error().message);
+  }
+  return {};
+}
+
+Status Listeners::open_unix(const NetworkSettings& settings) {
+  if (settings.unixsocket.empty()) return {};
+  Result<Descriptor> socket =
+      listen_on_unix(settings.unixsocket, settings.unixsocketperm, settings.tcp_backlog);
+  COWBELL_TRY(socket);
+  unix_ = std::move(*socket);
+  unix_path_ = settings.unixsocket;
+  watch(unix_.get());
+  return {};
+}
+
+void Listeners::watch(int socket) {
+  if (!spare_) spare_ = Descriptor(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  poller_.add_readable(socket, [this, socket] { accept_some(socket); });
+}
+
+void Listeners::accept_some(int socket) {
+  constexpr int kAcceptsPerTurn = 64;
+  for (int accepted = 0; accepted < kAcceptsPerTurn; ++accepted) {
+    Descriptor client(accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (client) {
+      acceptor_(std::move(client));
+      continue;
+    }
+    if (errno != EMFILE && errno != ENFILE) return;
+    log::verbose("Turning a client away: no descriptor is left");
+    spare_ = Descriptor();
+    ::close(accept4(socket, nullptr, nullptr, SOCK_CLOEXEC));
+    spare_ = Descriptor(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return;
+  }
+}
+
+void Listeners::close_tcp() {
+  for (const Descriptor& socket : tcp_) poller_.remove(socket.get());
+  tcp_.clear();
+}
+
+void Listeners::close() {
+  close_tcp();
+  if (!unix_) return;
+  poller_.remove(unix_.get());
+  unix_ = Descriptor();
+  unlink(unix_path_.c_str());
+}
+
+}  // namespace cowbell

@@ -1,0 +1,149 @@
+#include "server/net/server.h"
+
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "server/base/log.h"
+#include "server/base/random.h"
+#include "server/commands/hooks.h"
+#include "server/commands/server_state.h"
+#include "server/commands/shutdown.h"
+#include "server/commands/upkeep.h"
+#include "server/config/config.h"
+#include "server/config/settings.h"
+#include "server/net/sockets.h"
+
+namespace cowbell {
+namespace {
+
+Descriptor take_over_signals() {
+  for (const int ignored : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(ignored, SIG_IGN);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int taken : {SIGTERM, SIGINT, SIGCHLD}) {
+    sigaddset(&signals, taken);
+    std::signal(taken, SIG_DFL);
+  }
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  return Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+}  // namespace
+
+Server::Server(Config& config, Settings& settings)
+    : signals_(take_over_signals()),
+      wakeups_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
+      engine_(config, settings,
+              {clock_, *this, *lazy_free_worker_, *huge_page_worker_, secure_random(), secure_random(), ""}) {
+  poller_.add_readable(signals_.get(), [this] { read_signals(); });
+  poller_.add_readable(wakeups_.get(), [this] {
+    eventfd_t count = 0;
+    eventfd_read(wakeups_.get(), &count);
+    wakeup_pending_ = false;
+  });
+}
+
+Status Server::listen() {
+  NetworkSettings& settings = services_.settings.network;
+  if (const Status allowed = allow_descriptors(); !allowed) {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    settings.maxclients = std::max<int64_t>(int64_t(limit.rlim_cur) - kOwnDescriptors, 1);
+    log::warning("maxclients is lowered to {}: {}", settings.maxclients, allowed.error().message);
+  }
+  services_.config.on_change({"maxclients"}, [this] { return allow_descriptors(); });
+  const auto open_tcp = [this, &settings] { return listeners_.open_tcp(settings, settings.port); };
+  services_.config.on_change({"port", "bind"}, open_tcp);
+  COWBELL_TRY(open_tcp());
+  COWBELL_TRY(listeners_.open_unix(settings));
+  if (listeners_.empty()) return fail("nothing to listen on: set port, tls-port or unixsocket");
+  return {};
+}
+
+Status Server::allow_descriptors() {
+  const rlim_t wanted = services_.settings.network.maxclients + kOwnDescriptors;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (limit.rlim_cur >= wanted) return {};
+  limit.rlim_cur = std::min(wanted, limit.rlim_max);
+  if (setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur == wanted) return {};
+  return fail(fmt::format("the limit on open files is {}, and {} are needed", limit.rlim_max, wanted));
+}
+
+Status Server::run() {
+  COWBELL_TRY(listen());
+  service_manager_.loading();
+  const Status started = engine_.start();
+  if (started && !services_.shutdown.stopped()) {
+    log::notice("Ready to accept connections");
+    service_manager_.ready();
+    for (int64_t wait_us = 0; !services_.shutdown.stopped();) {
+      poller_.poll(static_cast<int>((wait_us + 999) / 1000));
+      if (std::exchange(child_signalled_, false)) services_.hooks.child_exited();
+      stop_if_signalled();
+      if (services_.shutdown.stopped()) break;
+      wait_us = services_.upkeep.run();
+      if (end_turn()) wait_us = 0;
+    }
+    end_turn();
+  }
+  service_manager_.stopping();
+  listeners_.close();
+  return services_.shutdown.stopped() ? Status() : started;
+}
+
+bool Server::end_turn() {
+  connections_.resume();
+  services_.hooks.turn_end();
+  service_manager_.alive();
+  return connections_.flush();
+}
+
+void Server::serve_meanwhile() {
+  poller_.poll(0);
+  // A script that is cut short must not be saved, so there the signal waits.
+  if (services_.state.loading) stop_if_signalled();
+  if (end_turn()) wake();
+}
+
+void Server::read_signals() {
+  signalfd_siginfo signal{};
+  while (read(signals_.get(), &signal, sizeof signal) > 0) {
+    (signal.ssi_signo == SIGCHLD ? child_signalled_ : stop_signalled_) = true;
+  }
+}
+
+void Server::stop_if_signalled() {
+  if (!std::exchange(stop_signalled_, false)) return;
+  log::notice("Stopping on a signal");
+  service_manager_.stopping();
+  if (!services_.shutdown.stop({})) service_manager_.ready();
+}
+
+void Server::wake() {
+  if (!wakeup_pending_.exchange(true)) eventfd_write(wakeups_.get(), 1);
+}
+
+void Server::watch(int descriptor, std::function<void()> on_readable) {
+  poller_.add_readable(descriptor, std::move(on_readable));
+}
+
+void Server::accept(Descriptor socket) {
+  LinkFacts facts = facts_of(socket.get());
+  if (!facts.is_unix) tune_tcp(socket.get(), services_.settings.network.tcp_keepalive);
+  connections_.admit(plain_transport(std::move(socket)), std::move(facts));
+}
+
+Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& peer) {
+  LinkFacts facts;
+  Result<Descriptor> socket = start_connecting(host, port, dials_++, facts);
+  COWBELL_TRY(socket);
+  tune_tcp(socket->get(), services_.settings.network.tcp_keepalive);
+  return &connections_.add(plain_transport(std::move(*socket)), std::move(facts), &peer);
+}
+
+}  // namespace cowbell
