@@ -69,6 +69,12 @@ void Call::refuse_subcommand_syntax() const {
                      words_[1].substr(0, 128), to_upper(words_[0])));
 }
 
+Database& Call::to_database(std::string_view word) const {
+  const int64_t number = to_integer_in(word, INT32_MIN, INT32_MAX);
+  if (number < 0 || number >= keyspace_.database_count()) refuse("DB index is out of range");
+  return keyspace_.database(static_cast<int>(number));
+}
+
 const Entry* Call::counted(const Entry* entry, std::string_view key) const {
   if (entry != nullptr) {
     ++keyspace_.stats().hits;

@@ -65,6 +65,9 @@ class Call {
   [[noreturn]] void refuse_arity() const;
   [[noreturn]] void refuse_subcommand_syntax() const;
 
+  // Refuses what is not a database's number.
+  Database& to_database(std::string_view word) const;
+
   // Look-ups for reading, which count as hits or misses. peek() is not a use for eviction.
   const Entry* read(std::string_view key) const;
   const Entry* peek(std::string_view key) const;

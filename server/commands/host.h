@@ -22,6 +22,8 @@ class Host {
   virtual void keep_alive() = 0;
   // Causes a turn soon. Any thread may call it.
   virtual void wake() = 0;
+  // Tells the service manager that the final save begins, or that it failed and service goes on.
+  virtual void announce_stopping(bool stopping) = 0;
   // Ends the loop after this turn.
   virtual void stop() = 0;
 

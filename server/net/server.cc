@@ -91,7 +91,6 @@ Status Server::run() {
     }
     end_turn();
   }
-  service_manager_.stopping();
   listeners_.close();
   return services_.shutdown.stopped() ? Status() : started;
 }
@@ -120,8 +119,7 @@ void Server::read_signals() {
 void Server::stop_if_signalled() {
   if (!std::exchange(stop_signalled_, false)) return;
   log::notice("Stopping on a signal");
-  service_manager_.stopping();
-  if (!services_.shutdown.stop({})) service_manager_.ready();
+  services_.shutdown.begin({}, nullptr);
 }
 
 void Server::wake() {

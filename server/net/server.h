@@ -26,6 +26,9 @@ class Server final : public Host {
   void serve_meanwhile() override;
   void keep_alive() override { service_manager_.alive(); }
   void wake() override;
+  void announce_stopping(bool stopping) override {
+    stopping ? service_manager_.stopping() : service_manager_.ready();
+  }
   void stop() override { wake(); }
   void watch(int descriptor, std::function<void()> on_readable) override;
   void unwatch(int descriptor) override { poller_.remove(descriptor); }
