@@ -26,3 +26,6 @@ list(TRANSFORM families REPLACE ".*/(.*)[.]cc" "COWBELL_FAMILY(\\1_commands)\n")
 string(JOIN "" families ${families})
 file(CONFIGURE OUTPUT generated/families.inc CONTENT "${families}")
 include_directories(${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_executable(cowbell-server main.cc)
+target_link_libraries(cowbell-server PRIVATE cowbell_net)

@@ -29,9 +29,9 @@ struct StringOptions {
   static StringOptions read(const Call& call, size_t first, bool for_set) {
     StringOptions options;
     for (size_t i = first; i < call.size(); ++i) {
-      const auto timed = [&](std::string_view name, Timing timing) {
-        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != timing)) return false;
-        options.timing = timing;
+      const auto timed = [&](std::string_view name, Timing named) {
+        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != named)) return false;
+        options.timing = named;
         return true;
       };
       if (for_set && call.is(i, "nx") && !options.only_if_present) {
