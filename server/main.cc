@@ -42,10 +42,12 @@ int main(int argc, char** argv) {
   Settings settings;
   Config config(settings);
   if (const Status loaded = config.load(arguments); !loaded) return refuse_to_start(loaded.error());
-  if (const Status started = start_process(settings.process); !started) return refuse_to_start(started.error());
+  if (const Status started = start_process(settings.process); !started)
+    return refuse_to_start(started.error());
   log::notice("Cowbell {} is starting", version());
   if (!config.without_effect().empty()) {
-    log::notice("These directives have no effect here: {}", fmt::join(config.without_effect(), ", "));
+    log::notice("These directives have no effect here: {}",
+                fmt::join(config.without_effect(), ", "));
   }
 
   Server server(config, settings);

@@ -130,7 +130,8 @@ int64_t Call::to_block_deadline(std::string_view seconds) const {
   if (!value) refuse("timeout is not a float or out of range");
   const long double milliseconds = std::ceil(*value * 1000);
   if (milliseconds < 0) refuse("timeout is negative");
-  if (milliseconds > static_cast<long double>(INT64_MAX - now_ms())) refuse("timeout is out of range");
+  if (milliseconds > static_cast<long double>(INT64_MAX - now_ms()))
+    refuse("timeout is out of range");
   return milliseconds == 0 ? 0 : now_ms() + static_cast<int64_t>(milliseconds);
 }
 
@@ -139,8 +140,8 @@ bool Call::may_block() const {
 }
 
 void Call::block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry) {
-  services_.blocking.wait_for_keys(client_, *client_.last_command, retry.empty() ? words_ : retry, keys,
-                                   type, deadline_ms);
+  services_.blocking.wait_for_keys(client_, *client_.last_command, retry.empty() ? words_ : retry,
+                                   keys, type, deadline_ms);
 }
 
 std::optional<std::string_view> Call::ready_key() const {

@@ -56,7 +56,8 @@ struct Client {
   // What it sends was accepted elsewhere or earlier, and must be applied whatever the limits.
   bool must_be_obeyed() const { return kind == Kind::kPrimary || kind == Kind::kLog; }
   size_t buffer_bytes() const {
-    return reply.buffer().capacity() + queued_bytes + (link != nullptr ? link->input().capacity() : 0);
+    return reply.buffer().capacity() + queued_bytes +
+           (link != nullptr ? link->input().capacity() : 0);
   }
   void wake() const {
     if (link != nullptr) link->wake();

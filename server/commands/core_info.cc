@@ -50,7 +50,9 @@ std::string idle_histogram(const EvictionStats& stats) {
 void write_cpu_use(InfoText& text, int whose, std::string_view suffix) {
   rusage usage{};
   getrusage(whose, &usage);
-  const auto seconds = [](timeval time) { return double(time.tv_sec) + double(time.tv_usec) / 1e6; };
+  const auto seconds = [](timeval time) {
+    return double(time.tv_sec) + double(time.tv_usec) / 1e6;
+  };
   text.field(fmt::format("used_cpu_sys{}", suffix), seconds(usage.ru_stime), 6);
   text.field(fmt::format("used_cpu_user{}", suffix), seconds(usage.ru_utime), 6);
 }
@@ -64,13 +66,17 @@ MemoryUse MemoryUse::of(const Services& services) {
     tables += keyspace.database(number).table().bytes();
   }
   const ServerState& state = services.state;
-  return {keyspace.heap().used_bytes(), tables,
-          services.clients.buffer_bytes(), state.replica_buffer_bytes,
-          state.backlog_bytes, state.aof_buffer_bytes};
+  return {keyspace.heap().used_bytes(),
+          tables,
+          services.clients.buffer_bytes(),
+          state.replica_buffer_bytes,
+          state.backlog_bytes,
+          state.aof_buffer_bytes};
 }
 
 size_t resident_bytes(const Services& services) {
-  const std::string status = read_file(services.state.kernel_root + "/proc/self/status").value_or("");
+  const std::string status =
+      read_file(services.state.kernel_root + "/proc/self/status").value_or("");
   return number_after(status, "VmRSS:").value_or(0) * 1024;
 }
 
@@ -156,7 +162,8 @@ void CoreInfo::write_clients(InfoText& text) const {
   size_t largest_output = 0;
   for (const auto& [id, client] : services_.clients.all()) {
     replicas += client->kind == Client::Kind::kReplica ? 1 : 0;
-    if (client->link != nullptr) largest_input = std::max(largest_input, client->link->input().size());
+    if (client->link != nullptr)
+      largest_input = std::max(largest_input, client->link->input().size());
     largest_output = std::max(largest_output, client->reply.buffer().size());
   }
   text.field("connected_clients", services_.clients.size() - replicas);
@@ -225,8 +232,10 @@ void CoreInfo::write_traffic(InfoText& text) const {
   text.field("instantaneous_ops_per_sec", uint64_t(double(now.commands - then.commands) / seconds));
   text.field("total_net_input_bytes", stats.net_input_bytes);
   text.field("total_net_output_bytes", stats.net_output_bytes);
-  text.field("instantaneous_input_kbps", double(now.input_bytes - then.input_bytes) / seconds / 1024, 2);
-  text.field("instantaneous_output_kbps", double(now.output_bytes - then.output_bytes) / seconds / 1024, 2);
+  text.field("instantaneous_input_kbps",
+             double(now.input_bytes - then.input_bytes) / seconds / 1024, 2);
+  text.field("instantaneous_output_kbps",
+             double(now.output_bytes - then.output_bytes) / seconds / 1024, 2);
   text.field("rejected_connections", stats.connections_rejected);
   text.field("evicted_clients", stats.evicted_clients);
   text.field("client_query_buffer_limit_disconnections", stats.query_buffer_disconnections);

@@ -11,6 +11,7 @@
 #include "server/commands/dispatcher.h"
 #include "server/commands/hooks.h"
 #include "server/commands/info.h"
+#include "server/commands/persistence/persistence.h"
 #include "server/commands/server_state.h"
 #include "server/commands/shutdown.h"
 #include "server/commands/transactions.h"
@@ -51,6 +52,7 @@ struct Engine::Parts {
       .dispatcher = dispatcher,
       .shutdown = shutdown,
       .upkeep = upkeep,
+      .persistence = persistence,
   };
   ServerState state{.started_unix_ms = world.clock.unix_ms(),
                     .hz = settings.upkeep.hz,
@@ -81,6 +83,7 @@ struct Engine::Parts {
   Shutdown shutdown{services};
   Upkeep upkeep{services};
   CoreInfo core_info{services};
+  Persistence persistence{services, world.storage};
 };
 
 Engine::Engine(Config& config, Settings& settings, const Surroundings& surroundings)
@@ -95,7 +98,7 @@ Services& Engine::services() const { return parts_->services; }
 Status Engine::start() {
   const HugePageChoice& choice = parts_->huge_pages.choice();
   log::notice("Huge pages: {} ({})", choice.name(), choice.reason);
-  return {};
+  return parts_->persistence.start();
 }
 
 }  // namespace cowbell

@@ -8,10 +8,9 @@
 
 #include "server/base/result.h"
 #include "server/commands/services.h"
+#include "server/persistence/storage.h"
 
 namespace cowbell {
-
-class Worker;
 
 // What a server takes from the world, and a test replaces.
 struct Surroundings {
@@ -19,6 +18,7 @@ struct Surroundings {
   Host& host;
   Worker& lazy_free_worker;
   Worker& huge_page_worker;
+  Storage storage;
   uint64_t seed;
   uint64_t hash_secret;
   std::string kernel_root;  // The folder that holds /proc and /sys: "" on a real host.

@@ -11,7 +11,8 @@ void reply_with_help(Call& call) {
   const KnownCommand& container = *call.services().commands.find_by_name(call.name())->container;
   Reply& reply = call.reply();
   reply.array(1 + 2 * container.subcommands.size());
-  reply.status(fmt::format("{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:", to_upper(container.name)));
+  reply.status(fmt::format("{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
+                           to_upper(container.name)));
   for (const KnownCommand* subcommand : container.subcommands) {
     reply.status(to_upper(subcommand->name.substr(container.name.size() + 1)));
     reply.status(fmt::format("    {}", subcommand->summary));

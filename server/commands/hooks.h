@@ -31,8 +31,6 @@ struct Hooks {
   Hook<> turn_end;
   Hook<> child_exited;
   Hook<> stats_reset;
-  // At the end of FLUSHALL.
-  Hook<> flushed_all;
 };
 
 }  // namespace cowbell

@@ -18,6 +18,7 @@ class Host;
 class HugePages;
 class Info;
 class Keyspace;
+class Persistence;
 class Shutdown;
 class Transactions;
 class Upkeep;
@@ -49,6 +50,7 @@ struct Services {
   Dispatcher& dispatcher;
   Shutdown& shutdown;
   Upkeep& upkeep;
+  Persistence& persistence;
 };
 
 }  // namespace cowbell

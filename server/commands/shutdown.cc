@@ -12,7 +12,9 @@
 namespace cowbell {
 namespace {
 
-void reply_not_stopped(Client& client) { client.reply.error("ERR Errors trying to SHUTDOWN. Check logs."); }
+void reply_not_stopped(Client& client) {
+  client.reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
+}
 
 }  // namespace
 
@@ -24,7 +26,8 @@ Shutdown::Shutdown(Services& services) : services_(services) {
 
 void Shutdown::begin(const ShutdownRequest& request, Client* client) {
   const ServerState& state = services_.state;
-  const bool may_wait = !request.now && !state.loading && state.busy_error.empty() && delay_ != nullptr;
+  const bool may_wait =
+      !request.now && !state.loading && state.busy_error.empty() && delay_ != nullptr;
   if (!may_wait || !(delayed_ || delay_->begin_delay())) {
     if (!stop(request) && client != nullptr) reply_not_stopped(*client);
     return;
@@ -57,7 +60,8 @@ Status Shutdown::stop(const ShutdownRequest& request) {
   for (const auto& step : steps_) {
     Status done = step(request);
     if (done) continue;
-    log::warning("{}: {}", request.force ? "Stopping despite an error" : "Not stopping", done.error().message);
+    log::warning("{}: {}", request.force ? "Stopping despite an error" : "Not stopping",
+                 done.error().message);
     if (request.force) continue;
     services_.host.announce_stopping(false);
     return done;

@@ -32,7 +32,9 @@ class Shutdown {
   explicit Shutdown(Services& services);
 
   // A step that fails keeps the server running, since stopping would lose data.
-  void add_step(std::function<Status(const ShutdownRequest&)> step) { steps_.push_back(std::move(step)); }
+  void add_step(std::function<Status(const ShutdownRequest&)> step) {
+    steps_.push_back(std::move(step));
+  }
   void set_delay(ShutdownDelay& delay) { delay_ = &delay; }
 
   // Stops, after any delay. `client`, if there is one, is answered only if that fails.

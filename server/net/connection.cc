@@ -156,7 +156,8 @@ void Connection::refuse_protocol() {
 
 // A web page can make a browser post to this port, and the body would be read as commands.
 bool Connection::is_web_request(std::string_view first_word) {
-  if (!equals_ignoring_case(first_word, "post") && !equals_ignoring_case(first_word, "host:")) return false;
+  if (!equals_ignoring_case(first_word, "post") && !equals_ignoring_case(first_word, "host:"))
+    return false;
   log::verbose("Closing {}: it sent an HTTP request", facts_.address);
   client_.close(Client::Closing::kNow);
   return true;
@@ -170,15 +171,17 @@ const OutputLimit& Connection::output_limit() const {
 
 void Connection::check_limits() {
   constexpr size_t kUnauthenticatedBytes = size_t{1} << 20;
-  const size_t input_limit =
-      client_.authenticated ? services_.settings.network.client_query_buffer_limit : kUnauthenticatedBytes;
+  const size_t input_limit = client_.authenticated
+                                 ? services_.settings.network.client_query_buffer_limit
+                                 : kUnauthenticatedBytes;
   if (peer_ == nullptr && input_.size() + client_.queued_bytes > input_limit) {
     log::warning("Closing {}: its requests are over client-query-buffer-limit", facts_.address);
     ++services_.stats.query_buffer_disconnections;
     drop();
   }
   const size_t hard = client_.authenticated ? output_limit().hard_bytes : kUnauthenticatedBytes;
-  if (client_.reply.overflowed() || (hard != 0 && client_.reply.buffer().size() > hard)) drop_for_output();
+  if (client_.reply.overflowed() || (hard != 0 && client_.reply.buffer().size() > hard))
+    drop_for_output();
   if (hard != 0) client_.reply.set_limit(hard);
   recount();
 }
@@ -200,7 +203,8 @@ void Connection::drop() {
 }
 
 void Connection::recount() {
-  const bool counts = client_.kind == Client::Kind::kNormal && client_.closing != Client::Closing::kNow;
+  const bool counts =
+      client_.kind == Client::Kind::kNormal && client_.closing != Client::Closing::kNow;
   const size_t bytes = counts ? client_.buffer_bytes() : 0;
   const size_t before = std::exchange(counted_bytes_, bytes);
   if (bytes == before) return;
@@ -268,7 +272,8 @@ void Connection::update_interest() {
   const bool reads = !input_ended_ && !(peer_ != nullptr && unfinished_);
   const uint32_t wanted = (reads ? uint32_t{EPOLLIN} : 0) |
                           (read_needs_writable_ || write_needs_writable_ ? uint32_t{EPOLLOUT} : 0);
-  if (std::exchange(interest_, wanted) != wanted) owner_.poller().change(transport_->descriptor(), wanted);
+  if (std::exchange(interest_, wanted) != wanted)
+    owner_.poller().change(transport_->descriptor(), wanted);
 }
 
 void Connection::inspect(int64_t now_ms) {
@@ -277,7 +282,8 @@ void Connection::inspect(int64_t now_ms) {
   const int64_t timeout = services_.settings.network.timeout;
   Buffer& output = client_.reply.buffer();
   if (timeout != 0 && idle_ms > timeout * 1000 && client_.kind == Client::Kind::kNormal &&
-      client_.waiting == Client::Waiting::kNo && client_.subscriptions == 0 && !client_.is_monitor) {
+      client_.waiting == Client::Waiting::kNo && client_.subscriptions == 0 &&
+      !client_.is_monitor) {
     log::verbose("Closing {}: idle for longer than timeout", facts_.address);
     return drop();
   }

@@ -26,7 +26,8 @@ class Connection final : public ClientLink, public Poller::Handler {
   };
 
   // With a peer, input goes to it instead of being read as requests.
-  Connection(Connections& owner, std::unique_ptr<Transport> transport, LinkFacts facts, LinkPeer* peer);
+  Connection(Connections& owner, std::unique_ptr<Transport> transport, LinkFacts facts,
+             LinkPeer* peer);
   ~Connection() override;
 
   Client& client() { return client_; }

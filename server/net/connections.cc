@@ -46,7 +46,8 @@ void Connections::admit(std::unique_ptr<Transport> transport, LinkFacts facts) {
 }
 
 Client& Connections::add(std::unique_ptr<Transport> transport, LinkFacts facts, LinkPeer* peer) {
-  auto connection = std::make_unique<Connection>(*this, std::move(transport), std::move(facts), peer);
+  auto connection =
+      std::make_unique<Connection>(*this, std::move(transport), std::move(facts), peer);
   Client& client = connection->client();
   services_.clients.add(client);
   by_id_.emplace(client.id, std::move(connection));
@@ -62,7 +63,8 @@ Connections::Loan Connections::borrow() {
 
 void Connections::Return::operator()(Workspace* workspace) const {
   constexpr size_t kMostWordsKept = 16384;
-  if (workspace->words.capacity() > kMostWordsKept) workspace->words = std::vector<std::string_view>();
+  if (workspace->words.capacity() > kMostWordsKept)
+    workspace->words = std::vector<std::string_view>();
   to->workspaces_.emplace_back(workspace);
 }
 
@@ -106,11 +108,13 @@ void Connections::keep_within_budget() {
     Connection* largest = nullptr;
     for (const auto& [id, connection] : by_id_) {
       if (connection->client().no_evict || connection->running_) continue;
-      if (largest == nullptr || connection->counted_bytes() > largest->counted_bytes()) largest = connection.get();
+      if (largest == nullptr || connection->counted_bytes() > largest->counted_bytes())
+        largest = connection.get();
     }
     if (largest == nullptr || largest->counted_bytes() == 0) return;
     // Nobody chose the automatic budget, so it lets one client move a value of any size.
-    const bool automatic = services_.settings.network.maxmemory_clients.kind == ClientBudget::Kind::kAuto;
+    const bool automatic =
+        services_.settings.network.maxmemory_clients.kind == ClientBudget::Kind::kAuto;
     if (automatic && services_.clients.buffer_bytes() - largest->counted_bytes() <= budget) return;
     log::warning("Closing {}: clients are over maxmemory-clients, and it holds the most ({})",
                  largest->facts().address, human_bytes(largest->counted_bytes()));

@@ -16,7 +16,8 @@ Status Listeners::open_tcp(const NetworkSettings& settings, int64_t port) {
   if (port == 0) return {};
   for (const std::string& address : settings.bind) {
     const bool optional = address.starts_with('-');
-    Result<Descriptor> socket = listen_on_tcp(address.substr(optional ? 1 : 0), port, settings.tcp_backlog);
+    Result<Descriptor> socket =
+        listen_on_tcp(address.substr(optional ? 1 : 0), port, settings.tcp_backlog);
     if (socket) {
       watch(socket->get());
       tcp_.push_back(std::move(*socket));

@@ -38,7 +38,8 @@ Server::Server(Config& config, Settings& settings)
     : signals_(take_over_signals()),
       wakeups_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       engine_(config, settings,
-              {clock_, *this, *lazy_free_worker_, *huge_page_worker_, secure_random(), secure_random(), ""}) {
+              {clock_, *this, *lazy_free_worker_, *huge_page_worker_, storage_.get(),
+               secure_random(), secure_random(), ""}) {
   poller_.add_readable(signals_.get(), [this] { read_signals(); });
   poller_.add_readable(wakeups_.get(), [this] {
     eventfd_t count = 0;
@@ -71,7 +72,8 @@ Status Server::allow_descriptors() {
   if (limit.rlim_cur >= wanted) return {};
   limit.rlim_cur = std::min(wanted, limit.rlim_max);
   if (setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur == wanted) return {};
-  return fail(fmt::format("the limit on open files is {}, and {} are needed", limit.rlim_max, wanted));
+  return fail(
+      fmt::format("the limit on open files is {}, and {} are needed", limit.rlim_max, wanted));
 }
 
 Status Server::run() {
@@ -112,14 +114,24 @@ void Server::serve_meanwhile() {
 void Server::read_signals() {
   signalfd_siginfo signal{};
   while (read(signals_.get(), &signal, sizeof signal) > 0) {
-    (signal.ssi_signo == SIGCHLD ? child_signalled_ : stop_signalled_) = true;
+    if (signal.ssi_signo == SIGCHLD) {
+      child_signalled_ = true;
+    } else {
+      stop_signal_ = static_cast<int>(signal.ssi_signo);
+    }
   }
 }
 
 void Server::stop_if_signalled() {
-  if (!std::exchange(stop_signalled_, false)) return;
-  log::notice("Stopping on a signal");
-  services_.shutdown.begin({}, nullptr);
+  if (stop_signal_ == 0) return;
+  const bool terminated = std::exchange(stop_signal_, 0) == SIGTERM;
+  const ProcessSettings& process = services_.settings.process;
+  const uint32_t flags = terminated ? process.shutdown_on_sigterm : process.shutdown_on_sigint;
+  ShutdownRequest request{.now = (flags & kShutdownNow) != 0,
+                          .force = (flags & kShutdownForce) != 0};
+  if ((flags & (kShutdownSave | kShutdownNoSave)) != 0) request.save = (flags & kShutdownSave) != 0;
+  log::notice("Stopping on {}", terminated ? "SIGTERM" : "SIGINT");
+  services_.shutdown.begin(request, nullptr);
 }
 
 void Server::wake() {

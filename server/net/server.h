@@ -53,12 +53,13 @@ class Server final : public Host {
   std::atomic<bool> wakeup_pending_ = false;
   std::unique_ptr<Worker> lazy_free_worker_ = start_worker_thread("cowbell-free");
   std::unique_ptr<Worker> huge_page_worker_ = start_worker_thread("cowbell-huge");
+  RealStorage storage_;
   Engine engine_;
   Services& services_ = engine_.services();
   Connections connections_{services_, poller_};
   Listeners listeners_{poller_, [this](Descriptor socket) { accept(std::move(socket)); }};
   size_t dials_ = 0;
-  bool stop_signalled_ = false;
+  int stop_signal_ = 0;
   bool child_signalled_ = false;
 };
 

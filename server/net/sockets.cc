@@ -48,8 +48,10 @@ std::string address_text(const sockaddr* address, socklen_t size) {
 
 Result<Descriptor> listen_on_tcp(const std::string& address, int64_t port, int64_t backlog) {
   const int family = address.find(':') != std::string::npos ? AF_INET6 : AF_INET;
-  const Result<AddressList> found =
-      resolve(address == "*" ? "0.0.0.0" : address == "::*" ? "::" : address, port, family);
+  const Result<AddressList> found = resolve(address == "*"     ? "0.0.0.0"
+                                            : address == "::*" ? "::"
+                                                               : address,
+                                            port, family);
   COWBELL_TRY(found);
   const std::string what = fmt::format("cannot listen on {} port {}", address, port);
   Descriptor socket = open_socket(family);
@@ -89,11 +91,13 @@ Result<Descriptor> start_connecting(const std::string& host, int64_t port, size_
   const Result<AddressList> found = resolve(host, port, AF_UNSPEC);
   COWBELL_TRY(found);
   std::vector<const addrinfo*> addresses;
-  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next) addresses.push_back(one);
+  for (const addrinfo* one = found->get(); one != nullptr; one = one->ai_next)
+    addresses.push_back(one);
   const addrinfo& chosen = *addresses[attempt % addresses.size()];
 
   Descriptor socket = open_socket(chosen.ai_family);
-  if (!socket || (connect(socket.get(), chosen.ai_addr, chosen.ai_addrlen) != 0 && errno != EINPROGRESS)) {
+  if (!socket ||
+      (connect(socket.get(), chosen.ai_addr, chosen.ai_addrlen) != 0 && errno != EINPROGRESS)) {
     const int code = errno;
     return fail_errno(fmt::format("cannot connect to {} port {}", host, port), code);
   }
@@ -111,7 +115,8 @@ LinkFacts facts_of(int socket) {
     const std::string name = fmt::format("{}:0", reinterpret_cast<sockaddr_un*>(address)->sun_path);
     return {name, name, socket, true, true};
   }
-  LinkFacts facts{.address = "?:0", .local_address = address_text(address, size), .descriptor = socket};
+  LinkFacts facts{
+      .address = "?:0", .local_address = address_text(address, size), .descriptor = socket};
   if (getpeername(socket, address, &size) == 0) facts.address = address_text(address, size);
   facts.is_local = facts.address.starts_with("127.0.0.1:") || facts.address.starts_with("[::1]:");
   return facts;

@@ -36,7 +36,9 @@ void basic_time(Call& call) {
   call.reply().bulk_integer(now_us % 1'000'000);
 }
 
-void basic_info(Call& call) { call.reply().verbatim(call.services().info.text(call.words().subspan(1))); }
+void basic_info(Call& call) {
+  call.reply().verbatim(call.services().info.text(call.words().subspan(1)));
+}
 
 void basic_shutdown(Call& call) {
   ShutdownRequest request;

@@ -2,14 +2,16 @@
 #include "server/commands/change_feed.h"
 #include "server/commands/client.h"
 #include "server/commands/command.h"
-#include "server/commands/hooks.h"
+#include "server/commands/persistence/persistence.h"
 
 namespace cowbell {
 namespace {
 
 void flush_databases(Call& call, int first, int end) {
-  if (call.size() > 2 || (call.size() == 2 && !call.is(1, "sync") && !call.is(1, "async"))) refuse_syntax();
-  const bool lazily = call.size() == 1 ? call.keyspace().settings().lazyfree_lazy_user_flush : call.is(1, "async");
+  if (call.size() > 2 || (call.size() == 2 && !call.is(1, "sync") && !call.is(1, "async")))
+    refuse_syntax();
+  const bool lazily =
+      call.size() == 1 ? call.keyspace().settings().lazyfree_lazy_user_flush : call.is(1, "async");
   ChangeFeed& changes = call.services().changes;
   for (int number = first; number < end; ++number) {
     Database& database = call.keyspace().database(number);
@@ -21,11 +23,13 @@ void flush_databases(Call& call, int first, int end) {
   call.reply().ok();
 }
 
-void database_flushdb(Call& call) { flush_databases(call, call.database().number(), call.database().number() + 1); }
+void database_flushdb(Call& call) {
+  flush_databases(call, call.database().number(), call.database().number() + 1);
+}
 
 void database_flushall(Call& call) {
   flush_databases(call, 0, call.keyspace().database_count());
-  call.services().hooks.flushed_all();
+  call.services().persistence.flushed_all();
 }
 
 void database_swapdb(Call& call) {
@@ -34,7 +38,8 @@ void database_swapdb(Call& call) {
   Database& first = call.to_database(call[1]);
   Database& second = call.to_database(call[2]);
   const auto report = [&] {
-    for (const Database* database : {&first, &second}) call.services().changes.database_changing(database->number());
+    for (const Database* database : {&first, &second})
+      call.services().changes.database_changing(database->number());
   };
   if (&first != &second) {
     report();

@@ -37,7 +37,8 @@ struct ExpireConditions {
   // No deadline is later than any.
   bool allow(const Entry& entry, int64_t deadline) const {
     if (!entry.timed()) return !if_any && !if_later;
-    return !if_none && (!if_later || deadline > entry.deadline()) && (!if_earlier || deadline < entry.deadline());
+    return !if_none && (!if_later || deadline > entry.deadline()) &&
+           (!if_earlier || deadline < entry.deadline());
   }
 };
 
@@ -55,7 +56,8 @@ template <const DeadlineForm& kForm>
 void key_ttl(Call& call) {
   const Entry* entry = call.peek(call[1]);
   if (entry == nullptr || !entry->timed()) return call.reply().integer(entry == nullptr ? -2 : -1);
-  const uint64_t left = std::max<int64_t>(entry->deadline() - (kForm.relative ? call.now_ms() : 0), 0);
+  const uint64_t left =
+      std::max<int64_t>(entry->deadline() - (kForm.relative ? call.now_ms() : 0), 0);
   call.reply().integer(int64_t((left + kForm.unit_ms / 2) / kForm.unit_ms));
 }
 

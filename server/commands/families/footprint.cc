@@ -22,19 +22,23 @@ void describe_object(Call& call) {
   entry != nullptr ? kDescribe(call, *entry) : call.reply().null();
 }
 
-void object_encoding(Call& call, const Entry& entry) { call.reply().bulk(encoding_name(entry.value())); }
+void object_encoding(Call& call, const Entry& entry) {
+  call.reply().bulk(encoding_name(entry.value()));
+}
 void object_refcount(Call& call, const Entry& /*entry*/) { call.reply().integer(1); }
 
 void object_idletime(Call& call, const Entry& entry) {
   if (call.keyspace().settings().counts_frequency()) {
-    refuse(fmt::format("An LFU maxmemory policy is selected, idle time not tracked. {}", kAfterPolicySwitch));
+    refuse(fmt::format("An LFU maxmemory policy is selected, idle time not tracked. {}",
+                       kAfterPolicySwitch));
   }
   call.reply().integer(call.keyspace().access().idle_seconds(entry.access()));
 }
 
 void object_freq(Call& call, const Entry& entry) {
   if (!call.keyspace().settings().counts_frequency()) {
-    refuse(fmt::format("An LFU maxmemory policy is not selected, access frequency not tracked. {}", kAfterPolicySwitch));
+    refuse(fmt::format("An LFU maxmemory policy is not selected, access frequency not tracked. {}",
+                       kAfterPolicySwitch));
   }
   call.reply().integer(call.keyspace().access().frequency(entry.access()));
 }
@@ -42,7 +46,8 @@ void object_freq(Call& call, const Entry& entry) {
 // Every value keeps its own count, so SAMPLES is checked and has no use.
 void memory_usage(Call& call) {
   for (size_t i = 3; i < call.size(); i += 2) {
-    if (!call.is(i, "samples") || i + 1 == call.size() || to_integer(call[i + 1]) < 0) refuse_syntax();
+    if (!call.is(i, "samples") || i + 1 == call.size() || to_integer(call[i + 1]) < 0)
+      refuse_syntax();
   }
   const Entry* entry = call.database().peek(call[2]);
   if (entry == nullptr) return call.reply().null();
@@ -80,13 +85,14 @@ void memory_stats(Call& call) {
 void memory_report(Call& call) {
   const MemoryUse use = MemoryUse::of(call.services());
   const HugePageChoice& choice = call.services().huge_pages.choice();
-  call.reply().verbatim(fmt::format(
-      "Keys and values take {} and their tables {}, in a heap that holds {}.\n"
-      "Clients' buffers take {}, replication {} and the AOF's buffer {}.\n"
-      "Huge pages: {} ({}).\n",
-      human_bytes(use.dataset()), human_bytes(use.tables), human_bytes(call.keyspace().heap().resident_bytes()),
-      human_bytes(use.normal_clients), human_bytes(use.replicas + use.backlog), human_bytes(use.aof_buffer),
-      choice.name(), choice.reason));
+  call.reply().verbatim(
+      fmt::format("Keys and values take {} and their tables {}, in a heap that holds {}.\n"
+                  "Clients' buffers take {}, replication {} and the AOF's buffer {}.\n"
+                  "Huge pages: {} ({}).\n",
+                  human_bytes(use.dataset()), human_bytes(use.tables),
+                  human_bytes(call.keyspace().heap().resident_bytes()),
+                  human_bytes(use.normal_clients), human_bytes(use.replicas + use.backlog),
+                  human_bytes(use.aof_buffer), choice.name(), choice.reason));
 }
 
 void memory_purge(Call& call) {

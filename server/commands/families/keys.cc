@@ -17,13 +17,16 @@ void delete_keys(Call& call, Freeing freeing) {
   call.reply().integer(deleted);
 }
 
-void key_del(Call& call) { delete_keys(call, Freeing{call.keyspace().settings().lazyfree_lazy_user_del}); }
+void key_del(Call& call) {
+  delete_keys(call, Freeing{call.keyspace().settings().lazyfree_lazy_user_del});
+}
 void key_unlink(Call& call) { delete_keys(call, Freeing::kLazily); }
 
 template <const Entry* (Call::*kLookUp)(std::string_view) const>
 void count_existing_keys(Call& call) {
   int64_t found = 0;
-  for (const std::string_view key : call.words().subspan(1)) found += (call.*kLookUp)(key) != nullptr ? 1 : 0;
+  for (const std::string_view key : call.words().subspan(1))
+    found += (call.*kLookUp)(key) != nullptr ? 1 : 0;
   call.reply().integer(found);
 }
 
@@ -69,9 +72,11 @@ void key_copy(Call& call) {
       refuse_syntax();
     }
   }
-  if (target == &call.database() && call[1] == call[2]) refuse("source and destination objects are the same");
+  if (target == &call.database() && call[1] == call[2])
+    refuse("source and destination objects are the same");
   const Entry* entry = call.read(call[1]);
-  if (entry == nullptr || (!replaces && target->find(call[2]) != nullptr)) return call.reply().integer(0);
+  if (entry == nullptr || (!replaces && target->find(call[2]) != nullptr))
+    return call.reply().integer(0);
   Value value = entry->value();
   if (value.boxed != nullptr) value.boxed = value.boxed->clone();
   target->put(call[2], value, entry->deadline());
@@ -90,7 +95,8 @@ void key_keys(Call& call) {
   size_t count = 0;
   call.database().table().for_each([&](void* item) {
     const auto& entry = *static_cast<const Entry*>(item);
-    if (call.keyspace().is_due(entry) || (call[1] != "*" && !glob_matches(call[1], entry.key()))) return;
+    if (call.keyspace().is_due(entry) || (call[1] != "*" && !glob_matches(call[1], entry.key())))
+      return;
     reply.bulk(entry.key());
     ++count;
   });
@@ -103,7 +109,8 @@ void key_scan(Call& call) {
   const auto visit = [&](void* item) {
     const auto& entry = *static_cast<const Entry*>(item);
     if (!scan.admits(entry.key()) || call.keyspace().is_due(entry)) return;
-    if (!scan.type() || equals_ignoring_case(*scan.type(), type_name(entry.type()))) scan.add(entry.key());
+    if (!scan.type() || equals_ignoring_case(*scan.type(), type_name(entry.type())))
+      scan.add(entry.key());
   };
   scan.run(start, [&](uint64_t cursor) { return call.database().table().scan(cursor, visit); });
 }

@@ -22,7 +22,8 @@ void multi_discard(Call& call) {
 void multi_exec(Call& call) {
   if (!call.client().in_multi) refuse("EXEC without MULTI");
   const Transaction transaction = call.services().transactions.discard(call.client());
-  if (transaction.spoiled) refuse_with_code("EXECABORT Transaction discarded because of previous errors.");
+  if (transaction.spoiled)
+    refuse_with_code("EXECABORT Transaction discarded because of previous errors.");
   if (transaction.touched) return call.reply().null_array();
   call.reply().array(transaction.queue.size());
   for (const Transaction::Queued& queued : transaction.queue) {
@@ -32,7 +33,8 @@ void multi_exec(Call& call) {
 
 void multi_watch(Call& call) {
   if (call.client().in_multi) refuse("WATCH inside MULTI is not allowed");
-  for (const std::string_view key : call.words().subspan(1)) call.services().transactions.watch(call.client(), key);
+  for (const std::string_view key : call.words().subspan(1))
+    call.services().transactions.watch(call.client(), key);
   call.reply().ok();
 }
 

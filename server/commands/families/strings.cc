@@ -30,7 +30,8 @@ struct StringOptions {
     StringOptions options;
     for (size_t i = first; i < call.size(); ++i) {
       const auto timed = [&](std::string_view name, Timing named) {
-        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != named)) return false;
+        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != named))
+          return false;
         options.timing = named;
         return true;
       };
@@ -40,10 +41,12 @@ struct StringOptions {
         options.only_if_present = true;
       } else if (for_set && call.is(i, "get")) {
         options.returns_old = true;
-      } else if (i + 1 < call.size() && (timed("ex", Timing::kEx) || timed("px", Timing::kPx) ||
-                                         timed("exat", Timing::kExAt) || timed("pxat", Timing::kPxAt))) {
+      } else if (i + 1 < call.size() &&
+                 (timed("ex", Timing::kEx) || timed("px", Timing::kPx) ||
+                  timed("exat", Timing::kExAt) || timed("pxat", Timing::kPxAt))) {
         options.amount = call[++i];
-      } else if (!(for_set ? timed("keepttl", Timing::kKeep) : timed("persist", Timing::kPersist))) {
+      } else if (!(for_set ? timed("keepttl", Timing::kKeep)
+                           : timed("persist", Timing::kPersist))) {
         refuse_syntax();
       }
     }
@@ -59,8 +62,10 @@ bool reply_with_string(Call& call, std::string_view key) {
 }
 
 // Returns false if a condition prevented it.
-bool store_string(Call& call, std::string_view key, std::string_view bytes, const StringOptions& options = {}) {
-  int64_t deadline = options.timing == StringOptions::Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
+bool store_string(Call& call, std::string_view key, std::string_view bytes,
+                  const StringOptions& options = {}) {
+  int64_t deadline =
+      options.timing == StringOptions::Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
   if (options.has_deadline()) deadline = options.deadline(call);
   if (options.returns_old) reply_with_string(call, key);
   Database& database = call.database();
@@ -78,14 +83,16 @@ bool store_string(Call& call, std::string_view key, std::string_view bytes, cons
 }
 
 void string_set(Call& call) {
-  const StringOptions options = call.size() == 3 ? StringOptions{} : StringOptions::read(call, 3, true);
+  const StringOptions options =
+      call.size() == 3 ? StringOptions{} : StringOptions::read(call, 3, true);
   const bool stored = store_string(call, call[1], call[2], options);
   if (!options.returns_old) stored ? call.reply().ok() : call.reply().null();
 }
 
 void find_set_key(Arguments words, KeyVisitor& visitor) {
-  const bool reads = std::any_of(words.begin() + 3, words.end(),
-                                 [](std::string_view word) { return equals_ignoring_case(word, "get"); });
+  const bool reads = std::any_of(words.begin() + 3, words.end(), [](std::string_view word) {
+    return equals_ignoring_case(word, "get");
+  });
   visitor.visit(words[1], reads ? kKeyRW | kKeyAccess | kKeyUpdate : kKeyOW | kKeyUpdate);
 }
 
@@ -118,7 +125,8 @@ void string_mget(Call& call) {
   reply.array(call.size() - 1);
   for (const std::string_view key : call.words().subspan(1)) {
     const Entry* entry = call.read(key);
-    entry != nullptr && entry->type() == Type::kString ? reply.bulk(string_of(entry->value())) : reply.null();
+    entry != nullptr && entry->type() == Type::kString ? reply.bulk(string_of(entry->value()))
+                                                       : reply.null();
   }
 }
 
@@ -140,7 +148,8 @@ void string_getex(Call& call) {
 }
 
 void string_strlen(Call& call) {
-  call.reply().integer(int64_t(string_of(call.read(call[1], Type::kString).value_or(Value{})).size()));
+  call.reply().integer(
+      int64_t(string_of(call.read(call[1], Type::kString).value_or(Value{})).size()));
 }
 
 void string_getrange(Call& call) {
@@ -154,7 +163,8 @@ void string_getrange(Call& call) {
   call.reply().bulk(first > last ? "" : bytes.substr(first, last - first + 1));
 }
 
-void overwrite_string(Call& call, KeyCell& cell, size_t offset, std::string_view bytes, std::string_view event) {
+void overwrite_string(Call& call, KeyCell& cell, size_t offset, std::string_view bytes,
+                      std::string_view event) {
   if (offset + bytes.size() > call.max_string_size()) {
     refuse("string exceeds maximum allowed size (proto-max-bulk-len)");
   }
@@ -174,7 +184,8 @@ void string_setrange(Call& call) {
 
 void string_append(Call& call) {
   KeyCell cell = call.open(call[1], Type::kString);
-  if (cell.exists()) return overwrite_string(call, cell, string_of(cell.value()).size(), call[2], "append");
+  if (cell.exists())
+    return overwrite_string(call, cell, string_of(cell.value()).size(), call[2], "append");
   cell.assign(make_string(call.keyspace().heap(), call[2]));
   call.changed(call[1], KeyEvent::kString, "append");
   call.reply().integer(int64_t(call[2].size()));
@@ -183,7 +194,8 @@ void string_append(Call& call) {
 void add_to_counter(Call& call, int64_t amount) {
   KeyCell cell = call.open(call[1], Type::kString);
   int64_t value = cell.exists() ? to_integer(string_of(cell.value())) : 0;
-  if (__builtin_add_overflow(value, amount, &value)) refuse("increment or decrement would overflow");
+  if (__builtin_add_overflow(value, amount, &value))
+    refuse("increment or decrement would overflow");
   cell.assign({Type::kString, Encoding::kPlain, NumberText(value)});
   call.changed(call[1], KeyEvent::kString, "incrby");
   call.reply().integer(value);
@@ -201,7 +213,8 @@ void string_decrby(Call& call) {
 
 void string_incrbyfloat(Call& call) {
   KeyCell cell = call.open(call[1], Type::kString);
-  const std::optional<long double> old = cell.exists() ? parse_long_double(string_of(cell.value())) : 0.0L;
+  const std::optional<long double> old =
+      cell.exists() ? parse_long_double(string_of(cell.value())) : 0.0L;
   const std::optional<long double> amount = parse_long_double(call[2]);
   if (!old || !amount) refuse("value is not a valid float");
   if (!std::isfinite(*old + *amount)) refuse("increment would produce NaN or Infinity");

@@ -2,6 +2,7 @@
 
 // Loads stored data while the server goes on answering INFO and the like, and -LOADING to the rest.
 
+#include "server/commands/client.h"
 #include "server/commands/persistence/snapshots.h"
 #include "server/persistence/aof/folder.h"
 
