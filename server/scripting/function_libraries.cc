@@ -120,8 +120,8 @@ class Registration {
 
 }  // namespace
 
-std::vector<std::string_view> FunctionLibraries::sources() const {
-  std::vector<std::string_view> sources;
+std::vector<std::string> FunctionLibraries::sources() const {
+  std::vector<std::string> sources;
   sources.reserve(libraries_.size());
   for (const auto& [name, library] : libraries_) sources.emplace_back(library->source);
   return sources;

@@ -35,7 +35,7 @@ class FunctionLibraries {
 
   Interpreter& interpreter() { return interpreter_; }
   const ByName& all() const { return libraries_; }
-  std::vector<std::string_view> sources() const;
+  std::vector<std::string> sources() const;
   size_t function_count() const { return functions_.size(); }
   // In any letter case.
   const ScriptFunction* find(std::string_view name) const;

@@ -1,0 +1,53 @@
+"""An episode is a seeded run of commands, on empty servers, that dwells on a few families."""
+
+import random
+from typing import Collection, NamedTuple, Sequence
+
+from differential.replies import reducer_for
+from harness.random_commands import Command, Generator
+from harness.random_commands.generator import FAMILIES
+
+LENGTH = 1000
+GARBLED_SHARE = 0.12
+RELAYS = [b"return redis.pcall(unpack(ARGV))", b"return {redis.call(unpack(ARGV))}",
+          b"redis.setresp(3) return redis.pcall(unpack(ARGV))"]
+
+
+class Step(NamedTuple):
+    now_ms: int
+    commands: list[Command]
+
+
+class Episode(NamedTuple):
+    seed: int
+    protocol: int
+    small_limits: bool  # Whether values leave their compact encodings after a few elements.
+    steps: list[Step]
+
+
+def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
+                 without: Collection[str] = ()) -> Episode:
+    chance = random.Random(seed)
+    protocol = 2 + seed % 2
+    if not families:
+        names = list(FAMILIES)
+        families = [names[seed // 2 % len(names)], *chance.sample(names, chance.randrange(3)),
+                    chance.choice(["keys", "strings"])]
+    now_ms = start_ms
+    generator = Generator(seed, families, lambda: now_ms, protocol=protocol, without=without)
+    steps: list[Step] = []
+    length = 0
+    while length < LENGTH:
+        if chance.random() < 0.01:
+            now_ms += chance.choice([1, 499, 1000, 4000])
+        way = chance.random() if generator.data_templates else 1
+        if way < 0.02:
+            commands = generator.transaction(GARBLED_SHARE / 2)
+        else:
+            commands = generator.step(GARBLED_SHARE, nestable=way < 0.06)
+            if way < 0.06 and "eval" not in without and len(commands) == 1 and \
+                    not reducer_for(commands[0]):
+                commands = [[b"EVAL", chance.choice(RELAYS), b"0", *commands[0]]]
+        steps.append(Step(now_ms, commands))
+        length += len(commands)
+    return Episode(seed, protocol, chance.random() < 0.3, steps)

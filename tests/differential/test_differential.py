@@ -1,0 +1,75 @@
+"""Cowbell against Redis 7.0. COWBELL_DIFFERENTIAL_COMMANDS sets how many commands are compared."""
+
+import os
+
+import pytest
+
+from differential.episodes import LENGTH, Episode, Step, make_episode
+from differential.pair import start_pair
+from differential.replies import reduced
+from differential.run import compare
+from harness import Error, Null, Status
+
+COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
+
+HASH_FIELD_DEADLINES = set(
+    b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist".split())
+# After these the connection is closed, or carries a stream in place of replies.
+NOT_GENERATED = {b"monitor", b"psync", b"quit", b"sync"}
+# A valid one would start a save, stop the server, or need a file, a cluster or a running script.
+ONLY_REFUSED = set(
+    b"save bgsave bgrewriteaof shutdown failover replconf pfselftest auth asking readonly "
+    b"acl|load acl|save config|rewrite script|kill function|kill function|restore client|caching "
+    b"readwrite object|freq latency|graph module|load module|loadex module|unload".split())
+
+
+def command_table(server):
+    table = {}
+    for command in server("COMMAND"):
+        for name, arity, flags, first, last, step, categories, *_ in [command, *command[9]]:
+            table[name] = (arity, set(flags), first, last, step, set(categories))
+    return table
+
+
+@pytest.mark.timeout(300 + COMMANDS // 1000)
+def test_random_commands_get_the_same_replies_and_leave_the_same_contents(cowbell):
+    with start_pair() as pair:
+        compared, reports = compare(pair, range(COMMANDS // LENGTH))
+    assert not reports, "\n\n".join(reports)
+    assert compared >= COMMANDS
+
+    names = set(cowbell("COMMAND", "LIST"))
+    containers = {name.partition(b"|")[0] for name in names if b"|" in name}
+    expected = {name for name in names - containers - HASH_FIELD_DEADLINES - NOT_GENERATED
+                if not name.startswith(b"cluster|")}
+    assert expected - pair.sent == set()
+    assert expected - pair.succeeded - ONLY_REFUSED == set()
+
+
+def test_commands_have_the_arities_flags_and_keys_that_they_have_in_redis(cowbell, reference):
+    ours, theirs = command_table(cowbell), command_table(reference)
+    assert set(ours) == set(cowbell("COMMAND", "LIST"))
+    assert ours.keys() - theirs.keys() == HASH_FIELD_DEADLINES
+    assert theirs.keys() - ours.keys() == set()
+    assert {name: (ours[name], theirs[name]) for name in theirs if ours[name] != theirs[name]} == {}
+
+
+def test_a_planted_difference_is_found_and_shrunk():
+    with start_pair() as pair:
+        pair.servers[0]("CONFIG", "SET", "hash-max-listpack-value", 0)
+        commands = [[b"SET", b"a", b"1"], [b"HSET", b"h", b"f", b"v"], [b"GET", b"a"],
+                    [b"OBJECT", b"ENCODING", b"h"], [b"PING"]]
+        episode = Episode(0, 2, False, [Step(pair.now_ms, [command]) for command in commands])
+        episode, found = pair.shrink(episode, pair.run(episode))
+    assert [step.commands[0] for step in episode.steps] == [commands[1], commands[3]]
+    assert (found.ours, found.theirs) == (b"hashtable", b"listpack")
+
+
+def test_a_seed_decides_an_episode():
+    assert make_episode(7, 0) == make_episode(7, 0) != make_episode(9, 0)
+
+
+@pytest.mark.parametrize("one, other", [
+    (Null.BULK, Null.ARRAY), (1, True), (Status("OK"), Error("OK")), ([b"a", b"b"], [b"b", b"a"])])
+def test_replies_that_python_might_call_equal_are_told_apart(one, other):
+    assert reduced([b"GET"], one) != reduced([b"GET"], other)
