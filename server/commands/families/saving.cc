@@ -60,35 +60,19 @@ void lastsave_command(Call& call) {
   call.reply().integer(call.services().persistence.saver().last_save_unix_seconds());
 }
 
-constexpr uint32_t kSavingFlags = kAdmin | kNoScript | kNoAsyncLoading;
-
-constexpr Command kSavingCommands[] = {
-    {"save",
-     save_command,
-     1,
-     kSavingFlags | kNoMulti,
-     0,
-     {},
-     "Writes the RDB file while every client waits."},
-    {"bgsave", bgsave_command, -1, kSavingFlags, 0, {}, "Writes the RDB file from a forked child."},
-    {"bgrewriteaof",
-     bgrewriteaof_command,
-     1,
-     kSavingFlags,
-     0,
-     {},
-     "Replaces the AOF with a shorter one, from a forked child."},
-    {"lastsave",
-     lastsave_command,
-     1,
-     kLoading | kStale | kFast,
-     kAclAdmin | kAclDangerous,
-     {},
-     "Gives the Unix time of the latest good save."},
-};
-
 }  // namespace
 
-CommandFamily saving_commands() { return kSavingCommands; }
+CommandFamily saving_commands() {
+  constexpr uint32_t kSaves = kAdmin | kNoScript | kNoAsyncLoading;
+  // clang-format off
+  static constexpr Command kCommands[] = {
+    {"bgrewriteaof", bgrewriteaof_command, 1, kSaves, 0, {}, "Replaces the AOF with a shorter one, from a forked child."},
+    {"bgsave", bgsave_command, -1, kSaves, 0, {}, "Writes the RDB file from a forked child."},
+    {"lastsave", lastsave_command, 1, kLoading | kStale | kFast, kAclAdmin | kAclDangerous, {}, "Gives the Unix time of the latest good save."},
+    {"save", save_command, 1, kSaves | kNoMulti, 0, {}, "Writes the RDB file while every client waits."},
+  };
+  // clang-format on
+  return kCommands;
+}
 
 }  // namespace cowbell

@@ -7,6 +7,7 @@
 #include "server/commands/hooks.h"
 #include "server/commands/host.h"
 #include "server/commands/info.h"
+#include "server/commands/server_state.h"
 #include "server/commands/write_log.h"
 #include "server/config/settings.h"
 
@@ -139,7 +140,10 @@ Status AofKeeper::flush() {
   log_.flush();
   storage_.janitor.drain();
   poll();
-  if (state_ == State::kNeedsBase) COWBELL_TRY(rebuild_in_foreground());
+  // A script that is being interrupted has made only some of its changes.
+  if (state_ == State::kNeedsBase && services_.state.busy_error.empty()) {
+    COWBELL_TRY(rebuild_in_foreground());
+  }
   poll();
   return {};
 }

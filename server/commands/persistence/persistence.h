@@ -4,6 +4,7 @@
 
 #include "server/commands/persistence/aof_keeper.h"
 #include "server/commands/persistence/loading.h"
+#include "server/commands/persistence/migration_links.h"
 #include "server/commands/persistence/saver.h"
 
 namespace cowbell {
@@ -22,6 +23,7 @@ class Persistence {
   ChildSlot& slot() { return slot_; }
   Saver& saver() { return saver_; }
   AofKeeper& aof() { return aof_; }
+  MigrationLinks& migration_links() { return migration_links_; }
 
   // Claims the files and loads them: the AOF if it is on and exists, and otherwise the RDB.
   Status start(bool keep_due_keys = false);
@@ -37,8 +39,6 @@ class Persistence {
   Status fork_snapshot(const rdb::AuxFields& aux, std::span<const int> kept,
                        const std::function<Status(Write write)>& around, ChildSlot::Done done);
 
-  // After FLUSHALL, so that a restart does not bring the keys back.
-  void flushed_all();
   // For DEBUG RELOAD and DEBUG LOADAOF. reload_rdb() does not save first.
   Status reload_rdb(bool flush_first, bool overwrite);
   Status reload_aof();
@@ -49,6 +49,8 @@ class Persistence {
   Status load(bool keep_due_keys);
   Status apply_aof_settings();
   Status stop(const ShutdownRequest& request);
+  // So that a restart does not bring the keys back.
+  void flushed_all();
   void empty_databases();
   void update_disk_error();
 
@@ -59,6 +61,7 @@ class Persistence {
   ChildSlot slot_;
   Saver saver_;
   AofKeeper aof_;
+  MigrationLinks migration_links_{services_};
   rdb::Loaded loaded_at_start_;
   bool started_ = false;
 };

@@ -55,18 +55,15 @@ std::optional<Payload> Payload::open(std::string_view bytes, bool verify_checksu
   return Payload{records, version};
 }
 
-Result<std::unique_ptr<DetachedValue>> Payload::value(const ValueContext& context,
-                                                      int64_t now_ms) const {
+Result<std::unique_ptr<DetachedValue>> Payload::value(const ValueContext& context) const {
   Input input(records);
   Decoder in(input, version);
   try {
     const Tag tag = in.tag();
     auto value = std::make_unique<DetachedValue>(context, type_of(in, tag));
-    const bool has_elements = read_value(in, tag, *value, now_ms);
+    if (!read_value(in, tag, *value, INT64_MIN)) return fail("the value is empty");
     if (input.remaining() != 0) return fail("bytes follow the value");
-    if (has_elements) return value;
-    if (tag >= Tag::kValkeyTimedHash) return nullptr;
-    return fail("the value is empty");
+    return value;
   } catch (const Unreadable& problem) {
     return fail(problem.reason);
   }

@@ -24,8 +24,7 @@ struct Payload {
   // Nothing if the version or the checksum is wrong.
   static std::optional<Payload> open(std::string_view bytes, bool verify_checksum = true);
 
-  // Null if it is a hash whose every field was due before `now_ms`.
-  Result<std::unique_ptr<DetachedValue>> value(const ValueContext& context, int64_t now_ms) const;
+  Result<std::unique_ptr<DetachedValue>> value(const ValueContext& context) const;
   Result<std::vector<std::string>> libraries() const;
 };
 
