@@ -6,6 +6,7 @@
 #include "server/types/list.h"
 #include "server/types/set.h"
 #include "server/types/sorted_set.h"
+#include "server/types/stream.h"
 #include "server/types/string_value.h"
 
 namespace cowbell::aof {
@@ -33,7 +34,7 @@ class CommandWriter {
       case Type::kSet: write_elements("SADD", SetView(value)); break;
       case Type::kSortedSet: write_sorted_set(SortedSetView(value)); break;
       case Type::kHash: write_hash(HashView(value)); break;
-      case Type::kStream: break;
+      case Type::kStream: write_stream(StreamView(value)); break;
     }
     if (entry.timed()) command({"PEXPIREAT", key_, NumberText(entry.deadline())});
   }
@@ -84,6 +85,34 @@ class CommandWriter {
     hash.for_each([&](const HashField& field) {
       if (field.deadline == kNoDeadline) return;
       command({"HPEXPIREAT", key_, NumberText(field.deadline), "FIELDS", "1", field.name});
+    });
+  }
+
+  void write_stream(const StreamView& stream) {
+    stream.walk({}, StreamId::max(), Direction::kForward, [&](const StreamEntry& entry) {
+      header('*', 3 + 2 * entry.field_count);
+      put({"XADD", key_, entry.id.text()});
+      entry.for_each_word([&](std::string_view word) { put({word}); });
+      return true;
+    });
+    // No command only creates a stream.
+    if (stream.size() == 0) command({"XADD", key_, "MAXLEN", "0", "0-1", "x", "y"});
+    const StreamHistory& history = stream.history();
+    command({"XSETID", key_, history.last_id.text(), "ENTRIESADDED",
+             std::to_string(history.entries_added), "MAXDELETEDID", history.max_deleted_id.text()});
+    stream.groups().for_each([&](const StreamGroup& group) { write_group(group); });
+  }
+
+  void write_group(const StreamGroup& group) {
+    command({"XGROUP", "CREATE", key_, group.name(), group.position.last_delivered.text(),
+             "ENTRIESREAD", NumberText(group.position.entries_read)});
+    group.consumers.for_each([&](const StreamConsumer& consumer) {
+      command({"XGROUP", "CREATECONSUMER", key_, group.name(), consumer.name()});
+    });
+    group.pending.for_each([&](const PendingEntry& entry) {
+      command({"XCLAIM", key_, group.name(), entry.consumer(), "0", entry.id.text(), "TIME",
+               NumberText(entry.delivered_ms), "RETRYCOUNT", std::to_string(entry.deliveries),
+               "JUSTID", "FORCE"});
     });
   }
 

@@ -49,6 +49,7 @@ enum class Tag : uint8_t {
   kTimedHashListpack = 25,
   kStream4 = 26,
   kStream5 = 27,
+  kArray = 28,
 
   kKeyMetadataOrSlotImport = 243,  // Redis's and Valkey's meanings.
   kSlotInfo = 244,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "server/persistence/rdb/legacy.h"
+#include "server/persistence/rdb/stream_codec.h"
 #include "server/types/hash.h"
 #include "server/types/list.h"
 #include "server/types/set.h"
@@ -35,8 +36,9 @@ bool read_list(Decoder& in, Tag tag, ListEditor list) {
     if (node == kPlainListNode) {
       list.push(ListEnd::kTail, in.string());
     } else {
-      require_sound(node == kPackedListNode && list.append_listpack(read_compact(in, tag, converted)),
-                    "a list's node is malformed");
+      require_sound(
+          node == kPackedListNode && list.append_listpack(read_compact(in, tag, converted)),
+          "a list's node is malformed");
     }
   }
   return list.view().size() != 0;
@@ -179,6 +181,7 @@ Type type_of(Decoder& in, Tag tag) {
       case Tag::kModule:
         throw Unreadable{fmt::format("its type is {}, of a module, and Cowbell has no modules",
                                      module_name(in.length()))};
+      case Tag::kArray: throw Unreadable{"its type is array, which Cowbell does not hold"};
       default: break;
     }
   }
@@ -188,14 +191,14 @@ Type type_of(Decoder& in, Tag tag) {
 
 bool read_value(Decoder& in, Tag tag, ValueCell& cell, int64_t now_ms) {
   switch (cell.value().type) {
-    case Type::kString: cell.assign(make_string(cell.context().heap, in.string())); return true;
+    case Type::kString: cell.assign(make_string(cell.context().heap, in.string())); break;
     case Type::kList: return read_list(in, tag, ListEditor(cell));
     case Type::kSet: return read_set(in, tag, SetEditor(cell));
     case Type::kSortedSet: return read_sorted_set(in, tag, SortedSetEditor(cell));
     case Type::kHash: return read_hash(in, tag, HashEditor(cell), now_ms);
-    case Type::kStream: break;
+    case Type::kStream: read_stream(in, tag, cell); break;
   }
-  throw Unreadable{"it is a stream, which Cowbell does not hold"};
+  return true;
 }
 
 }  // namespace cowbell::rdb

@@ -1,5 +1,6 @@
 #include "server/persistence/rdb/value_writer.h"
 
+#include "server/persistence/rdb/stream_codec.h"
 #include "server/types/hash.h"
 #include "server/types/list.h"
 #include "server/types/set.h"
@@ -86,6 +87,7 @@ void write_value(Encoder& out, Tag tag, const Value& value) {
     case Tag::kSortedSet: return write_sorted_set(out, SortedSetView(value));
     case Tag::kHash:
     case Tag::kTimedHash: return write_hash(out, HashView(value), tag == Tag::kTimedHash);
+    case Tag::kStream2: return write_stream(out, value);
     default: return out.string(value.bytes);
   }
 }
