@@ -31,6 +31,7 @@ struct Hooks {
   Hook<> turn_end;
   Hook<> child_exited;
   Hook<> stats_reset;
+  Hook<> flushed_all;
 };
 
 }  // namespace cowbell

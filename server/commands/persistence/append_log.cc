@@ -123,6 +123,7 @@ void AppendLog::publish() {
     log.acknowledged = std::max(log.acknowledged, is_open() ? safe : log.appended);
   }
   // While the disk fails, an operator needs INFO more than readers need to wait for it.
+  services_.state.aof_buffer_bytes = is_open() ? log.appended - report_.written : 0;
   log.holds_readers =
       is_open() && syncs_always() && !withholding_ && !report_.write_error && !report_.broken;
   const auto limit = static_cast<uint64_t>(services_.settings.persistence.aof_buffer_limit);
