@@ -12,10 +12,14 @@
 namespace cowbell::agent {
 
 struct KernelHistogram {
-  static constexpr size_t kBuckets = 28;
+  static constexpr size_t kBuckets = 25;
 
-  // Bucket i holds durations up to 2^i microseconds (1 us to 67 s). The last one has no bound.
-  static constexpr uint64_t upper_bound_ns(size_t bucket) { return uint64_t{1000} << bucket; }
+  // 1, 2.5 and 5 in each decade, from 1 us to 50 s. The last bucket has no bound.
+  static constexpr uint64_t upper_bound_ns(size_t bucket) {
+    uint64_t bound = std::array<uint64_t, 3>{1000, 2500, 5000}[bucket % 3];
+    for (size_t decade = 0; decade < bucket / 3; ++decade) bound *= 10;
+    return bound;
+  }
 
   std::array<uint64_t, kBuckets> buckets{};  // Each holds only its own range.
   uint64_t sum_ns = 0;

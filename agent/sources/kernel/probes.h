@@ -27,7 +27,7 @@ struct ProbeOptions {
 
 struct ProbeStatus {
   std::string probe;      // Such as "fork" or "cow".
-  std::string mechanism;  // "fentry", "kprobe", "tracepoint" or, when not attached, "none".
+  std::string mechanism;  // "fentry", "kprobe", "tracepoint", "perf_event" or "none".
   bool attached = false;
   // Why it is off or, if it is attached, why a preferred mechanism was passed over. One line.
   std::string obstacle;

@@ -1,0 +1,115 @@
+#include "agent/sources/kernel/attachments.h"
+
+#include <string>
+#include <utility>
+
+namespace cowbell::agent {
+namespace {
+
+#ifdef __x86_64__
+constexpr bool kIsX86 = true;
+#else
+constexpr bool kIsX86 = false;
+#endif
+
+// The room in the maps for each target, on average.
+constexpr uint32_t kProcessesPerTarget = 16;
+constexpr uint32_t kThreadsPerTarget = 64;
+constexpr uint32_t kSyncsPerTarget = 16;
+
+bool tier_allows(ProbeTier tier, Mechanism mechanism) {
+  switch (tier) {
+    case ProbeTier::kFunction:
+      return mechanism == Mechanism::kFentry || mechanism == Mechanism::kKprobe;
+    case ProbeTier::kKprobe: return mechanism == Mechanism::kKprobe;
+    case ProbeTier::kTracepoint:
+      return mechanism == Mechanism::kTracepoint || mechanism == Mechanism::kPerfEvent;
+    default: return true;
+  }
+}
+
+}  // namespace
+
+Attachments::Attachments(const ProbeOptions& options)
+    : options_(options), core_prefix_(recipes_for(Probe::kProcesses).front().programs.prefix) {
+  route_libbpf_messages();
+  const Result<KernelSupport> kernel =
+      options.tier == ProbeTier::kOff ? fail("the probes are switched off") : KernelSupport::read();
+  if (!kernel) {
+    abandon(kernel.error().message);
+    return;
+  }
+  for (size_t probe = 0; probe < kProbeNames.size(); ++probe) {
+    ProbeStatus status = attach(Probe(probe), *kernel);
+    if (!has(Probe::kProcesses)) {
+      abandon(status.obstacle);
+      return;
+    }
+    statuses_.push_back(std::move(status));
+  }
+}
+
+void Attachments::abandon(const std::string& obstacle) {
+  groups_.clear();
+  mechanisms_ = {};
+  statuses_.clear();
+  for (std::string_view name : kProbeNames) {
+    statuses_.push_back({std::string(name), "none", false, obstacle});
+  }
+}
+
+ProbeStatus Attachments::attach(Probe probe, const KernelSupport& kernel) {
+  ProbeStatus status{std::string(name_of(probe)), "none"};
+  const std::vector<Recipe> recipes = recipes_for(probe);
+  for (const Recipe& recipe : recipes) {
+    // A probe that has one mechanism has it on every tier.
+    if (recipes.size() > 1 && !tier_allows(options_.tier, recipe.mechanism)) continue;
+    const Status followed = follow(recipe, kernel);
+    if (followed) {
+      mechanisms_[size_t(probe)] = recipe.mechanism;
+      traced_calls_ |= recipe.traced_call;
+      status.mechanism = name_of(recipe.mechanism);
+      status.attached = true;
+      break;
+    }
+    const std::string& obstacle = followed.error().message;
+    if (status.obstacle.find(obstacle) != std::string::npos) continue;
+    status.obstacle += (status.obstacle.empty() ? "" : "; ") + obstacle;
+  }
+  return status;
+}
+
+Status Attachments::follow(const Recipe& recipe, const KernelSupport& kernel) {
+  if (recipe.x86_only && !kIsX86) return fail("the page fault tracepoints are x86's");
+  if (recipe.needs) {
+    const std::optional<Mechanism> found = mechanisms_[size_t(*recipe.needs)];
+    const std::string needed(name_of(*recipe.needs));
+    if (!found) return fail("the " + needed + " probe is off");
+    if (recipe.needs_mechanism && found != recipe.needs_mechanism) {
+      return fail("the " + needed + " probe uses " + std::string(name_of(*found)));
+    }
+  }
+  auto group = groups_.find(recipe.programs.prefix);
+  if (group == groups_.end()) {
+    group = groups_.emplace(recipe.programs.prefix, load(recipe.programs, kernel)).first;
+  }
+  COWBELL_TRY(group->second);
+  return {};
+}
+
+Result<BpfObject> Attachments::load(const ProgramGroup& group, const KernelSupport& kernel) const {
+  Result<BpfObject> object = BpfObject::open(group, kernel);
+  COWBELL_TRY(object);
+  if (group.prefix == core_prefix_) {
+    object->resize_map("counters", options_.max_targets);
+    object->resize_map("processes", options_.max_targets * kProcessesPerTarget);
+    object->resize_map("threads", options_.max_targets * kThreadsPerTarget);
+    object->resize_map("syncs", options_.max_targets * kSyncsPerTarget);
+  } else {
+    COWBELL_TRY(object->share_maps_of(core()));
+  }
+  COWBELL_TRY(object->attach());
+  return object;
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "agent/sources/kernel/bpf_object.h"
+#include "agent/sources/kernel/probes.h"
+#include "agent/sources/kernel/recipes.h"
+
+namespace cowbell::agent {
+
+// Attaches each probe by the first of its recipes that works, and remembers why others did not.
+class Attachments {
+ public:
+  explicit Attachments(const ProbeOptions& options);
+
+  // Detaches all, and gives `obstacle` as the reason.
+  void abandon(const std::string& obstacle);
+
+  bool has(Probe probe) const { return mechanisms_[size_t(probe)].has_value(); }
+  const std::vector<ProbeStatus>& statuses() const { return statuses_; }
+  // The set of cowbell_call that is left to the system call tracepoints.
+  uint64_t traced_calls() const { return traced_calls_; }
+  // Owns the maps that all the probes share. Requires has(Probe::kProcesses).
+  const BpfObject& core() const { return groups_.at(core_prefix_).value(); }
+
+ private:
+  ProbeStatus attach(Probe probe, const KernelSupport& kernel);
+  Status follow(const Recipe& recipe, const KernelSupport& kernel);
+  Result<BpfObject> load(const ProgramGroup& group, const KernelSupport& kernel) const;
+
+  ProbeOptions options_;
+  std::string_view core_prefix_;
+  std::map<std::string_view, Result<BpfObject>> groups_;  // By prefix.
+  std::array<std::optional<Mechanism>, kProbeNames.size()> mechanisms_;
+  std::vector<ProbeStatus> statuses_;
+  uint64_t traced_calls_ = 0;
+};
+
+}  // namespace cowbell::agent

@@ -1,0 +1,59 @@
+#pragma once
+
+// The ways in which each probe can be attached.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace cowbell::agent {
+
+// In the order of loading: a probe comes after those that it needs.
+enum class Probe : uint8_t {
+  kProcesses,
+  kFork,
+  kPageTableCopy,
+  kCow,
+  kCowTime,
+  kThpSplit,
+  kThpCollapse,
+  kSync,
+  kDiskWrite,
+  kReclaim,
+  kCompaction,
+  kCpuWait,
+};
+inline constexpr std::array<std::string_view, 12> kProbeNames{
+    "processes",    "fork",  "page_table_copy", "cow",     "cow_time",   "thp_split",
+    "thp_collapse", "fsync", "disk_write",      "reclaim", "compaction", "cpu_wait"};
+
+enum class Mechanism : uint8_t { kFentry, kKprobe, kTracepoint, kPerfEvent };
+inline constexpr std::array<std::string_view, 4> kMechanismNames{"fentry", "kprobe", "tracepoint",
+                                                                 "perf_event"};
+
+inline std::string_view name_of(Probe probe) { return kProbeNames[size_t(probe)]; }
+inline std::string_view name_of(Mechanism how) { return kMechanismNames[size_t(how)]; }
+
+// The programs of one object whose names begin with `prefix`. They attach or fail together.
+struct ProgramGroup {
+  std::string_view object;  // The ELF file's bytes.
+  std::string_view prefix;
+};
+
+struct Recipe {
+  Probe probe;
+  Mechanism mechanism;
+  ProgramGroup programs;     // Recipes may share a group, which is then attached once.
+  uint64_t traced_call = 0;  // The cowbell_call to switch on.
+  // A probe that must be attached first and, if it matters, how.
+  std::optional<Probe> needs;
+  std::optional<Mechanism> needs_mechanism;
+  bool x86_only = false;
+};
+
+// The preferred first.
+std::vector<Recipe> recipes_for(Probe probe);
+
+}  // namespace cowbell::agent

@@ -1,0 +1,71 @@
+"""The two programs beside this file, driven from a test on any Machine."""
+
+import json
+
+
+class Subject:
+    """probe-subject. Calling it gives one of its commands, and returns its answer."""
+
+    def __init__(self, machine, prefix=""):
+        self.process = machine.spawn(f"{prefix} probe-subject")
+        self.own_pid = int(self.process.read_line())
+
+    def begin(self, *words):
+        self.process.write_line(" ".join(map(str, words)))
+
+    def finish(self):
+        return int(self.process.read_line())
+
+    def __call__(self, *words):
+        self.begin(*words)
+        return self.finish()
+
+
+class Watcher:
+    """probe-watcher."""
+
+    def __init__(self, machine, arguments, prefix=""):
+        self.process = machine.spawn(f"{prefix} probe-watcher {arguments}")
+        statuses = json.loads(self.process.read_line())
+        self.mechanisms = {probe: status["mechanism"] for probe, status in statuses.items()}
+        self.obstacles = {probe: status["obstacle"] for probe, status in statuses.items()}
+
+    def __call__(self, *words):
+        self.process.write_line(" ".join(map(str, words)))
+        return json.loads(self.process.read_line())
+
+
+class Watched(Subject):
+    """A subject with a target of its own."""
+
+    def __init__(self, machine, watcher):
+        super().__init__(machine)
+        self.watcher = watcher
+        self.target = watcher("add")
+        assert watcher("watch", self.target, self.process.pid) is None
+
+    def figures(self):
+        return self.watcher("read", self.target)
+
+    def events(self, *types):
+        """Those of these types since the last call."""
+        return [event for event in self.watcher("events")
+                if event["target"] == self.target and event["type"] in types]
+
+    def fill(self, pages):
+        self("map", pages)
+        self("write", pages)
+
+    def fill_huge(self, huge_pages):
+        self("map_huge", huge_pages)
+        self("write_huge", huge_pages)
+        assert self.huge_pages() == huge_pages
+
+    def huge_pages(self):
+        """By the kernel's own account."""
+        line = self.process.machine.run(f"grep AnonHugePages /proc/{self.process.pid}/smaps_rollup")
+        return int(line.split()[1]) // 2048
+
+
+def amplification(figures):
+    return (figures["cow_bytes"] + figures["collapse_bytes"]) / (figures["cow_faults"] * 4096)

@@ -1,0 +1,248 @@
+"""What every tier must get right. A subclass supplies the `machine` and `watcher` fixtures."""
+
+import errno
+import signal
+from statistics import median
+
+import pytest
+
+from harness import wait_until
+from probes.rig import Subject, Watched, amplification
+
+PAGE = 4096
+HUGE_PAGE = 512 * PAGE
+# After a fork, the subject also copies a few pages of its stack and its C library.
+OWN_PAGES = 16
+FORKED_PAGES = 65536
+
+
+class Truth:
+    @pytest.fixture
+    def subject(self, machine, watcher):
+        watched = Watched(machine, watcher)
+        yield watched
+        watched.process.kill()
+        assert watcher("losses") == {"lost_events": 0, "full_maps": 0}
+
+    def test_writes_to_shared_pages_are_copies(self, subject):
+        subject.fill(4000)
+        subject("fork")
+        own_ns = subject("write", 4000)
+        subject("write", 4000)
+        figures = subject.figures()
+        assert figures["cow_faults"] == pytest.approx(4000, rel=0.01)
+        assert figures["cow_bytes"] == figures["cow_faults"] * PAGE
+        assert figures["cow_time"]["count"] == figures["cow_faults"]
+        assert figures["splits"] == 0
+        assert 0 < figures["command_cow_ns"] <= figures["cow_time"]["ns"]
+        # The rest of the loop's time is the processor's, entering and leaving the kernel.
+        working_ns = own_ns - figures["command_cpu_wait_ns"]
+        assert 0.1 * working_ns < figures["command_cow_ns"] < 1.2 * own_ns
+
+    def test_writes_after_the_child_has_gone_copy_nothing(self, subject):
+        subject.fill(2000)
+        subject("fork")
+        subject("kill_child")
+        before = subject.figures()["cow_faults"]
+        subject("write", 2000)
+        assert subject.figures()["cow_faults"] == before
+
+    def test_the_kernels_own_writes_are_copies(self, subject):
+        subject.fill(2000)
+        subject("fork")
+        subject("write_by_kernel", 2000)
+        assert subject.figures()["cow_faults"] == pytest.approx(2000, rel=0.01)
+
+    def test_fresh_pages_and_the_zero_page_are_not_copies(self, subject):
+        subject.fill(1000)
+        subject("map", 1000)
+        subject("read", 1000)
+        subject("write", 1000)
+        subject("map_huge", 4)
+        subject("read", 4 * 512)
+        subject("write_huge", 4)
+        assert subject.figures()["cow_faults"] == 0
+
+    def test_a_write_to_a_huge_page_splits_it_and_copies_one_base_page(self, subject):
+        subject.fill_huge(32)
+        subject("fork")
+        subject("write_huge", 32)
+        subject("write", 100)
+        figures = subject.figures()
+        assert subject.huge_pages() == 0
+        assert figures["splits"] == 32
+        assert 32 + 99 <= figures["cow_faults"] <= 32 + 99 + OWN_PAGES
+        assert amplification(figures) == 1
+
+    def test_collapsing_what_the_child_shares_amplifies(self, subject):
+        subject.fill_huge(64)
+        subject("fork")
+        subject("write_huge", 64)
+        subject("collapse", 64)
+        figures = subject.figures()
+        assert figures["collapses"] == subject.huge_pages() == 64
+        assert figures["collapse_bytes"] == 64 * HUGE_PAGE
+        assert amplification(figures) > 400
+
+    def test_collapsing_after_the_child_has_gone_does_not(self, subject):
+        subject.fill_huge(4)
+        subject("fork")
+        subject("write_huge", 4)
+        subject("kill_child")
+        subject("collapse", 4)
+        figures = subject.figures()
+        assert (figures["collapses"], figures["collapse_bytes"]) == (4, 0)
+
+    def test_fork_time_is_the_processs_own(self, subject):
+        subject.fill(FORKED_PAGES)
+        own = []
+        for _ in range(5):
+            own.append(subject("fork"))
+            subject("kill_child")
+        forks = subject.events("fork")
+        assert len(forks) == 5
+        assert median(fork["ns"] / ns for fork, ns in zip(forks, own)) == pytest.approx(1, rel=0.2)
+        for fork in forks:
+            assert 0 < fork["copy_ns"] + fork["reclaim_ns"] + fork["off_cpu_ns"] <= fork["ns"]
+            assert fork["page_table_bytes"] >= FORKED_PAGES * 8
+        figures = subject.figures()
+        assert figures["fork"]["ns"] == figures["command_fork_ns"] == sum(f["ns"] for f in forks)
+        bounds = [step * 10 ** decade for decade in range(8) for step in (1000, 2500, 5000)]
+        places = [sum(fork["ns"] > bound for bound in bounds) for fork in forks]
+        assert figures["fork"]["buckets"] == [places.count(place) for place in range(25)]
+
+    @staticmethod
+    def quickest_fork(subject):
+        """The least time in the copy, and the least on the CPU for the rest of the fork."""
+        for _ in range(5):
+            subject("fork")
+            subject("kill_child")
+        forks = subject.events("fork")
+        return (min(fork["copy_ns"] for fork in forks),
+                min(fork["ns"] - fork["off_cpu_ns"] - fork["copy_ns"] for fork in forks))
+
+    def test_copy_time_grows_with_the_page_tables(self, subject):
+        subject.fill(FORKED_PAGES // 16)
+        small, _ = self.quickest_fork(subject)
+        subject.fill(FORKED_PAGES)
+        large, rest = self.quickest_fork(subject)
+        assert large > 3 * small
+        assert large > 2 * rest
+
+    def test_copy_time_stays_small_when_descriptors_slow_the_fork(self, subject):
+        copy_before, rest_before = self.quickest_fork(subject)
+        subject("open", 19000)
+        copy, rest = self.quickest_fork(subject)
+        assert rest > 2 * rest_before
+        assert copy - copy_before < (rest - rest_before) / 2
+
+    def test_threads_and_spawns_are_not_forks(self, subject):
+        subject("spawn")
+        assert subject.figures()["fork"]["count"] == 0
+        assert subject.events("fork", "exit") == []
+
+    def test_a_killed_child_is_reported_with_what_it_cost(self, subject):
+        subject.fill(1000)
+        subject("fork")
+        subject("write", 1000)
+        subject("kill_child")
+        fork, end = subject.events("fork", "exit")
+        assert fork["child"] == end["child"] == subject("child")
+        assert end["status"] == signal.SIGKILL
+        assert 1000 <= end["cow_faults"] - fork["cow_faults"] <= 1000 + OWN_PAGES
+
+    def test_a_failed_fork_is_reported_with_its_errno(self, subject):
+        subject("forbid_forks")
+        assert subject("fork") == -errno.EAGAIN
+        (fork,) = subject.events("fork", "exit")
+        assert (fork["child"], fork["error"]) == (0, errno.EAGAIN)
+
+    def test_sync_time_is_the_processs_own(self, subject, folder):
+        ratios = []
+        for _ in range(15):
+            before = subject.figures()["sync_rdb"]["ns"]
+            own = subject("fsync", 1, f"{folder}/temp-1.rdb")
+            ratios.append((subject.figures()["sync_rdb"]["ns"] - before) / own)
+        assert median(ratios) == pytest.approx(1, rel=0.2)
+        figures = subject.figures()
+        assert figures["sync_rdb"]["count"] == 15
+        assert figures["command_sync_ns"] == figures["sync_rdb"]["ns"]
+        assert figures["sync_in_flight_ns"] == 0
+
+    def test_syncs_are_counted_exactly_by_kind_of_file(self, subject, folder):
+        subject("fdatasync", 3, f"{folder}/appendonly.aof.1.incr.aof")
+        subject("fsync", 1, f"{folder}/appendonly.aof.1.base.rdb")
+        subject("fsync", 1, f"{folder}/temp-appendonly.aof.manifest")
+        subject("await_range", 2, f"{folder}/a.rdb")
+        subject("start_range", 2, f"{folder}/a.rdb")
+        subject("fsync", 1, f"{folder}/rdb")
+        figures = subject.figures()
+        assert [figures[f"sync_{kind}"]["count"] for kind in ("aof", "rdb", "other")] == [5, 2, 1]
+
+    def test_syncs_of_threads_and_children_count_but_stall_no_command(self, subject, folder):
+        subject("fsync_in_thread", 2, f"{folder}/a.aof")
+        subject("fsync_in_child", 3, f"{folder}/a.rdb")
+        figures = subject.figures()
+        assert (figures["sync_aof"]["count"], figures["sync_rdb"]["count"]) == (2, 3)
+        assert figures["command_sync_ns"] == figures["command_write_ns"] == 0
+        assert [end["status"] for end in subject.events("exit")] == [7 << 8]
+
+    def test_writes_to_files_are_timed_and_others_are_not(self, subject, folder):
+        subject("append", 5, "/dev/null")
+        assert subject.figures()["command_write_ns"] == 0
+        ratios = []
+        for _ in range(9):
+            before = subject.figures()["command_write_ns"]
+            own = subject("append", 1, f"{folder}/a.aof")
+            ratios.append((subject.figures()["command_write_ns"] - before) / own)
+        assert median(ratios) == pytest.approx(1, rel=0.2)
+
+    def test_the_wait_for_a_cpu_is_the_schedulers_own(self, machine, subject):
+        def scheduler_ns():
+            return int(machine.run(f"cat /proc/{subject.process.pid}/schedstat").split()[1])
+
+        rival = Subject(machine)
+        for process in (subject, rival):
+            process("pin")
+        before, scheduler_before = subject.figures()["command_cpu_wait_ns"], scheduler_ns()
+        rival.begin("spin", 400)
+        subject("spin", 300)
+        rival.finish()
+        rival.process.kill()
+        waited = subject.figures()["command_cpu_wait_ns"] - before
+        assert waited > 0
+        assert waited == pytest.approx(scheduler_ns() - scheduler_before, rel=0.2)
+
+    def test_another_process_moves_nothing(self, machine, subject, folder):
+        def settled():
+            figures = subject.figures()
+            del figures["command_cpu_wait_ns"]
+            return figures
+
+        before = settled()
+        other = Subject(machine)
+        for command in ("map_huge 2", "write_huge 2", "fork", "write 1024", "collapse 2",
+                        f"fsync 1 {folder}/a.rdb", "kill_child"):
+            other(command)
+        other.process.kill()
+        assert settled() == before
+        assert subject.events("fork", "exit", "sync", "write") == []
+
+    def test_a_target_keeps_its_counts_across_processes(self, machine, watcher, subject):
+        subject("fork")
+        successor = Subject(machine)
+        assert watcher("watch", subject.target, successor.process.pid) is None
+        assert "already" in watcher("watch", watcher("add"), successor.process.pid)
+        for process in (subject, successor):
+            process("fork")
+        assert subject.figures()["fork"]["count"] == 2
+        watcher("unwatch", subject.target)
+        successor("fork")
+        successor.process.kill()
+        assert subject.figures()["fork"]["count"] == 2
+
+    def test_children_of_a_server_that_died_are_seen_to_end(self, subject):
+        subject("fork")
+        subject.process.kill()
+        (end,) = wait_until(lambda: subject.events("exit"), "the child to end")
+        assert end["status"] == signal.SIGKILL
