@@ -31,7 +31,6 @@ struct Hooks {
   Hook<> turn_end;
   Hook<> child_exited;
   Hook<> stats_reset;
-  Hook<> flushed_all;
 };
 
 }  // namespace cowbell

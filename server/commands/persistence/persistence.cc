@@ -31,7 +31,6 @@ Persistence::Persistence(Services& services, const Storage& storage)
       saver_(services, storage, slot_, snapshots_),
       aof_(services, storage, slot_, snapshots_) {
   services.hooks.turn_end.add([this] { poll(); });
-  services.hooks.flushed_all.add([this] { flushed_all(); });
   services.hooks.tick.add([this] {
     aof_.tick();
     if (may_fork()) aof_.rewrite_if_due();

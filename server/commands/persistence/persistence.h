@@ -39,6 +39,8 @@ class Persistence {
   Status fork_snapshot(const rdb::AuxFields& aux, std::span<const int> kept,
                        const std::function<Status(Write write)>& around, ChildSlot::Done done);
 
+  // After FLUSHALL, so that a restart does not bring the keys back.
+  void flushed_all();
   // For DEBUG RELOAD and DEBUG LOADAOF. reload_rdb() does not save first.
   Status reload_rdb(bool flush_first, bool overwrite);
   Status reload_aof();
@@ -49,8 +51,6 @@ class Persistence {
   Status load(bool keep_due_keys);
   Status apply_aof_settings();
   Status stop(const ShutdownRequest& request);
-  // So that a restart does not bring the keys back.
-  void flushed_all();
   void empty_databases();
   void update_disk_error();
 
