@@ -69,8 +69,8 @@ struct SaveRecord {
   std::optional<double> amplification;
   std::optional<int64_t> syncs;
   std::optional<double> sync_seconds;
-  std::optional<int64_t> extra_memory_bytes;  // Copies, and the child's page tables.
-  std::optional<double> changes_per_second;
+  std::optional<int64_t> extra_memory_bytes;  // Peak of copies, growth and the child's tables.
+  std::optional<double> changes_per_second;  // From a few seconds before the fork.
   std::vector<CopyPoint> copy_curve;
 
   std::optional<int64_t> copied_after_exit_bytes;

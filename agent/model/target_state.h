@@ -2,6 +2,7 @@
 
 // All that the agent knows of one target at one moment. Once published, a state never changes.
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "agent/sources/connection.h"
 #include "agent/sources/host.h"
 #include "agent/sources/info.h"
+#include "agent/sources/kernel/events.h"
 #include "agent/sources/process.h"
 
 namespace cowbell::agent {
@@ -38,6 +40,7 @@ struct LatencySpike {
 
 // One round of answers from the server. What it refused to tell is empty.
 struct ServerPoll {
+  int64_t asked_us = 0;  // The answers reflect all that happened before this.
   int64_t monotonic_us = 0;
   int64_t unix_ms = 0;
   Info info;
@@ -103,6 +106,8 @@ struct TargetState {
   std::optional<int64_t> throttled_us;
   std::optional<ThpVerdict> thp;
   std::shared_ptr<const Host> host;  // Never null.
+  // Where the probes count for it. Kept while the server is down, since the counters go on.
+  std::optional<TargetId> probe_target;
 
   std::optional<SaveRecord> running_save;
   double save_no_progress_seconds = 0;

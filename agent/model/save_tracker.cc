@@ -1,0 +1,330 @@
+#include "agent/model/save_tracker.h"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/model/server_figures.h"
+
+namespace cowbell::agent {
+namespace {
+
+constexpr size_t kCurvePoints = 64;
+constexpr size_t kMostOpenSaves = 64;
+// After this long, a vanished child's exit event is taken to be lost.
+constexpr int64_t kExitEventWaitUs = 1'000'000;
+// What the child of a stock server exits with when its parent cancels it.
+constexpr int kCancelledStatus = 255;
+
+std::optional<double> seconds_of_ns(std::optional<uint64_t> nanoseconds) {
+  return nanoseconds ? std::optional(static_cast<double>(*nanoseconds) / 1e9) : std::nullopt;
+}
+
+CopyTotals totals_of(const KernelFigures& kernel) {
+  CopyTotals totals{
+      .cow_faults = kernel.cow.value_or(CowFigures()).faults,
+      .cow_copied_bytes = kernel.cow.value_or(CowFigures()).copied_bytes,
+      .cow_fault_ns = kernel.cow_fault_duration.value_or(KernelHistogram()).sum_ns,
+      .collapse_copied_bytes =
+          kernel.thp_collapses.value_or(CollapseFigures()).copied_bytes_while_child,
+      .thp_splits = kernel.thp_splits.value_or(0)};
+  for (const KernelHistogram& file : kernel.syncs.value_or(SyncFigures()).duration) {
+    totals.syncs += file.count();
+    totals.sync_ns += file.sum_ns;
+  }
+  return totals;
+}
+
+// Keeps the points about evenly spaced, however long the save runs.
+void extend_curve(SaveRecord& record, bool last) {
+  if (!record.copied_bytes) return;
+  std::vector<CopyPoint>& curve = record.copy_curve;
+  std::erase_if(curve, [&](const CopyPoint& at) { return at.seconds > record.duration_seconds; });
+  if (!last && !curve.empty() &&
+      record.duration_seconds - curve.back().seconds < record.duration_seconds / kCurvePoints) {
+    return;
+  }
+  if (curve.size() == kCurvePoints) {
+    for (size_t i = 0; i < kCurvePoints / 2; ++i) curve[i] = curve[2 * i];
+    curve.resize(kCurvePoints / 2);
+  }
+  curve.push_back({record.duration_seconds, *record.copied_bytes});
+}
+
+void raise_extra_memory(SaveRecord& record, int64_t bytes) {
+  record.extra_memory_bytes = std::max(record.extra_memory_bytes.value_or(0), bytes);
+}
+
+void take_reported_result(SaveRecord& record, const Info& info) {
+  const bool rewrite = record.kind == SaveKind::kAof;
+  const std::string_view status =
+      info.text(rewrite ? "aof_last_bgrewrite_status" : "rdb_last_bgsave_status");
+  // A diskless sync leaves the status of the last save as it was.
+  if (!status.empty() && (rewrite || record.kind == SaveKind::kRdb)) {
+    record.outcome = status == "ok" ? SaveOutcome::kOk : SaveOutcome::kFailed;
+  }
+  if (record.outcome != SaveOutcome::kOk || record.probed) return;
+  const auto copied = info.integer(rewrite ? "aof_last_cow_size" : "rdb_last_cow_size");
+  if (copied > 0) record.extra_memory_bytes = copied;
+}
+
+}  // namespace
+
+void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSample& now,
+                         std::optional<int64_t> throttled_us) {
+  measured_ = now.kernel;
+  copied_at_exit_.reset();
+  // A poll can see a fork before its event is taken.
+  std::erase_if(open_, [&](const OpenSave& save) {
+    return !save.record.probed && save.forked_us >= ended_us;
+  });
+  if (open_.size() == kMostOpenSaves) {
+    if (!open_.front().ended_us) open_.front().record.outcome = SaveOutcome::kUnknown;
+    finished_.push_back(std::move(open_.front().record));
+    open_.pop_front();
+  }
+  const int64_t started_us = ended_us - static_cast<int64_t>(fork.duration_ns / 1000);
+  OpenSave& save = open_.emplace_back(OpenSave{
+      .record = {.started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000,
+                 .probed = true,
+                 .duration_seconds = static_cast<double>(fork.duration_ns) / 1e9,
+                 .fork_seconds = seconds_of_ns(fork.duration_ns),
+                 .fork_page_table_seconds = seconds_of_ns(fork.page_table_copy_ns),
+                 .fork_reclaim_seconds = seconds_of_ns(fork.reclaim_ns),
+                 .fork_off_cpu_seconds = seconds_of_ns(fork.off_cpu_ns),
+                 .page_table_bytes = fork.page_table_bytes > 0
+                                         ? static_cast<int64_t>(fork.page_table_bytes)
+                                         : now.parent.page_table_bytes,
+                 .dataset_bytes = now.parent.anonymous_bytes},
+      .child_pid = fork.child_pid,
+      .started_us = started_us,
+      .forked_us = ended_us,
+      .latest_us = ended_us,
+      .before = poll_,
+      .at_fork = fork.totals,
+      .anonymous_at_fork = now.parent.anonymous_bytes,
+      .progressed_us = ended_us});
+  if (throttled_us && fork.off_cpu_ns) {
+    save.record.fork_throttled_seconds =
+        seconds_of_ns(std::min<uint64_t>(*fork.off_cpu_ns, *throttled_us * 1000));
+  }
+  if (fork.child_pid == 0) {
+    save.record.outcome = SaveOutcome::kFailed;
+    save.record.detail = fmt::format("fork failed: {}", std::strerror(fork.error));
+    save.ended_us = ended_us;
+    return;
+  }
+  take_totals(save, fork.totals);
+  extend_curve(save.record, false);
+  const std::optional<ChildExitEvent> exit = std::exchange(early_exit_, std::nullopt);
+  if (exit && exit->child_pid == fork.child_pid) end(save, *exit);
+}
+
+void SaveTracker::take_totals(OpenSave& save, const CopyTotals& totals) const {
+  const auto since_fork = [&](uint64_t CopyTotals::*figure) {
+    return std::max<int64_t>(0, static_cast<int64_t>(totals.*figure - save.at_fork.*figure));
+  };
+  SaveRecord& record = save.record;
+  if (measured_.cow) {
+    const int64_t faults = since_fork(&CopyTotals::cow_faults);
+    const int64_t copied =
+        since_fork(&CopyTotals::cow_copied_bytes) + since_fork(&CopyTotals::collapse_copied_bytes);
+    record.cow_faults = faults;
+    record.copied_bytes = copied;
+    if (faults > 0 && measured_.thp_collapses) {
+      record.amplification =
+          static_cast<double>(copied) / static_cast<double>(faults * sysconf(_SC_PAGESIZE));
+    }
+  }
+  if (measured_.cow_fault_duration) {
+    record.fault_seconds = seconds_of_ns(since_fork(&CopyTotals::cow_fault_ns));
+  }
+  if (measured_.thp_splits) record.thp_splits = since_fork(&CopyTotals::thp_splits);
+  if (measured_.syncs) {
+    record.syncs = since_fork(&CopyTotals::syncs);
+    record.sync_seconds = seconds_of_ns(since_fork(&CopyTotals::sync_ns));
+  }
+}
+
+void SaveTracker::child_exited(const ChildExitEvent& exit) {
+  for (OpenSave& save : open_) {
+    if (save.record.probed && !save.ended_us && save.child_pid == exit.child_pid) {
+      return end(save, exit);
+    }
+  }
+  early_exit_ = exit;
+}
+
+void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
+  SaveRecord& record = save.record;
+  const int64_t copied_when_sampled = record.copied_bytes.value_or(0);
+  save.ended_us = save.forked_us + static_cast<int64_t>(exit.lifetime_ns / 1000);
+  record.duration_seconds = static_cast<double>(*save.ended_us - save.started_us) / 1e6;
+  take_totals(save, exit.totals);
+  extend_curve(record, true);
+  if (record.copied_bytes) {
+    const int64_t sampled = record.extra_memory_bytes.value_or(record.page_table_bytes.value_or(0));
+    raise_extra_memory(record, sampled + *record.copied_bytes - copied_when_sampled);
+    record.copied_after_exit_bytes = 0;
+    if (&save == &open_.back()) copied_at_exit_ = exit.totals.cow_copied_bytes;
+  }
+  if (WIFSIGNALED(exit.wait_status)) {
+    record.outcome = SaveOutcome::kKilled;
+    record.detail = fmt::format("signal {} ({})", WTERMSIG(exit.wait_status),
+                                strsignal(WTERMSIG(exit.wait_status)));
+  } else if (WEXITSTATUS(exit.wait_status) == kCancelledStatus) {
+    record.outcome = SaveOutcome::kKilled;
+    record.detail = "cancelled by the server";
+  } else if (WEXITSTATUS(exit.wait_status) != 0) {
+    record.outcome = SaveOutcome::kFailed;
+    record.detail = fmt::format("exit status {}", WEXITSTATUS(exit.wait_status));
+  } else {
+    record.outcome = SaveOutcome::kOk;
+  }
+}
+
+void SaveTracker::sampled(const SaveSample& now) {
+  if (open_.empty() || open_.back().ended_us) return;
+  OpenSave& save = open_.back();
+  SaveRecord& record = save.record;
+  save.latest_us = now.monotonic_us;
+  if (now.child_cpu_ticks && now.child_cpu_ticks != save.cpu_ticks) {
+    save.cpu_ticks = now.child_cpu_ticks;
+    save.progressed_us = now.monotonic_us;
+  }
+  if (now.child_gone && record.probed) {
+    if (!save.gone_since_us) save.gone_since_us = now.monotonic_us;
+    if (now.monotonic_us - *save.gone_since_us < kExitEventWaitUs) return;
+    save.ended_us = save.gone_since_us;
+    record.outcome = SaveOutcome::kUnknown;
+    if (!poll_) close_settled(nullptr);
+    return;
+  }
+  record.duration_seconds = static_cast<double>(now.monotonic_us - save.started_us) / 1e6;
+  if (!record.probed) return;
+  take_totals(save, totals_of(now.kernel));
+  extend_curve(record, false);
+  if (!record.copied_bytes) return;
+  // A copy costs nothing more once the child has given its own page back.
+  const int64_t copies = std::min(*record.copied_bytes, now.child.anonymous_bytes.value_or(INT64_MAX));
+  const int64_t growth = now.parent.anonymous_bytes && save.anonymous_at_fork
+                             ? *now.parent.anonymous_bytes - *save.anonymous_at_fork
+                             : 0;
+  raise_extra_memory(record,
+                     copies + std::max<int64_t>(0, growth) + record.page_table_bytes.value_or(0));
+}
+
+void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool probed) {
+  for (OpenSave& save : open_) {
+    if (poll->asked_us < save.forked_us) continue;
+    const bool running = !save.ended_us || *save.ended_us > poll->monotonic_us;
+    if (!save.classified) {
+      save.record.kind = kind_of_save(save.before.get(), *poll, running && &save == &open_.back());
+      save.classified = true;
+    }
+    const std::optional<int64_t> keys = poll->info.integer("current_save_keys_processed");
+    if (std::exchange(save.keys_written, keys) != keys) save.progressed_us = poll->monotonic_us;
+  }
+  follow_without_probes(*poll, probed);
+  close_settled(poll.get());
+  poll_ = poll;
+}
+
+SaveTracker::OpenSave SaveTracker::open_from_poll(const ServerPoll& poll, bool running) const {
+  const SaveKind kind = kind_of_save(poll_.get(), poll, running);
+  const bool rewrite = kind == SaveKind::kAof;
+  const char* age_field =
+      running ? (rewrite ? "aof_current_rewrite_time_sec" : "rdb_current_bgsave_time_sec")
+              : (rewrite ? "aof_last_rewrite_time_sec" : "rdb_last_bgsave_time_sec");
+  const double age = std::clamp(poll.info.number(age_field).value_or(0), 0.0, 1e9);
+  const auto age_us = static_cast<int64_t>(age * 1e6);
+  const std::optional<double> fork_us = poll.info.number("latest_fork_usec");
+  return {.record = {.started_unix_ms = poll.unix_ms - age_us / 1000,
+                     .kind = kind,
+                     .duration_seconds = age,
+                     .fork_seconds = fork_us ? std::optional(*fork_us / 1e6) : std::nullopt,
+                     .dataset_bytes = poll.info.integer("used_memory_rss")},
+          .started_us = poll.monotonic_us - age_us,
+          .forked_us = poll_ ? poll.monotonic_us : poll.monotonic_us - age_us,
+          .latest_us = poll.monotonic_us,
+          .before = poll_,
+          .classified = true,
+          .progressed_us = poll.monotonic_us};
+}
+
+void SaveTracker::follow_without_probes(const ServerPoll& poll, bool probed) {
+  const bool running = child_running(poll.info);
+  const double reported_forks = poll_ ? rise(*poll_, poll, "total_forks").value_or(0) : 0;
+  const int forks = static_cast<int>(std::min<double>(reported_forks, kMostOpenSaves));
+  for (OpenSave& save : open_) {
+    if (save.record.probed || save.ended_us || (running && forks == 0)) continue;
+    save.ended_us = poll.asked_us;
+    save.record.outcome = SaveOutcome::kUnknown;
+    save.record.duration_seconds = static_cast<double>(poll.monotonic_us - save.started_us) / 1e6;
+  }
+  // With probes, only a save that was running when the agent first looked is missed.
+  if (probed && (poll_ || !open_.empty())) return;
+  for (int left = forks - (running ? 1 : 0); left > 0; --left) {
+    OpenSave& save = open_.emplace_back(open_from_poll(poll, false));
+    save.ended_us = poll.asked_us;
+    save.record.outcome = SaveOutcome::kUnknown;
+    if (left > 1 || running) save.record.fork_seconds.reset();
+  }
+  if (running && (open_.empty() || open_.back().ended_us)) open_.push_back(open_from_poll(poll, true));
+}
+
+void SaveTracker::close_settled(const ServerPoll* poll) {
+  while (!open_.empty() && open_.front().ended_us &&
+         (poll == nullptr || poll->asked_us >= *open_.front().ended_us)) {
+    OpenSave& save = open_.front();
+    SaveRecord& record = save.record;
+    // The server's status is that of the last child to have ended.
+    const bool last = open_.size() == 1 || !open_[1].ended_us;
+    if (poll != nullptr && last) {
+      if (record.outcome == SaveOutcome::kUnknown) take_reported_result(record, poll->info);
+      if (save.before && rise(*save.before, *poll, "saves_abandoned") > 0 &&
+          (!record.probed || record.outcome != SaveOutcome::kOk)) {
+        record.outcome = SaveOutcome::kAbandoned;
+        record.detail = "the server gave it up; its log says why";
+      }
+    }
+    finished_.push_back(std::move(record));
+    open_.pop_front();
+  }
+}
+
+void SaveTracker::server_lost() {
+  poll_.reset();
+  for (OpenSave& save : open_) {
+    // A probed child outlives its parent, and the kernel will still tell how it ends.
+    if (save.ended_us || (save.record.probed && &save == &open_.back())) continue;
+    save.ended_us = save.latest_us;
+    save.record.outcome = SaveOutcome::kUnknown;
+    save.record.detail = "the server went away";
+  }
+  close_settled(nullptr);
+}
+
+std::optional<SaveRecord> SaveTracker::running() const {
+  if (open_.empty() || open_.back().ended_us) return std::nullopt;
+  return open_.back().record;
+}
+
+double SaveTracker::no_progress_seconds() const {
+  if (open_.empty() || open_.back().ended_us) return 0;
+  return std::max(0.0, static_cast<double>(open_.back().latest_us - open_.back().progressed_us) / 1e6);
+}
+
+bool SaveTracker::wants_poll() const {
+  return !open_.empty() && (open_.front().ended_us || !open_.back().classified);
+}
+
+std::optional<int64_t> SaveTracker::copied_after_exit(const KernelFigures& kernel) const {
+  if (!copied_at_exit_ || !kernel.cow || !open_.empty()) return std::nullopt;
+  return std::max<int64_t>(0, static_cast<int64_t>(kernel.cow->copied_bytes - *copied_at_exit_));
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,125 @@
+#include "agent/model/server_figures.h"
+
+#include <algorithm>
+
+#include "agent/sources/split.h"
+#include "server/base/numbers.h"
+
+namespace cowbell::agent {
+namespace {
+
+bool replica_awaits_snapshot(const Info& info) {
+  const std::vector<Info::Row> replicas = info.numbered_rows("slave");
+  return std::any_of(replicas.begin(), replicas.end(), [](const Info::Row& replica) {
+    return replica.values.text("state") == "wait_bgsave";
+  });
+}
+
+}  // namespace
+
+std::optional<double> rise(const ServerPoll& before, const ServerPoll& after,
+                           std::string_view field) {
+  const std::optional<double> from = before.info.number(field);
+  const std::optional<double> to = after.info.number(field);
+  return from && to ? std::optional(std::max(0.0, *to - *from)) : std::nullopt;
+}
+
+Activity activity_between(const ServerPoll& before, const ServerPoll& after) {
+  const double seconds = static_cast<double>(after.monotonic_us - before.monotonic_us) / 1e6;
+  const auto rate = [&](std::string_view field) {
+    return static_cast<float>(std::min(rise(before, after, field).value_or(0) / seconds, 1e12));
+  };
+  return {.unix_ms = after.unix_ms,
+          .commands = rate("total_commands_processed"),
+          .evictions = rate("evicted_keys"),
+          .expiries = rate("expired_keys"),
+          .changes = rate("rdb_changes_since_last_save")};
+}
+
+std::optional<double> mean_rate(const std::vector<Activity>& history, float Activity::*rate,
+                                int64_t since_unix_ms) {
+  double sum = 0;
+  int count = 0;
+  for (auto at = history.rbegin(); at != history.rend() && at->unix_ms >= since_unix_ms; ++at) {
+    sum += (*at).*rate;
+    ++count;
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+std::string_view setting(const ServerPoll& poll, std::string_view name) {
+  const auto found = poll.config->find(name);
+  return found == poll.config->end() ? std::string_view() : found->second;
+}
+
+bool child_running(const Info& info) {
+  return info.flag("rdb_bgsave_in_progress") || info.flag("aof_rewrite_in_progress");
+}
+
+SaveKind kind_of_save(const ServerPoll* before, const ServerPoll& after, bool running) {
+  const auto rose = [&](std::string_view field) {
+    return before != nullptr && rise(*before, after, field) > 0;
+  };
+  const bool rewrite = rose("aof_rewrites");
+  const bool snapshot = rose("rdb_saves");
+  const bool waits = replica_awaits_snapshot(after.info);
+  // A diskless sync starts after a delay, in which an ordinary save may run. Only that one counts
+  // in rdb_saves.
+  const bool delayed = waits && snapshot &&
+                       setting(after, "repl-diskless-sync") == "yes";
+  const bool sync = !delayed && (waits || rose("sync_full") ||
+                                 (before != nullptr && replica_awaits_snapshot(before->info)));
+  if (running && after.info.flag("aof_rewrite_in_progress")) return SaveKind::kAof;
+  if (running && after.info.flag("rdb_bgsave_in_progress")) {
+    return sync && waits ? SaveKind::kSync : SaveKind::kRdb;
+  }
+  if (rewrite) return snapshot || sync ? SaveKind::kUnknown : SaveKind::kAof;
+  if (sync) return SaveKind::kSync;
+  return snapshot ? SaveKind::kRdb : SaveKind::kUnknown;
+}
+
+std::optional<bool> saves_scheduled(const ServerPoll& poll) {
+  if (!poll.config->contains("save")) return std::nullopt;
+  return !setting(poll, "save").empty();
+}
+
+std::optional<double> save_overdue_seconds(const ServerPoll& poll) {
+  const std::optional<double> saved_at = poll.info.number("rdb_last_save_time");
+  const std::optional<double> changes = poll.info.number("rdb_changes_since_last_save");
+  if (!saves_scheduled(poll).has_value() || !saved_at || !changes) return std::nullopt;
+  const double now =
+      poll.info.number("server_time_usec").value_or(static_cast<double>(poll.unix_ms) * 1e3) / 1e6;
+  double overdue = 0;
+  const auto points = split_at(setting(poll, "save"), " ");
+  for (size_t i = 0; i + 1 < points.size(); i += 2) {
+    const std::optional<double> period = parse_double(points[i]);
+    const std::optional<double> needed = parse_double(points[i + 1]);
+    if (period && needed && *changes >= std::max(*needed, 1.0)) {
+      overdue = std::max(overdue, now - *saved_at - *period);
+    }
+  }
+  return overdue;
+}
+
+std::optional<int64_t> evictable_keys(const Info& info) {
+  if (const auto reported = info.integer("evictable_keys")) return reported;
+  const std::string_view policy = info.text("maxmemory_policy");
+  if (policy.starts_with("allkeys")) return info.keys();
+  if (policy.starts_with("volatile")) return info.keys_with_deadline();
+  return policy.empty() ? std::nullopt : std::optional<int64_t>(0);
+}
+
+std::optional<double> evictable_ratio(const Info& info) {
+  const std::optional<int64_t> evictable = evictable_keys(info);
+  if (!evictable || info.keys() <= 0 || info.number("maxmemory") <= 0) return std::nullopt;
+  return static_cast<double>(*evictable) / static_cast<double>(info.keys());
+}
+
+std::optional<double> memory_used_ratio(const Info& info) {
+  const std::optional<double> used = info.number("used_memory");
+  const double limit = info.number("maxmemory").value_or(0);
+  if (!used || limit <= 0) return std::nullopt;
+  return (*used - info.number("mem_not_counted_for_evict").value_or(0)) / limit;
+}
+
+}  // namespace cowbell::agent

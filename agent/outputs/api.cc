@@ -1,0 +1,159 @@
+#include "agent/outputs/api.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "agent/model/findings.h"
+#include "agent/model/record_json.h"
+#include "server/base/version.h"
+
+namespace cowbell::agent {
+namespace {
+
+Json agent_json(const Exposition& exposition) {
+  const Host host = Host::read(exposition.root);
+  Json json;
+  json["version"] = version();
+  json["started_unix_ms"] = exposition.started_unix_ms;
+  json["now_unix_ms"] = exposition.clock->unix_ms();
+  json["kernel"] = host.kernel_release;
+  put(json, "thp_mode", host.thp.mode);
+  put(json, "thp_defrag", host.thp.defrag);
+  put(json, "thp_max_ptes_shared", host.thp.max_ptes_shared);
+  json["probes"] = Json::array();
+  for (const ProbeStatus& status : exposition.probe_statuses()) {
+    Json& probe = json["probes"].emplace_back();
+    probe["probe"] = status.probe;
+    probe["mechanism"] = status.mechanism;
+    probe["attached"] = status.attached;
+    probe["obstacle"] = status.obstacle;
+  }
+  return json;
+}
+
+Json activity_json(const Activity& activity) {
+  Json json;
+  json["unix_ms"] = activity.unix_ms;
+  json["commands_per_second"] = std::round(activity.commands);
+  json["evictions_per_second"] = std::round(activity.evictions);
+  json["expiries_per_second"] = std::round(activity.expiries);
+  json["changes_per_second"] = std::round(activity.changes);
+  return json;
+}
+
+void describe_server(const Info& info, Json& json) {
+  json["product"] = info.product();
+  json["version"] = info.version();
+  json["role"] = info.text("role");
+  json["keys"] = info.keys();
+  put(json, "used_memory_bytes", info.integer("used_memory"));
+  put(json, "maxmemory_bytes", info.integer("maxmemory"));
+  put(json, "clients", info.integer("connected_clients"));
+  put(json, "evicted_keys", info.integer("evicted_keys"));
+  put(json, "expired_keys", info.integer("expired_keys"));
+}
+
+void describe_kernel(const KernelFigures& kernel, Json& json) {
+  if (kernel.cow) json["cow_copied_bytes"] = kernel.cow->copied_bytes;
+  if (!kernel.syncs) return;
+  for (size_t file = 0; file < kFileKindNames.size(); ++file) {
+    Json& syncs = json["syncs"][std::string(kFileKindNames[file])];
+    syncs["count"] = kernel.syncs->duration[file].count();
+    syncs["seconds"] = static_cast<double>(kernel.syncs->duration[file].sum_ns) / 1e9;
+  }
+  json["sync_in_flight_seconds"] = static_cast<double>(kernel.syncs->oldest_in_flight_ns) / 1e9;
+}
+
+Json target_json(const TargetState& state, const Exposition& exposition) {
+  Json json;
+  json["target"] = state.name;
+  json["state"] = name_of(state.availability);
+  if (!state.problem.empty()) json["problem"] = state.problem;
+  if (state.poll) describe_server(state.poll->info, json);
+  if (state.process) json["pid"] = state.process->pid();
+  if (!state.why_no_process.empty()) json["why_no_process"] = state.why_no_process;
+  put(json, "resident_bytes", state.status.resident_bytes);
+  put(json, "page_table_bytes", state.status.page_table_bytes);
+  put(json, "headroom_bytes", state.headroom.least());
+  if (state.thp) {
+    json["thp"]["verdict"] = state.thp->name();
+    json["thp"]["meaning"] = state.thp->meaning;
+  }
+  describe_kernel(exposition.kernel_figures(state), json);
+  if (state.activity) json["activity"] = activity_json(*state.activity);
+  put(json, "running_save", state.running_save);
+  Json& forecast = json["forecast"];
+  forecast["based_on_saves"] = state.forecast.based_on_saves;
+  put(forecast, "fork_seconds", state.forecast.fork_seconds);
+  put(forecast, "extra_memory_bytes", state.forecast.extra_memory_bytes);
+  put(forecast, "fits", state.forecast.fits);
+  return json;
+}
+
+void list_findings(const std::vector<Finding>& findings, const std::string& target, Json& list) {
+  for (const Finding& finding : findings) {
+    Json& json = list.emplace_back();
+    if (!target.empty()) json["target"] = target;
+    json["check"] = finding.check;
+    json["severity"] = name_of(finding.severity);
+    json["evidence"] = finding.evidence;
+    json["fix"] = finding.fix;
+  }
+}
+
+// Printed a record at a time: a tree of all of them would take many times the memory.
+template <typename Record, typename Convert>
+void print_newest(const std::vector<Record>& records, const TargetState& state, size_t limit,
+                  Convert convert, std::string& text) {
+  for (size_t i = records.size() - std::min(limit, records.size()); i < records.size(); ++i) {
+    Json json = convert(records[i]);
+    json["target"] = state.name;
+    text += (text.ends_with('[') ? "" : ",") + json_text(json);
+  }
+}
+
+}  // namespace
+
+std::optional<std::string> api_answer(const Exposition& exposition, const std::string& path,
+                                      const ApiQuery& query) {
+  if (const auto extra = exposition.extra_api.find(path); extra != exposition.extra_api.end()) {
+    return extra->second();
+  }
+  constexpr std::string_view kPrefix = "/api/v1/";
+  if (!path.starts_with(kPrefix)) return std::nullopt;
+  const std::string name = path.substr(kPrefix.size());
+  if (name == "agent") return json_text(agent_json(exposition));
+
+  std::vector<std::shared_ptr<const TargetState>> states;
+  for (const Target* target : exposition.targets) {
+    if (query.target.empty() || query.target == target->endpoint().name()) {
+      states.push_back(target->state());
+    }
+  }
+  if (states.empty() && !query.target.empty()) return std::nullopt;
+  Json list = Json::array();
+  if (name == "targets") {
+    for (const auto& state : states) list.push_back(target_json(*state, exposition));
+    return R"({"targets":)" + json_text(list) + "}";
+  }
+  if (name == "findings") {
+    list_findings(examine_host(Host::read(exposition.root), exposition.probe_statuses()), "", list);
+    for (const auto& state : states) {
+      list_findings(
+          examine_target(*state, exposition.kernel_figures(*state), exposition.clock->unix_ms()),
+          state->name, list);
+    }
+    return R"({"findings":)" + json_text(list) + "}";
+  }
+  if (name != "saves" && name != "stalls" && name != "history") return std::nullopt;
+  std::string text = "{\"" + name + "\":[";
+  const auto convert = [](const auto& record) { return Json(record); };
+  for (const auto& state : states) {
+    if (name == "saves") print_newest(*state->saves, *state, query.limit, convert, text);
+    if (name == "stalls") print_newest(*state->stalls, *state, query.limit, convert, text);
+    if (name == "history") print_newest(*state->history, *state, query.limit, activity_json, text);
+  }
+  return text + "]}";
+}
+
+}  // namespace cowbell::agent

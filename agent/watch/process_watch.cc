@@ -1,0 +1,100 @@
+#include "agent/watch/process_watch.h"
+
+#include "agent/sources/socket_owner.h"
+#include "server/base/log.h"
+
+namespace cowbell::agent {
+
+ProcessWatch::ProcessWatch(std::string root, const Clock& clock, EventRouter* router)
+    : root_(std::move(root)), clock_(clock), router_(router) {
+  if (router_ == nullptr) return;
+  if (const Result<TargetId> target = router_->probes().add_target()) target_ = *target;
+}
+
+void ProcessWatch::find(int socket, const Info& info, TargetState& state) {
+  Result<Process> found = find_socket_owner(root_, socket, info.integer("process_id").value_or(0));
+  if (found && process_ && process_->alive() && process_->pid() == found->pid()) return;
+  if (watched_ && target_) router_->probes().unwatch(*target_);
+  watched_ = false;
+  state.probe_target.reset();
+  if (!found) {
+    if (state.why_no_process != found.error().message) {
+      log::notice("{}: only INFO figures are known: {}", state.name, found.error().message);
+    }
+    state.process = process_ = nullptr;
+    state.why_no_process = found.error().message;
+    return;
+  }
+  state.process = process_ = std::make_shared<Process>(std::move(*found));
+  state.why_no_process.clear();
+  log::notice("{}: served by process {}", state.name, process_->pid());
+  if (!target_) return;
+  if (const Status watching = router_->probes().watch(*target_, process_->pid()); !watching) {
+    log::warning("{}: not probed: {}", state.name, watching.error().message);
+    return;
+  }
+  watched_ = true;
+  probes_forks_ = figures().fork_duration.has_value();
+  state.probe_target = target_;
+}
+
+void ProcessWatch::forget_if_gone(TargetState& state) {
+  if (!process_ || process_->alive()) return;
+  state.process = process_ = nullptr;
+  state.why_no_process = "its process has exited";
+}
+
+void ProcessWatch::refresh(TargetState& state) {
+  constexpr int64_t kHostPeriodUs = 5'000'000;
+  if (clock_.monotonic_us() >= host_due_us_) {
+    state.host = std::make_shared<Host>(Host::read(root_));
+    host_due_us_ = clock_.monotonic_us() + kHostPeriodUs;
+  }
+  forget_if_gone(state);
+  const Result<ProcessStatus> status = process_ ? process_->status() : fail("no process");
+  state.status = status.value_or(ProcessStatus());
+  cgroup_ = status ? Cgroup(root_, process_->read("cgroup").value_or("")) : Cgroup();
+  state.headroom = {status ? read_available_memory(root_) : std::nullopt, cgroup_.memory()};
+  state.throttled_us = cgroup_.throttled_us();
+  if (!status) return state.thp.reset();
+
+  const bool asks = state.poll && state.poll->info.text("huge_pages") == "yes";
+  const ThpVerdict verdict = ThpVerdict::judge(*state.host, *status, asks);
+  const bool warns = verdict.harmful() || state.host->thp.mode == "always";
+  if (warns && state.poll && (!state.thp || state.thp->kind != verdict.kind)) {
+    log::warning("{}: {} {}", state.name, verdict.meaning, verdict.fix);
+  }
+  state.thp = verdict;
+}
+
+KernelFigures ProcessWatch::figures() const {
+  return watched_ && target_ ? router_->probes().read(*target_) : KernelFigures();
+}
+
+std::vector<KernelEvent> ProcessWatch::take_events() {
+  return target_ ? router_->take(*target_) : std::vector<KernelEvent>();
+}
+
+void ProcessWatch::follow_child(pid_t pid) {
+  child_.reset();
+  if (pid == 0 && process_) {
+    const std::vector<pid_t> children = process_->children();
+    if (children.size() == 1) pid = children[0];
+  }
+  if (pid == 0) return;
+  if (Result<Process> child = Process::open(root_, pid)) child_ = std::move(*child);
+}
+
+SaveSample ProcessWatch::sample(const KernelFigures& kernel) const {
+  SaveSample sample{
+      .monotonic_us = clock_.monotonic_us(), .unix_ms = clock_.unix_ms(), .kernel = kernel};
+  if (process_) sample.parent = process_->status().value_or(ProcessStatus());
+  sample.child_gone = !child_ || !child_->alive();
+  if (child_) {
+    sample.child = child_->status().value_or(ProcessStatus());
+    sample.child_cpu_ticks = child_->cpu_ticks();
+  }
+  return sample;
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,167 @@
+#include "agent/watch/record_store.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <cctype>
+#include <cerrno>
+#include <cstdio>
+
+#include "agent/model/record_json.h"
+#include "agent/sources/split.h"
+#include "server/base/descriptor.h"
+#include "server/base/kernel.h"
+#include "server/base/log.h"
+
+namespace cowbell::agent {
+namespace {
+
+constexpr std::string_view kStoreHeader = R"({"format":"cowbell-records","version":1})";
+constexpr size_t kRewriteAfterBytes = 512 << 10;
+constexpr int kMostQueuedWrites = 256;
+
+// Readable, and distinct by its FNV-1a hash where the readable part is not.
+std::string file_name_for(std::string_view target) {
+  std::string readable;
+  uint32_t hash = 2166136261;
+  for (const char character : target) {
+    const auto byte = static_cast<unsigned char>(character);
+    hash = (hash ^ byte) * 16777619;
+    if (std::isalnum(byte) != 0 || byte == '.') {
+      readable += character;
+    } else if (!readable.ends_with('-')) {
+      readable += '-';
+    }
+  }
+  return fmt::format("{}-{:08x}.jsonl", readable.substr(0, 120), hash);
+}
+
+template <typename Record>
+std::string line_for(const Record& record) {
+  return json_text({{std::is_same_v<Record, SaveRecord> ? "save" : "stall", record}}) + "\n";
+}
+
+template <typename Record>
+void push_bounded(std::vector<Record>& records, Record record, size_t most) {
+  if (records.size() == most) records.erase(records.begin());
+  records.push_back(std::move(record));
+}
+
+Status write_text(const std::string& path, int flags, std::string_view text) {
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0640));
+  if (!file) return fail_errno("cannot open " + path, errno);
+  while (!text.empty()) {
+    const ssize_t size = ::write(file.get(), text.data(), text.size());
+    if (size < 0) return fail_errno("cannot write " + path, errno);
+    text.remove_prefix(size);
+  }
+  // Appends are not synced, which would compete with the server's own syncs. A rewrite must be.
+  if ((flags & O_APPEND) == 0 && fdatasync(file.get()) != 0) {
+    return fail_errno("cannot sync " + path, errno);
+  }
+  return {};
+}
+
+Status rewrite_records(const std::string& path, const std::vector<SaveRecord>& saves,
+                       const std::vector<StallRecord>& stalls) {
+  std::string text = std::string(kStoreHeader) + "\n";
+  for (const SaveRecord& save : saves) text += line_for(save);
+  for (const StallRecord& stall : stalls) text += line_for(stall);
+  const std::string draft = path + ".new";
+  COWBELL_TRY(write_text(draft, O_CREAT | O_TRUNC, text));
+  if (rename(draft.c_str(), path.c_str()) != 0) return fail_errno("cannot replace " + path, errno);
+  return {};
+}
+
+}  // namespace
+
+Result<RecordStore> RecordStore::open(StoreFolder& folder, const std::string& target) {
+  RecordStore store(folder);
+  if (folder.path.empty()) return store;
+  store.path_ = folder.path + "/" + file_name_for(target);
+  COWBELL_TRY(store.load());
+  return store;
+}
+
+Status RecordStore::load() {
+  const Result<std::string> text = read_file(path_);
+  if (!text && text.error().code == ENOENT) return {};
+  COWBELL_TRY(text);
+  const std::vector<std::string_view> lines = split_at(*text, "\r\n");
+  if (lines.empty()) return {};
+  if (Json::parse(lines[0], nullptr, false) != Json::parse(kStoreHeader)) {
+    return fail(path_ + " is not version 1 of Cowbell's records; move it away, or use a newer agent");
+  }
+  std::vector<SaveRecord> saves;
+  std::vector<StallRecord> stalls;
+  int damaged = 0;
+  for (size_t i = 1; i < lines.size(); ++i) {
+    try {
+      const Json line = Json::parse(lines[i]);
+      if (line.contains("stall")) {
+        push_bounded(stalls, line["stall"].get<StallRecord>(), kMostStalls);
+        continue;
+      }
+      auto save = line.at(line.contains("save") ? "save" : "last_save").get<SaveRecord>();
+      if (!line.contains("save") && !saves.empty() &&
+          saves.back().started_unix_ms == save.started_unix_ms) {
+        saves.pop_back();
+      }
+      push_bounded(saves, std::move(save), kMostSaves);
+    } catch (const Json::exception&) {
+      ++damaged;
+    }
+  }
+  if (damaged > 0) log::warning("{}: left out {} damaged lines", path_, damaged);
+  saves_ = std::make_shared<std::vector<SaveRecord>>(std::move(saves));
+  stalls_ = std::make_shared<std::vector<StallRecord>>(std::move(stalls));
+  return {};
+}
+
+void RecordStore::add(const SaveRecord& save) {
+  auto saves = std::make_shared<std::vector<SaveRecord>>(*saves_);
+  push_bounded(*saves, save, kMostSaves);
+  saves_ = std::move(saves);
+  write(line_for(save));
+}
+
+void RecordStore::add(const StallRecord& stall) {
+  auto stalls = std::make_shared<std::vector<StallRecord>>(*stalls_);
+  push_bounded(*stalls, stall, kMostStalls);
+  stalls_ = std::move(stalls);
+  write(line_for(stall));
+}
+
+void RecordStore::replace_last(const SaveRecord& save) {
+  auto saves = std::make_shared<std::vector<SaveRecord>>(*saves_);
+  saves->back() = save;
+  saves_ = std::move(saves);
+  write(json_text({{"last_save", save}}) + "\n");
+}
+
+void RecordStore::write(std::string line) {
+  if (path_.empty()) return;
+  appended_bytes_ += line.size();
+  const bool rewrite = needs_rewrite_->exchange(false) || appended_bytes_ > kRewriteAfterBytes;
+  // A queued rewrite holds on to a whole list, so it takes the room of many lines.
+  const int weight = rewrite ? 16 : 1;
+  if (folder_->queued_writes + weight > kMostQueuedWrites) {
+    ++folder_->write_errors;
+    *needs_rewrite_ = true;
+    return;
+  }
+  if (rewrite) appended_bytes_ = 0;
+  folder_->queued_writes += weight;
+  folder_->worker->post([folder = folder_, path = path_, line = std::move(line), weight,
+                         saves = rewrite ? saves_ : nullptr, stalls = rewrite ? stalls_ : nullptr,
+                         needs_rewrite = needs_rewrite_] {
+    const Status written =
+        saves ? rewrite_records(path, *saves, *stalls) : write_text(path, O_APPEND, line);
+    folder->queued_writes -= weight;
+    if (written) return;
+    *needs_rewrite = true;
+    if (folder->write_errors++ == 0) log::warning("{}", written.error().message);
+  });
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,147 @@
+#include "agent/watch/server_link.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <thread>
+
+#include "agent/model/units.h"
+#include "server/base/text.h"
+
+namespace cowbell::agent {
+namespace {
+
+constexpr int64_t kConfigPeriodUs = 30'000'000;
+constexpr int64_t kRefusalMemoryUs = 300'000'000;
+
+std::shared_ptr<const ServerConfig> config_without_secrets(const ServerReply& reply) {
+  ServerConfig config = to_config(reply);
+  std::erase_if(config, [](const auto& entry) {
+    return entry.first.ends_with("pass") || entry.first.ends_with("auth");
+  });
+  return std::make_shared<ServerConfig>(std::move(config));
+}
+
+void take_slow_commands(const ServerReply& reply, ServerPoll& poll) {
+  for (const ServerReply& entry : reply.elements) {
+    const std::vector<ServerReply>& parts = entry.elements;
+    if (parts.size() < 4 || parts[3].elements.empty() || parts[2].integer < 0) continue;
+    poll.slow_commands.push_back({parts[0].integer, parts[1].integer, parts[2].integer,
+                                  to_upper(plain_text(parts[3].elements[0].text, 32))});
+  }
+}
+
+void take_latency_spikes(const ServerReply& reply, ServerPoll& poll) {
+  for (const ServerReply& entry : reply.elements) {
+    const std::vector<ServerReply>& parts = entry.elements;
+    if (parts.size() < 3) continue;
+    poll.latency_spikes.push_back(
+        {plain_text(parts[0].text, 64), parts[1].integer, parts[2].integer});
+  }
+}
+
+}  // namespace
+
+// A wait counts only as far as a timeout has proved the server silent, plus one short step. The
+// time at which the agent gets to read the reply would include the agent's own delays.
+Result<ServerReply> ServerLink::await_reply() {
+  while (true) {
+    const int64_t now_us = clock_.monotonic_us();
+    const int64_t silent_ms = (exchange_.answered_us - exchange_.asked_us) / 1000;
+    const int64_t step_ms = silent_ms < patience_ms_ ? patience_ms_ - silent_ms
+                                                     : std::clamp<int64_t>(silent_ms / 16, 5, 100);
+    Result<ServerReply> reply = connection_->receive(static_cast<int>(step_ms));
+    if (reply || reply.error().code != ETIMEDOUT) {
+      const int64_t proved_us = silent_ms < patience_ms_
+                                    ? exchange_.asked_us + int64_t{patience_ms_} * 1000 - 1
+                                    : exchange_.answered_us + step_ms * 1000;
+      exchange_.answered_us = std::min(clock_.monotonic_us(), proved_us);
+      return reply;
+    }
+    exchange_.answered_us = now_us + step_ms * 1000;
+    if (!while_waiting_(exchange_)) return fail("the agent is stopping");
+  }
+}
+
+Result<std::vector<ServerReply>> ServerLink::ask(const std::vector<ServerCommand>& commands) {
+  std::vector<ServerCommand> allowed = commands;
+  std::erase_if(allowed, [&](const ServerCommand& command) { return refused_.contains(command); });
+  std::vector<ServerReply> replies(commands.size());
+  exchange_ = {};
+  for (bool busy = true; busy;) {
+    const Status sent = connection_->send(allowed);
+    if (exchange_.asked_us == 0) exchange_.asked_us = exchange_.answered_us = clock_.monotonic_us();
+    COWBELL_TRY(sent);
+    busy = false;
+    for (size_t i = 0; i < commands.size(); ++i) {
+      if (refused_.contains(commands[i])) continue;
+      Result<ServerReply> reply = await_reply();
+      COWBELL_TRY(reply);
+      replies[i] = std::move(*reply);
+      busy |= replies[i].is_error() && replies[i].text.starts_with("BUSY ");
+    }
+    if (!busy) break;
+    // A script that runs on answers BUSY, but keeps every client waiting all the same.
+    exchange_.answered_us = clock_.monotonic_us();
+    if (!while_waiting_(exchange_)) return fail("the agent is stopping");
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  for (size_t i = 0; i < commands.size(); ++i) {
+    // Asking again and again would fill the server's ACL log and its error counts.
+    const std::string& text = replies[i].text;
+    if (replies[i].is_error() && commands[i][0] != "INFO" &&
+        (text.starts_with("NOPERM") || text.starts_with("ERR"))) {
+      refused_.insert(commands[i]);
+    }
+  }
+  return replies;
+}
+
+Status ServerLink::heartbeat() {
+  COWBELL_TRY(ask({{"PING"}}));
+  return {};
+}
+
+Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
+  const int64_t now_us = clock_.monotonic_us();
+  if (now_us >= forget_refusals_us_) {
+    refused_.clear();
+    forget_refusals_us_ = now_us + kRefusalMemoryUs;
+  }
+  std::vector<ServerCommand> commands{
+      {"INFO", "ALL"}, {"SLOWLOG", "LEN"}, {"SLOWLOG", "GET", "16"}, {"LATENCY", "LATEST"}};
+  const bool reads_config = now_us >= config_due_us_;
+  if (reads_config) commands.push_back({"CONFIG", "GET", "*"});
+  const Result<std::vector<ServerReply>> asked = ask(commands);
+  COWBELL_TRY(asked);
+  const std::vector<ServerReply>& replies = *asked;
+  if (replies[0].is_error()) {
+    const bool needs_password = replies[0].text.starts_with("NOAUTH");
+    return Failure(Error{needs_password
+                             ? "the server needs a password; use --password-file or COWBELL_PASSWORD"
+                             : "the server refused INFO: " + plain_text(replies[0].text, 120),
+                         EACCES});
+  }
+
+  auto poll = std::make_shared<ServerPoll>();
+  poll->asked_us = now_us;
+  poll->monotonic_us = clock_.monotonic_us();
+  poll->unix_ms = clock_.unix_ms();
+  poll->info = Info::parse(replies[0].text);
+  if (poll->info.version().empty()) return fail("the server's INFO names no version");
+  if (replies[1].type == ServerReply::Type::kInteger) poll->slowlog_length = replies[1].integer;
+  take_slow_commands(replies[2], *poll);
+  take_latency_spikes(replies[3], *poll);
+
+  const std::string_view config_sets = poll->info.text("cmdstat_config|set");
+  if (reads_config) {
+    config_ = config_without_secrets(replies[4]);
+    config_due_us_ = now_us + (poll->info.flag("loading") ? 1 : kConfigPeriodUs);
+  } else if (config_sets != config_sets_) {
+    config_due_us_ = 0;
+  }
+  config_sets_ = config_sets;
+  poll->config = config_;
+  return poll;
+}
+
+}  // namespace cowbell::agent

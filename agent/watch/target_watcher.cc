@@ -1,0 +1,296 @@
+#include "agent/watch/target_watcher.h"
+
+#include <pthread.h>
+
+#include <cerrno>
+
+#include "agent/model/forecast.h"
+#include "agent/model/server_figures.h"
+#include "agent/model/units.h"
+#include "server/base/log.h"
+
+namespace cowbell::agent {
+namespace {
+
+constexpr int kConnectTimeoutMs = 2000;
+constexpr int64_t kReconnectUs = 250'000;
+constexpr int64_t kRefusedRetryUs = 5'000'000;
+constexpr int64_t kFindRetryUs = 60'000'000;
+constexpr int64_t kPollPeriodUs = 1'000'000;
+constexpr int64_t kSavePollPeriodUs = 250'000;
+constexpr int64_t kSamplePeriodUs = 50'000;
+constexpr int64_t kAmendPeriodUs = 2'000'000;
+constexpr int64_t kIdleRoundUs = 100'000;
+constexpr int64_t kStalledAfterUs = 1'000'000;
+constexpr size_t kHistoryLength = 900;
+
+}  // namespace
+
+TargetWatcher::TargetWatcher(Endpoint endpoint, WatchOptions options, const Clock& clock,
+                             EventRouter* router, RecordStore store)
+    : endpoint_(std::move(endpoint)),
+      options_(std::move(options)),
+      clock_(clock),
+      draft_{.name = endpoint_.name(),
+             .problem = "not tried yet",
+             .history = std::make_shared<std::vector<Activity>>()},
+      store_(std::move(store)),
+      process_(options_.root, clock, router),
+      stalls_(int64_t{options_.stall_threshold_ms} * 1000),
+      alive_at_us_(clock.monotonic_us()) {
+  process_.refresh(draft_);
+  publish();
+  looked_ = false;
+  thread_ = std::thread([this] { run(); });
+}
+
+TargetWatcher::~TargetWatcher() {
+  request_stop();
+  thread_.join();
+}
+
+void TargetWatcher::request_stop() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  changed_.notify_all();
+}
+
+std::shared_ptr<const TargetState> TargetWatcher::state() const {
+  const std::lock_guard lock(mutex_);
+  return published_;
+}
+
+void TargetWatcher::await_first_look(int timeout_ms) const {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, std::chrono::milliseconds(timeout_ms), [&] { return looked_; });
+}
+
+bool TargetWatcher::rest(int64_t microseconds) {
+  alive_at_us_ = clock_.monotonic_us();
+  std::unique_lock lock(mutex_);
+  return !changed_.wait_for(lock, std::chrono::microseconds(microseconds),
+                            [&] { return stopping_.load(); });
+}
+
+void TargetWatcher::run() {
+  pthread_setname_np(pthread_self(), "target");
+  const int64_t round_us = options_.heartbeat_ms > 0 ? options_.heartbeat_ms * 1000 : kIdleRoundUs;
+  for (bool urgent = true; rest(urgent ? 1000 : (link_ ? round_us : kIdleRoundUs));) {
+    if (link_ || clock_.monotonic_us() >= connect_due_us_) {
+      Status asked = link_ ? Status() : connect();
+      if (asked) asked = ask_server();
+      if (!asked && !stopping_) disconnected(asked.error());
+    } else {
+      follow_kernel();
+    }
+    urgent = link_ && (stalls_.wants_poll() || saves_.wants_poll() || link_->config_is_stale());
+    if (urgent) poll_due_us_ = 0;
+  }
+  amend_last_save(process_.figures(), true);
+}
+
+Status TargetWatcher::connect() {
+  Result<std::unique_ptr<Connection>> connection = Connection::open(endpoint_, kConnectTimeoutMs);
+  COWBELL_TRY(connection);
+  link_.emplace(std::move(*connection), clock_, options_.stall_threshold_ms,
+                [this](Exchange& exchange) { return keep_waiting(exchange); });
+  poll_due_us_ = find_due_us_ = 0;
+  return {};
+}
+
+Status TargetWatcher::ask_server() {
+  if (!link_) return {};
+  std::shared_ptr<const ServerPoll> poll;
+  Status answered;
+  Exchange exchange{clock_.monotonic_us(), clock_.monotonic_us()};
+  if (exchange.asked_us >= poll_due_us_) {
+    answered = link_->poll().map([&](const auto& answer) { poll = answer; });
+    exchange = link_->exchange();
+  } else if (options_.heartbeat_ms > 0) {
+    answered = link_->heartbeat();
+    exchange = link_->exchange();
+  }
+  const KernelFigures kernel = follow_kernel();
+  // A server that loads its data, or has not answered yet, is slow without being stalled.
+  if (!draft_.poll || draft_.poll->info.flag("loading")) exchange.asked_us = exchange.answered_us;
+  stalls_.exchanged(exchange, kernel.command_thread);
+  if (poll) {
+    take_poll(poll);
+    amend_last_save(kernel, false);
+    publish();
+  }
+  return answered;
+}
+
+bool TargetWatcher::keep_waiting(Exchange& exchange) {
+  const int64_t now_us = alive_at_us_ = clock_.monotonic_us();
+  follow_kernel();
+  if (draft_.process && !exchange.stopped) {
+    exchange.stopped = draft_.process->status().value_or(ProcessStatus()).stopped;
+  }
+  if (now_us - exchange.asked_us >= kStalledAfterUs && now_us - published_us_ >= kSavePollPeriodUs) {
+    set_availability(Availability::kStalled, exchange.stopped ? "its process is stopped"
+                                                              : "the server does not answer");
+    process_.refresh(draft_);
+    publish();
+  }
+  return !stopping_;
+}
+
+void TargetWatcher::disconnected(const Error& error) {
+  link_.reset();
+  draft_.poll = history_base_ = nullptr;
+  draft_.activity.reset();
+  draft_.sync_loop.reset();
+  follow_kernel();
+  saves_.server_lost();
+  keep_saves();
+  keep_stalls(stalls_.server_lost(clock_.monotonic_us(), clock_.unix_ms()));
+  set_availability(error.code == ETIMEDOUT ? Availability::kStalled : Availability::kDown,
+                   error.message);
+  process_.refresh(draft_);
+  publish();
+  connect_due_us_ = clock_.monotonic_us() + (error.code == EACCES ? kRefusedRetryUs : kReconnectUs);
+}
+
+KernelFigures TargetWatcher::follow_kernel() {
+  const std::vector<KernelEvent> events = process_.take_events();
+  const KernelFigures kernel = process_.figures();
+  bool forked = false;
+  for (const KernelEvent& event : events) {
+    stalls_.observe(event);
+    if (const auto* exit = std::get_if<ChildExitEvent>(&event.detail)) saves_.child_exited(*exit);
+    const auto* fork = std::get_if<ForkEvent>(&event.detail);
+    if (fork == nullptr) continue;
+    KernelFigures at_fork = kernel;
+    if (at_fork.cow) at_fork.cow->copied_bytes = fork->totals.cow_copied_bytes;
+    amend_last_save(at_fork, true);
+    if (fork->child_pid != 0) process_.follow_child(fork->child_pid);
+    std::optional<int64_t> throttled_us = process_.throttled_us();
+    if (throttled_us) *throttled_us -= draft_.throttled_us.value_or(*throttled_us);
+    saves_.forked(*fork, static_cast<int64_t>(event.ended_ns / 1000), process_.sample(kernel),
+                  throttled_us);
+    forked = true;
+  }
+  if (!saves_.idle() && clock_.monotonic_us() >= sample_due_us_) {
+    saves_.sampled(process_.sample(kernel));
+    sample_due_us_ = clock_.monotonic_us() + kSamplePeriodUs;
+  }
+  // The tuner must learn of a child at once.
+  if (forked) publish();
+  return kernel;
+}
+
+void TargetWatcher::take_poll(const std::shared_ptr<const ServerPoll>& poll) {
+  const Info& info = poll->info;
+  if (const std::string_view run_id = info.text("run_id"); run_id != run_id_) {
+    if (!run_id_.empty()) ++draft_.totals.restarts;
+    run_id_ = run_id;
+    sync_loop_ = {};
+  }
+  draft_.poll = poll;
+  set_availability(info.flag("loading") ? Availability::kLoading : Availability::kUp, "");
+  if (link_ && poll->monotonic_us >= find_due_us_) {
+    process_.find(link_->descriptor(), info, draft_);
+    find_due_us_ = draft_.process ? INT64_MAX : poll->monotonic_us + kFindRetryUs;
+    // What the command thread does from here on is measured against this reading.
+    stalls_.exchanged({poll->monotonic_us, poll->monotonic_us}, process_.figures().command_thread);
+  }
+  process_.refresh(draft_);
+  extend_history(poll);
+  draft_.sync_loop = sync_loop_.polled(*poll);
+  keep_stalls(stalls_.polled(poll, draft_.throttled_us));
+
+  const std::optional<SaveRecord> before = saves_.running();
+  saves_.polled(poll, process_.probes_forks());
+  const std::optional<SaveRecord> running = saves_.running();
+  if (running && !running->probed &&
+      (!before || before->started_unix_ms != running->started_unix_ms)) {
+    process_.follow_child(0);
+  }
+  keep_saves();
+  poll_due_us_ = poll->monotonic_us + (running ? kSavePollPeriodUs : kPollPeriodUs);
+}
+
+void TargetWatcher::extend_history(const std::shared_ptr<const ServerPoll>& poll) {
+  if (history_base_) {
+    if (poll->monotonic_us - history_base_->monotonic_us < kPollPeriodUs * 9 / 10) return;
+    Activity activity = activity_between(*history_base_, *poll);
+    // A save that ends lowers the count of changes, so that interval does not show their rate.
+    if (draft_.activity && (rise(*history_base_, *poll, "rdb_last_save_time") > 0 ||
+                            rise(*poll, *history_base_, "rdb_changes_since_last_save") > 0)) {
+      activity.changes = std::max(activity.changes, draft_.activity->changes);
+    }
+    auto history = std::make_shared<std::vector<Activity>>(*draft_.history);
+    if (history->size() == kHistoryLength) history->erase(history->begin());
+    history->push_back(activity);
+    draft_.history = std::move(history);
+    draft_.activity = activity;
+  }
+  history_base_ = poll;
+}
+
+void TargetWatcher::keep_saves() {
+  for (SaveRecord& save : saves_.take_finished()) {
+    save.changes_per_second = mean_rate(*draft_.history, &Activity::changes,
+                                        save.started_unix_ms - kWriteRateWindowMs);
+    ++draft_.totals.saves[size_t(save.kind)][size_t(save.outcome)];
+    store_.add(save);
+    log::notice("{}: {} save ended after {}: {}{}{}", draft_.name, name_of(save.kind),
+                duration_text(save.duration_seconds), name_of(save.outcome),
+                save.detail.empty() ? "" : ", ", save.detail);
+  }
+}
+
+void TargetWatcher::keep_stalls(const std::vector<StallRecord>& stalls) {
+  for (const StallRecord& stall : stalls) {
+    ++draft_.totals.stalls[size_t(stall.cause)];
+    draft_.totals.stall_seconds[size_t(stall.cause)] += stall.duration_seconds;
+    store_.add(stall);
+  }
+}
+
+void TargetWatcher::amend_last_save(const KernelFigures& kernel, bool final) {
+  const std::optional<int64_t> copied = saves_.copied_after_exit(kernel);
+  if (!copied || store_.saves()->empty() || (!final && clock_.monotonic_us() < amend_due_us_)) return;
+  SaveRecord save = store_.saves()->back();
+  if (!save.copied_after_exit_bytes || save.copied_after_exit_bytes == copied) return;
+  save.copied_after_exit_bytes = copied;
+  store_.replace_last(save);
+  amend_due_us_ = clock_.monotonic_us() + kAmendPeriodUs;
+}
+
+void TargetWatcher::set_availability(Availability availability, const std::string& problem) {
+  if (availability == draft_.availability && problem == draft_.problem) return;
+  draft_.availability = availability;
+  draft_.problem = problem;
+  if (problem.empty()) return log::notice("{} is {}", draft_.name, name_of(availability));
+  log::warning("{} is {}: {}", draft_.name, name_of(availability), problem);
+}
+
+void TargetWatcher::publish() {
+  draft_.saves = store_.saves();
+  draft_.stalls = store_.stalls();
+  draft_.running_save = saves_.running();
+  draft_.save_no_progress_seconds = saves_.no_progress_seconds();
+  // The headroom while a child lives is what is left after its share, so the forecast is held.
+  if (!draft_.poll) {
+    draft_.forecast = {};
+  } else if (!draft_.running_save) {
+    draft_.forecast = forecast_next_save(
+        *draft_.saves,
+        {.page_table_bytes = draft_.status.page_table_bytes,
+         .dataset_bytes = process_.probes_forks() ? draft_.status.anonymous_bytes
+                                                  : draft_.poll->info.integer("used_memory_rss"),
+         .changes_per_second =
+             mean_rate(*draft_.history, &Activity::changes, clock_.unix_ms() - kWriteRateWindowMs),
+         .headroom_bytes = draft_.headroom.least()});
+  }
+  published_us_ = clock_.monotonic_us();
+  auto state = std::make_shared<const TargetState>(draft_);
+  const std::lock_guard lock(mutex_);
+  published_ = std::move(state);
+  if (!std::exchange(looked_, true)) changed_.notify_all();
+}
+
+}  // namespace cowbell::agent

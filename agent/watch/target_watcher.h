@@ -1,0 +1,90 @@
+#pragma once
+
+// One thread for each target, so that a hung one delays no other. Each round it asks the server
+// something (a heartbeat or, once a second and after anything of note, a poll), takes the kernel's
+// events, and feeds both to the trackers. Readers get immutable states and never wait for it.
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "agent/model/save_tracker.h"
+#include "agent/model/stall_tracker.h"
+#include "agent/model/sync_loop.h"
+#include "agent/watch/process_watch.h"
+#include "agent/watch/record_store.h"
+#include "agent/watch/server_link.h"
+
+namespace cowbell::agent {
+
+struct WatchOptions {
+  std::string root;
+  int stall_threshold_ms = 50;
+  int heartbeat_ms = 25;  // 0: only polls.
+};
+
+class TargetWatcher final : public Target {
+ public:
+  TargetWatcher(Endpoint endpoint, WatchOptions options, const Clock& clock, EventRouter* router,
+                RecordStore store);
+  ~TargetWatcher() override;
+
+  const Endpoint& endpoint() const override { return endpoint_; }
+  std::shared_ptr<const TargetState> state() const override;
+
+  // Returns once the server has answered, refused or been found stalled, or the time is up.
+  void await_first_look(int timeout_ms) const;
+  // When the thread last showed that it runs.
+  int64_t alive_at_us() const { return alive_at_us_; }
+  void request_stop();
+
+ private:
+  void run();
+  // Sleeps. False if the watcher is to stop.
+  bool rest(int64_t microseconds);
+  Status connect();
+  Status ask_server();
+  bool keep_waiting(Exchange& exchange);
+  void disconnected(const Error& error);
+
+  KernelFigures follow_kernel();
+  void take_poll(const std::shared_ptr<const ServerPoll>& poll);
+  void extend_history(const std::shared_ptr<const ServerPoll>& poll);
+  void keep_saves();
+  void keep_stalls(const std::vector<StallRecord>& stalls);
+  void amend_last_save(const KernelFigures& kernel, bool final);
+  void set_availability(Availability availability, const std::string& problem);
+  void publish();
+
+  const Endpoint endpoint_;
+  const WatchOptions options_;
+  const Clock& clock_;
+
+  // The thread's own.
+  TargetState draft_;
+  RecordStore store_;
+  ProcessWatch process_;
+  std::optional<ServerLink> link_;
+  SaveTracker saves_;
+  StallTracker stalls_;
+  SyncLoopDetector sync_loop_;
+  std::shared_ptr<const ServerPoll> history_base_;
+  std::string run_id_;
+  int64_t connect_due_us_ = 0;
+  int64_t poll_due_us_ = 0;
+  int64_t find_due_us_ = 0;
+  int64_t sample_due_us_ = 0;
+  int64_t amend_due_us_ = 0;
+  int64_t published_us_ = 0;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  std::shared_ptr<const TargetState> published_;
+  bool looked_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int64_t> alive_at_us_;
+  std::thread thread_;
+};
+
+}  // namespace cowbell::agent
