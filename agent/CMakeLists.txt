@@ -1,12 +1,27 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(daemon REQUIRED IMPORTED_TARGET libsystemd tomlplusplus)
+find_file(COWBELL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
 
 # sources/kernel is built with the BPF programs, in probes/.
 file(GLOB sources CONFIGURE_DEPENDS sources/*.cc)
 add_library(cowbell_agent_sources STATIC ${sources})
 target_link_libraries(cowbell_agent_sources PUBLIC cowbell_base PkgConfig::hiredis OpenSSL::SSL)
 cowbell_library(cowbell_agent_model model cowbell_agent_sources)
+cowbell_library(cowbell_agent_watch watch cowbell_agent_model cowbell_agent_kernel)
 cowbell_library(cowbell_agent_tuner tuner cowbell_agent_model)
+cowbell_library(cowbell_agent_outputs outputs cowbell_agent_model PkgConfig::prometheus)
+
+file(GLOB sources CONFIGURE_DEPENDS daemon/*.cc)
+add_executable(cowbell-agent ${sources})
+target_link_libraries(cowbell-agent PRIVATE
+  cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon civetweb)
+file(GLOB page CONFIGURE_DEPENDS page/*)
+set_source_files_properties(daemon/page.cc PROPERTIES
+  OBJECT_DEPENDS "${page};${COWBELL_CHART_JS}"
+  COMPILE_DEFINITIONS
+    "COWBELL_PAGE_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/page\";COWBELL_CHART_JS=\"${COWBELL_CHART_JS}\"")
 
 # cli/subcommands/NAME.cc defines NAME_subcommand(). cli/main.cc includes this list of them.
 file(GLOB subcommands CONFIGURE_DEPENDS cli/subcommands/*.cc)
@@ -18,4 +33,5 @@ find_package(CURL REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(cowbell ${sources})
 target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(cowbell PRIVATE cowbell_agent_tuner cowbell_persistence CURL::libcurl)
+target_link_libraries(cowbell PRIVATE cowbell_agent_watch cowbell_agent_outputs cowbell_agent_tuner
+  cowbell_persistence CURL::libcurl)

@@ -48,7 +48,8 @@ Status take_option(const std::string& path, const toml::key& key, const toml::no
   }
   const std::optional<std::string> text = option_text(node);
   if (!text) return fail_at(path, key.source(), name + " takes a string or a whole number");
-  if (!options.emplace(name, *text).second) return fail_at(path, key.source(), name + " is set twice");
+  if (!options.emplace(name, *text).second)
+    return fail_at(path, key.source(), name + " is set twice");
   return {};
 }
 
@@ -62,7 +63,8 @@ Status take_targets(const std::string& path, const toml::node& node,
   OptionTexts& target = targets.emplace_back();
   if (const auto* url = node.as_string()) target["url"] = url->get();
   if (const auto* table = node.as_table()) {
-    for (const auto& [key, value] : *table) COWBELL_TRY(take_option(path, key, value, true, target));
+    for (const auto& [key, value] : *table)
+      COWBELL_TRY(take_option(path, key, value, true, target));
   }
   if (!target.contains("url")) return fail_at(path, node.source(), "a target needs a url");
   return {};

@@ -31,7 +31,8 @@ Result<Descriptor> claim_records_folder(const std::string& path) {
   std::filesystem::create_directories(path, error);
   if (error) return fail_errno("cannot create " + path, error.value());
   Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!folder || access(path.c_str(), W_OK) != 0) return fail_errno("cannot write to " + path, errno);
+  if (!folder || access(path.c_str(), W_OK) != 0)
+    return fail_errno("cannot write to " + path, errno);
   if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return fail("another agent is using " + path);
   return folder;
 }

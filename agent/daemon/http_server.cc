@@ -39,7 +39,8 @@ HttpAnswer answer_request(const Exposition& exposition, const mg_request_info& r
     return {200, metrics_text(exposition), "text/plain; version=0.0.4; charset=utf-8"};
   }
   if (path == "/healthz") {
-    return exposition.healthy() ? HttpAnswer{200, "ok\n"} : HttpAnswer{503, "A watcher is stuck.\n"};
+    return exposition.healthy() ? HttpAnswer{200, "ok\n"}
+                                : HttpAnswer{503, "A watcher is stuck.\n"};
   }
   if (const std::optional<PageFile> file = page_file(path)) {
     return {200, std::string(file->contents), file->type};
@@ -88,12 +89,19 @@ Result<HttpServer> HttpServer::start(const std::string& address, const Expositio
     if (last_http_message.empty()) last_http_message = message;
     return 1;
   };
-  std::array<const char*, 9> options{"listening_ports",    address.c_str(), "num_threads", "8",
-                                     "request_timeout_ms", "5000",          "tcp_nodelay", "1",
+  std::array<const char*, 9> options{"listening_ports",
+                                     address.c_str(),
+                                     "num_threads",
+                                     "8",
+                                     "request_timeout_ms",
+                                     "5000",
+                                     "tcp_nodelay",
+                                     "1",
                                      nullptr};
   HttpServer server;
   server.context_.reset(mg_start(&callbacks, const_cast<Exposition*>(&exposition), options.data()));
-  if (!server.context_) return fail(fmt::format("cannot listen on {}: {}", address, last_http_message));
+  if (!server.context_)
+    return fail(fmt::format("cannot listen on {}: {}", address, last_http_message));
   mg_server_port port{};
   mg_get_server_ports(server.context_.get(), 1, &port);
   server.address_ = fmt::format("{}:{}", address.substr(0, address.rfind(':')), port.port);

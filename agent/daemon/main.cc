@@ -43,7 +43,8 @@ Status run_agent(int count, char** arguments) {
   }
   for (const std::string& url : urls) flags.targets.push_back({{"url", url}});
 
-  const Result<GivenOptions> file = config_path.empty() ? GivenOptions() : read_config_file(config_path);
+  const Result<GivenOptions> file =
+      config_path.empty() ? GivenOptions() : read_config_file(config_path);
   COWBELL_TRY(file);
   return Settings::resolve(*file, flags).and_then(run_daemon);
 }

@@ -1,6 +1,6 @@
 #include "agent/daemon/page.h"
 
-#define COWBELL_EMBED(symbol, path)                                                     \
+#define COWBELL_EMBED(symbol, path)                                                      \
   asm(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n.byte 0\n.popsection"); \
   extern "C" const char symbol[]  // NOLINT(bugprone-macro-parentheses): it declares the name.
 

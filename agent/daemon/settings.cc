@@ -18,8 +18,8 @@ constexpr size_t kMostTargets = 64;
 Result<int> milliseconds_option(const OptionTexts& options, const std::string& name, int least) {
   const int64_t value = parse_int64(trimmed(options.at(name))).value_or(-1);
   if (value >= least && value <= 60'000) return static_cast<int>(value);
-  return fail(fmt::format("{} is a number from {} to 60000, not {}", name, least,
-                          quote(options.at(name))));
+  return fail(
+      fmt::format("{} is a number from {} to 60000, not {}", name, least, quote(options.at(name))));
 }
 
 Result<std::string> listen_address(std::string_view text) {

@@ -32,23 +32,23 @@ std::string bytes_text(int64_t bytes) { return size_text(static_cast<double>(byt
 
 void examine_availability(const TargetState& state, Findings& findings) {
   switch (state.availability) {
-    case Availability::kUp:
-      findings.push_back({"server", kOk, "It answers."});
-      break;
+    case Availability::kUp: findings.push_back({"server", kOk, "It answers."}); break;
     case Availability::kLoading:
       findings.push_back({"server", kNote, "It is loading its data."});
       break;
     case Availability::kStalled:
-      findings.push_back({"server", kCritical, "It is stalled: " + state.problem + ".",
-                          "See whether it is stopped, runs a long command, or waits for its disk."});
+      findings.push_back(
+          {"server", kCritical, "It is stalled: " + state.problem + ".",
+           "See whether it is stopped, runs a long command, or waits for its disk."});
       break;
     case Availability::kDown:
       findings.push_back({"server", kCritical, "It is down: " + state.problem + ".",
                           "Start it, or correct the target's address or password."});
   }
   if (state.poll && !state.process) {
-    findings.push_back({"process", kNote, "Only INFO figures are known: " + state.why_no_process + ".",
-                        "Run the agent on the server's host, with a target that reaches it directly."});
+    findings.push_back(
+        {"process", kNote, "Only INFO figures are known: " + state.why_no_process + ".",
+         "Run the agent on the server's host, with a target that reaches it directly."});
   }
   if (state.thp) {
     const bool warns = state.thp->kind == ThpVerdict::Kind::kAlways;
@@ -97,10 +97,10 @@ void examine_saves(const TargetState& state, const ServerPoll& poll, Findings& f
                         "Stop whatever collapses huge pages during saves; see max_ptes_shared."});
   }
   if (state.save_no_progress_seconds >= 30) {
-    findings.push_back({"hung_save", kCritical,
-                        "The save has made no progress for " +
-                            duration_text(state.save_no_progress_seconds) + ".",
-                        "Continue or kill the child, and check the disk."});
+    findings.push_back(
+        {"hung_save", kCritical,
+         "The save has made no progress for " + duration_text(state.save_no_progress_seconds) + ".",
+         "Continue or kill the child, and check the disk."});
   }
   if (const auto overdue = save_overdue_seconds(poll); overdue > 300 && !state.running_save) {
     findings.push_back({"overdue_save", kWarning,
@@ -128,21 +128,24 @@ void examine_memory(const TargetState& state, const Info& info, int64_t now_unix
   }
   const std::optional<double> evictable = evictable_ratio(info);
   if (memory_used_ratio(info) > 0.9 && evictable && *evictable < 0.1) {
-    findings.push_back({"evictable_keys", *evictable == 0 ? kCritical : kWarning,
-                        fmt::format("Memory is nearly full, and {} may evict {:.0f}% of the keys.",
-                                    plain_text(info.text("maxmemory_policy"), 32), *evictable * 100),
-                        "Give keys deadlines, choose an allkeys policy, or raise maxmemory."});
+    findings.push_back(
+        {"evictable_keys", *evictable == 0 ? kCritical : kWarning,
+         fmt::format("Memory is nearly full, and {} may evict {:.0f}% of the keys.",
+                     plain_text(info.text("maxmemory_policy"), 32), *evictable * 100),
+         "Give keys deadlines, choose an allkeys policy, or raise maxmemory."});
   }
   const auto keys = static_cast<double>(info.keys());
   const double evictions =
       mean_rate(*state.history, &Activity::evictions, now_unix_ms - kStormWindowMs).value_or(0);
   if (evictions >= 100 && evictions * 60 > keys) {
-    findings.push_back({"eviction_storm", kWarning,
-                        fmt::format("At {:.0f} evictions a second, its {:.0f} keys last under a minute.",
-                                    evictions, keys),
-                        "Raise maxmemory, or find the client that floods it."});
+    findings.push_back(
+        {"eviction_storm", kWarning,
+         fmt::format("At {:.0f} evictions a second, its {:.0f} keys last under a minute.",
+                     evictions, keys),
+         "Raise maxmemory, or find the client that floods it."});
   }
-  if (const auto overdue = info.number("overdue_keys_estimate"); overdue > std::max(1e4, keys / 10)) {
+  if (const auto overdue = info.number("overdue_keys_estimate");
+      overdue > std::max(1e4, keys / 10)) {
     findings.push_back({"expiry_backlog", kWarning,
                         fmt::format("About {:.0f} keys are held past their deadline.", *overdue),
                         "Raise active-expire-effort."});
@@ -156,9 +159,10 @@ void examine_replication(const TargetState& state, const Info& info, Findings& f
          fmt::format("Replicas needed {} full syncs in {}, while {} a second was written.",
                      loop->full_syncs, duration_text(loop->within_seconds),
                      size_text(loop->stream_bytes_per_second)),
-         fmt::format("CONFIG SET repl-backlog-size {0}mb client-output-buffer-limit \"replica {1}mb "
-                     "{1}mb 60\", if memory allows.",
-                     loop->proposed_backlog_bytes >> 20, loop->proposed_buffer_bytes >> 20)});
+         fmt::format(
+             "CONFIG SET repl-backlog-size {0}mb client-output-buffer-limit \"replica {1}mb "
+             "{1}mb 60\", if memory allows.",
+             loop->proposed_backlog_bytes >> 20, loop->proposed_buffer_bytes >> 20)});
   }
   if (info.text("master_link_status") == "down") {
     findings.push_back({"primary_link", kWarning, "This replica is not in step with its primary.",
@@ -171,9 +175,11 @@ void examine_stalls(const TargetState& state, int64_t now_unix_ms, Findings& fin
     int count = 0;
     const StallRecord* longest = nullptr;
     for (const StallRecord& stall : *state.stalls) {
-      if (size_t(stall.cause) != cause || now_unix_ms - stall.started_unix_ms > kRecentStallsMs) continue;
+      if (size_t(stall.cause) != cause || now_unix_ms - stall.started_unix_ms > kRecentStallsMs)
+        continue;
       ++count;
-      if (longest == nullptr || stall.duration_seconds > longest->duration_seconds) longest = &stall;
+      if (longest == nullptr || stall.duration_seconds > longest->duration_seconds)
+        longest = &stall;
     }
     if (longest == nullptr) continue;
     findings.push_back({fmt::format("{}_stalls", kStallCauseNames[cause]),
@@ -224,7 +230,8 @@ Findings examine_host(const Host& host, const std::vector<ProbeStatus>& probes) 
   return findings;
 }
 
-Findings examine_target(const TargetState& state, const KernelFigures& kernel, int64_t now_unix_ms) {
+Findings examine_target(const TargetState& state, const KernelFigures& kernel,
+                        int64_t now_unix_ms) {
   Findings findings;
   examine_availability(state, findings);
   examine_headroom(state, findings);

@@ -13,7 +13,8 @@
 namespace cowbell::agent {
 
 enum class Severity : uint8_t { kOk, kNote, kWarning, kCritical };
-inline constexpr std::array<std::string_view, 4> kSeverityNames{"ok", "note", "warning", "critical"};
+inline constexpr std::array<std::string_view, 4> kSeverityNames{"ok", "note", "warning",
+                                                                "critical"};
 inline std::string_view name_of(Severity severity) { return kSeverityNames[size_t(severity)]; }
 
 struct Finding {

@@ -27,8 +27,8 @@ std::optional<double> median_of(std::vector<double> values) {
 
 // Waits for memory or a CPU belong to that moment, not to the size of the server.
 double scaled_fork(const SaveRecord& save, double fork_seconds, const ForecastInputs& now) {
-  const double work = fork_seconds - save.fork_off_cpu_seconds.value_or(0) -
-                      save.fork_reclaim_seconds.value_or(0);
+  const double work =
+      fork_seconds - save.fork_off_cpu_seconds.value_or(0) - save.fork_reclaim_seconds.value_or(0);
   const double growth = ratio_of(now.page_table_bytes, save.page_table_bytes)
                             .value_or(ratio_of(now.dataset_bytes, save.dataset_bytes).value_or(1));
   const double growing = save.fork_page_table_seconds.value_or(work);

@@ -70,7 +70,7 @@ struct SaveRecord {
   std::optional<int64_t> syncs;
   std::optional<double> sync_seconds;
   std::optional<int64_t> extra_memory_bytes;  // Peak of copies, growth and the child's tables.
-  std::optional<double> changes_per_second;  // From a few seconds before the fork.
+  std::optional<double> changes_per_second;   // From a few seconds before the fork.
   std::vector<CopyPoint> copy_curve;
 
   std::optional<int64_t> copied_after_exit_bytes;

@@ -24,13 +24,12 @@ std::optional<double> seconds_of_ns(std::optional<uint64_t> nanoseconds) {
 }
 
 CopyTotals totals_of(const KernelFigures& kernel) {
-  CopyTotals totals{
-      .cow_faults = kernel.cow.value_or(CowFigures()).faults,
-      .cow_copied_bytes = kernel.cow.value_or(CowFigures()).copied_bytes,
-      .cow_fault_ns = kernel.cow_fault_duration.value_or(KernelHistogram()).sum_ns,
-      .collapse_copied_bytes =
-          kernel.thp_collapses.value_or(CollapseFigures()).copied_bytes_while_child,
-      .thp_splits = kernel.thp_splits.value_or(0)};
+  CopyTotals totals{.cow_faults = kernel.cow.value_or(CowFigures()).faults,
+                    .cow_copied_bytes = kernel.cow.value_or(CowFigures()).copied_bytes,
+                    .cow_fault_ns = kernel.cow_fault_duration.value_or(KernelHistogram()).sum_ns,
+                    .collapse_copied_bytes =
+                        kernel.thp_collapses.value_or(CollapseFigures()).copied_bytes_while_child,
+                    .thp_splits = kernel.thp_splits.value_or(0)};
   for (const KernelHistogram& file : kernel.syncs.value_or(SyncFigures()).duration) {
     totals.syncs += file.count();
     totals.sync_ns += file.sum_ns;
@@ -87,26 +86,26 @@ void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSamp
     open_.pop_front();
   }
   const int64_t started_us = ended_us - static_cast<int64_t>(fork.duration_ns / 1000);
-  OpenSave& save = open_.emplace_back(OpenSave{
-      .record = {.started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000,
-                 .probed = true,
-                 .duration_seconds = static_cast<double>(fork.duration_ns) / 1e9,
-                 .fork_seconds = seconds_of_ns(fork.duration_ns),
-                 .fork_page_table_seconds = seconds_of_ns(fork.page_table_copy_ns),
-                 .fork_reclaim_seconds = seconds_of_ns(fork.reclaim_ns),
-                 .fork_off_cpu_seconds = seconds_of_ns(fork.off_cpu_ns),
-                 .page_table_bytes = fork.page_table_bytes > 0
-                                         ? static_cast<int64_t>(fork.page_table_bytes)
-                                         : now.parent.page_table_bytes,
-                 .dataset_bytes = now.parent.anonymous_bytes},
-      .child_pid = fork.child_pid,
-      .started_us = started_us,
-      .forked_us = ended_us,
-      .latest_us = ended_us,
-      .before = poll_,
-      .at_fork = fork.totals,
-      .anonymous_at_fork = now.parent.anonymous_bytes,
-      .progressed_us = ended_us});
+  OpenSave& save = open_.emplace_back(
+      OpenSave{.record = {.started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000,
+                          .probed = true,
+                          .duration_seconds = static_cast<double>(fork.duration_ns) / 1e9,
+                          .fork_seconds = seconds_of_ns(fork.duration_ns),
+                          .fork_page_table_seconds = seconds_of_ns(fork.page_table_copy_ns),
+                          .fork_reclaim_seconds = seconds_of_ns(fork.reclaim_ns),
+                          .fork_off_cpu_seconds = seconds_of_ns(fork.off_cpu_ns),
+                          .page_table_bytes = fork.page_table_bytes > 0
+                                                  ? static_cast<int64_t>(fork.page_table_bytes)
+                                                  : now.parent.page_table_bytes,
+                          .dataset_bytes = now.parent.anonymous_bytes},
+               .child_pid = fork.child_pid,
+               .started_us = started_us,
+               .forked_us = ended_us,
+               .latest_us = ended_us,
+               .before = poll_,
+               .at_fork = fork.totals,
+               .anonymous_at_fork = now.parent.anonymous_bytes,
+               .progressed_us = ended_us});
   if (throttled_us && fork.off_cpu_ns) {
     save.record.fork_throttled_seconds =
         seconds_of_ns(std::min<uint64_t>(*fork.off_cpu_ns, *throttled_us * 1000));
@@ -209,7 +208,8 @@ void SaveTracker::sampled(const SaveSample& now) {
   extend_curve(record, false);
   if (!record.copied_bytes) return;
   // A copy costs nothing more once the child has given its own page back.
-  const int64_t copies = std::min(*record.copied_bytes, now.child.anonymous_bytes.value_or(INT64_MAX));
+  const int64_t copies =
+      std::min(*record.copied_bytes, now.child.anonymous_bytes.value_or(INT64_MAX));
   const int64_t growth = now.parent.anonymous_bytes && save.anonymous_at_fork
                              ? *now.parent.anonymous_bytes - *save.anonymous_at_fork
                              : 0;
@@ -273,7 +273,8 @@ void SaveTracker::follow_without_probes(const ServerPoll& poll, bool probed) {
     save.record.outcome = SaveOutcome::kUnknown;
     if (left > 1 || running) save.record.fork_seconds.reset();
   }
-  if (running && (open_.empty() || open_.back().ended_us)) open_.push_back(open_from_poll(poll, true));
+  if (running && (open_.empty() || open_.back().ended_us))
+    open_.push_back(open_from_poll(poll, true));
 }
 
 void SaveTracker::close_settled(const ServerPoll* poll) {
@@ -315,7 +316,8 @@ std::optional<SaveRecord> SaveTracker::running() const {
 
 double SaveTracker::no_progress_seconds() const {
   if (open_.empty() || open_.back().ended_us) return 0;
-  return std::max(0.0, static_cast<double>(open_.back().latest_us - open_.back().progressed_us) / 1e6);
+  return std::max(0.0,
+                  static_cast<double>(open_.back().latest_us - open_.back().progressed_us) / 1e6);
 }
 
 bool SaveTracker::wants_poll() const {

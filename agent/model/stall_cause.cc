@@ -96,7 +96,8 @@ Suspect suspect_disk(const StallClues& clues) {
   const double write = spent_seconds(clues.spent.disk_write_ns);
   const double reported = spike_seconds(clues, "aof-");
   if (reported > sync + write) {
-    return {StallCause::kDisk, reported, "the server waited " + duration_text(reported) + " for its AOF"};
+    return {StallCause::kDisk, reported,
+            "the server waited " + duration_text(reported) + " for its AOF"};
   }
   return {StallCause::kDisk, sync + write,
           fmt::format("the command thread spent {} in syncs and {} in writes to files",
@@ -126,7 +127,8 @@ Suspect suspect_commands(const StallClues& clues) {
   suspect.evidence = fmt::format("{} took {}", longest->name,
                                  duration_text(static_cast<double>(longest->duration_us) / 1e6));
   if (clues.slow_commands.size() > 1) {
-    suspect.evidence += fmt::format(", the longest of {} slow commands", clues.slow_commands.size());
+    suspect.evidence +=
+        fmt::format(", the longest of {} slow commands", clues.slow_commands.size());
   }
   return suspect;
 }
@@ -134,9 +136,10 @@ Suspect suspect_commands(const StallClues& clues) {
 Suspect suspect_untimed_eviction(const StallClues& clues) {
   if (clues.after == nullptr || clues.after->info.number("eviction_cpu_microseconds")) return {};
   const double keys = excess(clues, "evicted_keys");
-  return {StallCause::kEviction, keys * kEvictionSecondsEach,
-          fmt::format("inferred from {:.0f} more evictions than usual; the server does not time them",
-                      keys)};
+  return {
+      StallCause::kEviction, keys * kEvictionSecondsEach,
+      fmt::format("inferred from {:.0f} more evictions than usual; the server does not time them",
+                  keys)};
 }
 
 std::string why_unknown(const StallClues& clues) {

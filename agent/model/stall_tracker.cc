@@ -18,16 +18,11 @@ constexpr std::array<ThreadTime, 7> kThreadTimes{
 
 ThreadTime time_of(DelayKind kind) {
   switch (kind) {
-    case DelayKind::kSync:
-      return &CommandThreadTimes::sync_ns;
-    case DelayKind::kDiskWrite:
-      return &CommandThreadTimes::disk_write_ns;
-    case DelayKind::kReclaim:
-      return &CommandThreadTimes::reclaim_ns;
-    case DelayKind::kCompaction:
-      return &CommandThreadTimes::compaction_ns;
-    case DelayKind::kCpuWait:
-      break;
+    case DelayKind::kSync: return &CommandThreadTimes::sync_ns;
+    case DelayKind::kDiskWrite: return &CommandThreadTimes::disk_write_ns;
+    case DelayKind::kReclaim: return &CommandThreadTimes::reclaim_ns;
+    case DelayKind::kCompaction: return &CommandThreadTimes::compaction_ns;
+    case DelayKind::kCpuWait: break;
   }
   return &CommandThreadTimes::cpu_wait_ns;
 }
@@ -40,8 +35,8 @@ void raise_to(std::optional<uint64_t>& time, uint64_t at_least) {
 
 StallTracker::Sighting& StallTracker::sight(int64_t started_us, int64_t ended_us) {
   Sighting merged{started_us, ended_us, started_us};
-  while (!sightings_.empty() && (sightings_.back().ended_us > merged.started_us ||
-                                 sightings_.size() == kMostSightings)) {
+  while (!sightings_.empty() &&
+         (sightings_.back().ended_us > merged.started_us || sightings_.size() == kMostSightings)) {
     const Sighting& last = sightings_.back();
     merged.started_us = std::min(merged.started_us, last.started_us);
     merged.ended_us = std::max(merged.ended_us, last.ended_us);
@@ -100,7 +95,8 @@ std::vector<SlowCommand> StallTracker::new_slow_commands(const ServerPoll& poll)
 }
 
 // Stalls that fell between two heartbeats. When in the interval they happened is not known.
-void StallTracker::sight_reported(const ServerPoll& poll, const std::vector<SlowCommand>& commands) {
+void StallTracker::sight_reported(const ServerPoll& poll,
+                                  const std::vector<SlowCommand>& commands) {
   const auto add = [&](int64_t duration_us) {
     if (duration_us < threshold_us_) return;
     const int64_t started_us = poll.monotonic_us - duration_us;

@@ -55,12 +55,12 @@ std::optional<SyncLoop> SyncLoopDetector::polled(const ServerPoll& poll) {
   // Twice what is written in one round of the loop, and more than what has proved too little.
   const double needed = 2 * stream / static_cast<double>(syncs_.size() - 1);
   const double backlog = std::max(needed, 2 * poll.info.number("repl_backlog_size").value_or(0));
-  return SyncLoop{.full_syncs = static_cast<int>(syncs_.size()),
-                  .within_seconds = seconds,
-                  .stream_bytes_per_second = stream / seconds,
-                  .proposed_backlog_bytes = whole_megabytes(backlog),
-                  .proposed_buffer_bytes =
-                      whole_megabytes(std::max(backlog, 2 * replica_buffer_limit(poll)))};
+  return SyncLoop{
+      .full_syncs = static_cast<int>(syncs_.size()),
+      .within_seconds = seconds,
+      .stream_bytes_per_second = stream / seconds,
+      .proposed_backlog_bytes = whole_megabytes(backlog),
+      .proposed_buffer_bytes = whole_megabytes(std::max(backlog, 2 * replica_buffer_limit(poll)))};
 }
 
 }  // namespace cowbell::agent

@@ -11,7 +11,7 @@
 namespace cowbell::agent {
 
 struct ApiQuery {
-  std::string target;  // Empty for all.
+  std::string target;       // Empty for all.
   size_t limit = SIZE_MAX;  // Of each target's newest records.
 };
 

@@ -13,7 +13,8 @@ void export_findings(const std::vector<Finding>& findings, Scrape& scrape) {
   for (const Finding& finding : findings) {
     if (finding.severity < Severity::kWarning) continue;
     scrape.gauge("cowbell_finding", "A finding of cowbell doctor.",
-                 {{"check", finding.check}, {"severity", std::string(name_of(finding.severity))}}, 1);
+                 {{"check", finding.check}, {"severity", std::string(name_of(finding.severity))}},
+                 1);
   }
 }
 
@@ -37,17 +38,19 @@ void export_host(const Exposition& exposition, Scrape& scrape) {
   }
   for (const char* mode : {"always", "madvise", "never"}) {
     if (!host.thp.mode) break;
-    scrape.gauge("cowbell_thp_mode", "The host's THP mode.", {{"mode", mode}}, host.thp.mode == mode);
+    scrape.gauge("cowbell_thp_mode", "The host's THP mode.", {{"mode", mode}},
+                 host.thp.mode == mode);
   }
   if (host.thp.defrag) {
-    scrape.gauge("cowbell_thp_defrag", "The host's THP defrag setting.", {{"mode", *host.thp.defrag}}, 1);
+    scrape.gauge("cowbell_thp_defrag", "The host's THP defrag setting.",
+                 {{"mode", *host.thp.defrag}}, 1);
   }
   for (const auto& [size, mode] : host.thp.size_modes) {
     scrape.gauge("cowbell_thp_size_mode", "The THP mode of each page size.",
                  {{"size_bytes", std::to_string(size)}, {"mode", mode}}, 1);
   }
-  scrape.gauge("cowbell_thp_max_ptes_shared", "Shared pages that khugepaged accepts in a range.", {},
-               host.thp.max_ptes_shared);
+  scrape.gauge("cowbell_thp_max_ptes_shared", "Shared pages that khugepaged accepts in a range.",
+               {}, host.thp.max_ptes_shared);
   export_findings(examine_host(host, exposition.probe_statuses()), scrape);
 }
 
@@ -68,17 +71,18 @@ void export_kernel(const KernelFigures& kernel, Scrape& scrape) {
   export_histogram("cowbell_fork_duration_seconds", "Time that the server spent in fork.", {},
                    kernel.fork_duration, scrape);
   export_histogram("cowbell_fork_page_table_copy_seconds",
-                   "The part of a fork spent copying the address space.", {}, kernel.page_table_copy,
-                   scrape);
-  export_histogram("cowbell_cow_fault_duration_seconds", "Time in each fault that copied a page.", {},
-                   kernel.cow_fault_duration, scrape);
+                   "The part of a fork spent copying the address space.", {},
+                   kernel.page_table_copy, scrape);
+  export_histogram("cowbell_cow_fault_duration_seconds", "Time in each fault that copied a page.",
+                   {}, kernel.cow_fault_duration, scrape);
   if (kernel.cow) {
     scrape.counter("cowbell_cow_faults_total", "Write faults that copied a page.", {},
                    kernel.cow->faults);
     scrape.counter("cowbell_cow_copied_bytes_total", "Bytes that write faults copied.", {},
                    kernel.cow->copied_bytes);
   }
-  scrape.counter("cowbell_thp_splits_total", "Huge mappings split by a write.", {}, kernel.thp_splits);
+  scrape.counter("cowbell_thp_splits_total", "Huge mappings split by a write.", {},
+                 kernel.thp_splits);
   if (kernel.thp_collapses) {
     scrape.counter("cowbell_thp_collapses_total", "Huge pages rebuilt.", {},
                    kernel.thp_collapses->collapses);
@@ -89,10 +93,11 @@ void export_kernel(const KernelFigures& kernel, Scrape& scrape) {
   if (!kernel.syncs) return;
   for (size_t file = 0; file < kFileKindNames.size(); ++file) {
     export_histogram("cowbell_fsync_duration_seconds", "Time in each sync, children's included.",
-                     {{"file", std::string(kFileKindNames[file])}}, kernel.syncs->duration[file], scrape);
+                     {{"file", std::string(kFileKindNames[file])}}, kernel.syncs->duration[file],
+                     scrape);
   }
-  scrape.gauge("cowbell_fsync_in_flight_seconds", "Age of the oldest sync that has not returned.", {},
-               static_cast<double>(kernel.syncs->oldest_in_flight_ns) / 1e9);
+  scrape.gauge("cowbell_fsync_in_flight_seconds", "Age of the oldest sync that has not returned.",
+               {}, static_cast<double>(kernel.syncs->oldest_in_flight_ns) / 1e9);
 }
 
 void export_process(const TargetState& state, Scrape& scrape) {
@@ -105,13 +110,14 @@ void export_process(const TargetState& state, Scrape& scrape) {
   scrape.gauge("cowbell_anonymous_memory_bytes", "Resident memory that a fork shares.", {},
                status.anonymous_bytes);
   const char* help = "Memory still to be had.";
-  scrape.gauge("cowbell_memory_headroom_bytes", help, {{"scope", "host"}}, state.headroom.host_bytes);
+  scrape.gauge("cowbell_memory_headroom_bytes", help, {{"scope", "host"}},
+               state.headroom.host_bytes);
   if (state.headroom.cgroup) {
     scrape.gauge("cowbell_memory_headroom_bytes", help, {{"scope", "cgroup"}},
                  state.headroom.cgroup->headroom_bytes);
   }
-  scrape.counter("cowbell_cpu_throttled_seconds_total", "Time for which the cgroup was throttled.", {},
-                 divided(state.throttled_us, 1e6));
+  scrape.counter("cowbell_cpu_throttled_seconds_total", "Time for which the cgroup was throttled.",
+                 {}, divided(state.throttled_us, 1e6));
   if (!state.thp) return;
   scrape.gauge("cowbell_thp_verdict", "What huge pages this process can get.",
                {{"verdict", std::string(state.thp->name())}}, 1);
@@ -155,7 +161,8 @@ void export_saves(const TargetState& state, Scrape& scrape) {
   if (last == nullptr) return;
   scrape.gauge("cowbell_last_save_timestamp_seconds", "When the latest finished save began.", {},
                static_cast<double>(last->started_unix_ms) / 1e3);
-  scrape.gauge("cowbell_last_save_duration_seconds", "How long it took.", {}, last->duration_seconds);
+  scrape.gauge("cowbell_last_save_duration_seconds", "How long it took.", {},
+               last->duration_seconds);
   scrape.gauge("cowbell_last_save_fork_seconds", "Its fork.", {}, last->fork_seconds);
   scrape.gauge("cowbell_last_save_extra_memory_bytes", "Its peak extra memory.", {},
                last->extra_memory_bytes);

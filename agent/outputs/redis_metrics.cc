@@ -66,7 +66,8 @@ void export_redis_databases(const ServerPoll& poll, Scrape& scrape) {
   for (const auto& [index, values] : databases) {
     const Labels labels{{"db", "db" + index}};
     scrape.gauge("redis_db_keys", "Keys in a database.", labels, values.number("keys"));
-    scrape.gauge("redis_db_keys_expiring", "Those with a deadline.", labels, values.number("expires"));
+    scrape.gauge("redis_db_keys_expiring", "Those with a deadline.", labels,
+                 values.number("expires"));
     scrape.gauge("redis_db_avg_ttl_seconds", "Their mean time to live.", labels,
                  divided(values.number("avg_ttl"), 1e3));
   }
@@ -110,7 +111,8 @@ void export_redis_slowness(const ServerPoll& poll, Scrape& scrape) {
   }
   for (const LatencySpike& spike : poll.latency_spikes) {
     const Labels labels{{"event_name", spike.event}};
-    scrape.gauge("redis_latency_spike_last", "When an event last spiked.", labels, spike.unix_seconds);
+    scrape.gauge("redis_latency_spike_last", "When an event last spiked.", labels,
+                 spike.unix_seconds);
     scrape.gauge("redis_latency_spike_duration_seconds", "How long that took.", labels,
                  static_cast<double>(spike.duration_ms) / 1e3);
   }

@@ -21,7 +21,8 @@ void export_persistence(const ServerPoll& poll, Scrape& scrape) {
                save_overdue_seconds(poll));
   scrape.counter("cowbell_saves_abandoned_total", "Saves that the server gave up.", {},
                  info.number("saves_abandoned"));
-  scrape.counter("cowbell_fork_failures_total", "Forks that failed.", {}, info.number("fork_failures"));
+  scrape.counter("cowbell_fork_failures_total", "Forks that failed.", {},
+                 info.number("fork_failures"));
   scrape.gauge("cowbell_aof_unsynced_seconds", "Age of the oldest write that is not on disk.", {},
                divided(info.number("aof_unsynced_milliseconds"), 1e3));
   scrape.gauge("cowbell_aof_unsynced_bytes", "Size of the writes that are not on disk.", {},
@@ -43,8 +44,8 @@ void export_idle_times(const Info& info, Scrape& scrape) {
     if (!count) return;
     buckets.emplace_back(std::strtod(bound, nullptr), *count);
   }
-  scrape.histogram("cowbell_evicted_idle_seconds", "How long evicted keys had been idle.", {}, buckets,
-                   idle.number("sum").value_or(NAN));
+  scrape.histogram("cowbell_evicted_idle_seconds", "How long evicted keys had been idle.", {},
+                   buckets, idle.number("sum").value_or(NAN));
 }
 
 void export_life_cycle(const Info& info, Scrape& scrape) {
@@ -60,7 +61,8 @@ void export_life_cycle(const Info& info, Scrape& scrape) {
                    info.number("expired_keys_" + path));
   }
   count("cowbell_evicted_bytes_total", "Memory that evictions freed.", "evicted_bytes");
-  count("cowbell_eviction_cpu_seconds_total", "Time spent evicting.", "eviction_cpu_microseconds", 1e6);
+  count("cowbell_eviction_cpu_seconds_total", "Time spent evicting.", "eviction_cpu_microseconds",
+        1e6);
   count("cowbell_eviction_exceeded_seconds_total", "Time spent over maxmemory.",
         "total_eviction_exceeded_time", 1e3);
   count("cowbell_evicted_clients_total", "Clients dropped for their buffers.", "evicted_clients");
@@ -69,9 +71,12 @@ void export_life_cycle(const Info& info, Scrape& scrape) {
   count("cowbell_expiry_cpu_seconds_total", "Time spent in active expiry.",
         "expire_cycle_cpu_milliseconds", 1e3);
   export_idle_times(info, scrape);
-  scrape.gauge("cowbell_evictable_keys", "Keys that the policy may evict.", {}, evictable_keys(info));
-  scrape.gauge("cowbell_evictable_keys_ratio", "Their share of all keys.", {}, evictable_ratio(info));
-  scrape.gauge("cowbell_memory_used_ratio", "Share of maxmemory in use.", {}, memory_used_ratio(info));
+  scrape.gauge("cowbell_evictable_keys", "Keys that the policy may evict.", {},
+               evictable_keys(info));
+  scrape.gauge("cowbell_evictable_keys_ratio", "Their share of all keys.", {},
+               evictable_ratio(info));
+  scrape.gauge("cowbell_memory_used_ratio", "Share of maxmemory in use.", {},
+               memory_used_ratio(info));
   scrape.gauge("cowbell_overdue_keys", "The server's estimate of keys past their deadline.", {},
                info.number("overdue_keys_estimate"));
   scrape.gauge("cowbell_lazyfree_pending_bytes", "Memory waiting to be freed.", {},
@@ -104,8 +109,8 @@ void export_syncs(const TargetState& state, const Info& info, Scrape& scrape) {
   if (!state.sync_loop) return;
   scrape.gauge("cowbell_proposed_backlog_bytes", "A repl-backlog-size that would end the loop.", {},
                state.sync_loop->proposed_backlog_bytes);
-  scrape.gauge("cowbell_proposed_replica_buffer_bytes", "A replica buffer that would end the loop.", {},
-               state.sync_loop->proposed_buffer_bytes);
+  scrape.gauge("cowbell_proposed_replica_buffer_bytes", "A replica buffer that would end the loop.",
+               {}, state.sync_loop->proposed_buffer_bytes);
 }
 
 }  // namespace
@@ -113,7 +118,8 @@ void export_syncs(const TargetState& state, const Info& info, Scrape& scrape) {
 void export_server_metrics(const TargetState& state, const ServerPoll& poll, Scrape& scrape) {
   const Info& info = poll.info;
   scrape.gauge("cowbell_target_info", "The server's product and version.",
-               {{"product", std::string(info.product())}, {"version", std::string(info.version())}}, 1);
+               {{"product", std::string(info.product())}, {"version", std::string(info.version())}},
+               1);
   export_persistence(poll, scrape);
   export_life_cycle(info, scrape);
   export_syncs(state, info, scrape);

@@ -90,7 +90,8 @@ Status RecordStore::load() {
   const std::vector<std::string_view> lines = split_at(*text, "\r\n");
   if (lines.empty()) return {};
   if (Json::parse(lines[0], nullptr, false) != Json::parse(kStoreHeader)) {
-    return fail(path_ + " is not version 1 of Cowbell's records; move it away, or use a newer agent");
+    return fail(path_ +
+                " is not version 1 of Cowbell's records; move it away, or use a newer agent");
   }
   std::vector<SaveRecord> saves;
   std::vector<StallRecord> stalls;

@@ -116,10 +116,10 @@ Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
   const std::vector<ServerReply>& replies = *asked;
   if (replies[0].is_error()) {
     const bool needs_password = replies[0].text.starts_with("NOAUTH");
-    return Failure(Error{needs_password
-                             ? "the server needs a password; use --password-file or COWBELL_PASSWORD"
-                             : "the server refused INFO: " + plain_text(replies[0].text, 120),
-                         EACCES});
+    return Failure(Error{
+        needs_password ? "the server needs a password; use --password-file or COWBELL_PASSWORD"
+                       : "the server refused INFO: " + plain_text(replies[0].text, 120),
+        EACCES});
   }
 
   auto poll = std::make_shared<ServerPoll>();

@@ -128,9 +128,10 @@ bool TargetWatcher::keep_waiting(Exchange& exchange) {
   if (draft_.process && !exchange.stopped) {
     exchange.stopped = draft_.process->status().value_or(ProcessStatus()).stopped;
   }
-  if (now_us - exchange.asked_us >= kStalledAfterUs && now_us - published_us_ >= kSavePollPeriodUs) {
-    set_availability(Availability::kStalled, exchange.stopped ? "its process is stopped"
-                                                              : "the server does not answer");
+  if (now_us - exchange.asked_us >= kStalledAfterUs &&
+      now_us - published_us_ >= kSavePollPeriodUs) {
+    set_availability(Availability::kStalled,
+                     exchange.stopped ? "its process is stopped" : "the server does not answer");
     process_.refresh(draft_);
     publish();
   }
@@ -232,8 +233,8 @@ void TargetWatcher::extend_history(const std::shared_ptr<const ServerPoll>& poll
 
 void TargetWatcher::keep_saves() {
   for (SaveRecord& save : saves_.take_finished()) {
-    save.changes_per_second = mean_rate(*draft_.history, &Activity::changes,
-                                        save.started_unix_ms - kWriteRateWindowMs);
+    save.changes_per_second =
+        mean_rate(*draft_.history, &Activity::changes, save.started_unix_ms - kWriteRateWindowMs);
     ++draft_.totals.saves[size_t(save.kind)][size_t(save.outcome)];
     store_.add(save);
     log::notice("{}: {} save ended after {}: {}{}{}", draft_.name, name_of(save.kind),
@@ -252,7 +253,8 @@ void TargetWatcher::keep_stalls(const std::vector<StallRecord>& stalls) {
 
 void TargetWatcher::amend_last_save(const KernelFigures& kernel, bool final) {
   const std::optional<int64_t> copied = saves_.copied_after_exit(kernel);
-  if (!copied || store_.saves()->empty() || (!final && clock_.monotonic_us() < amend_due_us_)) return;
+  if (!copied || store_.saves()->empty() || (!final && clock_.monotonic_us() < amend_due_us_))
+    return;
   SaveRecord save = store_.saves()->back();
   if (!save.copied_after_exit_bytes || save.copied_after_exit_bytes == copied) return;
   save.copied_after_exit_bytes = copied;
