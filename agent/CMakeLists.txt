@@ -14,9 +14,12 @@ cowbell_library(cowbell_agent_tuner tuner cowbell_agent_model)
 cowbell_library(cowbell_agent_outputs outputs cowbell_agent_model PkgConfig::prometheus)
 
 file(GLOB sources CONFIGURE_DEPENDS daemon/*.cc)
-add_executable(cowbell-agent ${sources})
-target_link_libraries(cowbell-agent PRIVATE
+list(FILTER sources EXCLUDE REGEX /main[.]cc$)
+add_library(cowbell_agent_daemon STATIC ${sources})
+target_link_libraries(cowbell_agent_daemon PUBLIC
   cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon civetweb)
+add_executable(cowbell-agent EXCLUDE_FROM_ALL daemon/main.cc)
+target_link_libraries(cowbell-agent PRIVATE cowbell_agent_daemon)
 file(GLOB page CONFIGURE_DEPENDS page/*)
 set_source_files_properties(daemon/page.cc PROPERTIES
   OBJECT_DEPENDS "${page};${COWBELL_CHART_JS}"
@@ -33,5 +36,5 @@ find_package(CURL REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(cowbell ${sources})
 target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(cowbell PRIVATE cowbell_agent_watch cowbell_agent_outputs cowbell_agent_tuner
-  cowbell_persistence CURL::libcurl)
+target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_persistence CURL::libcurl)
+target_link_options(cowbell PRIVATE LINKER:--as-needed)

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import Server, binary, redis_binary
+from harness.agent import Agent
 
 CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
 
@@ -77,3 +78,20 @@ def start_either(request):
 @pytest.fixture
 def either(start_either):
     return start_either()
+
+
+@pytest.fixture
+def start_agent():
+    """start_agent(*targets, **options) returns a running Agent. A target is a Server or a URL."""
+    agents = []
+
+    def start_one(*targets, **options):
+        agents.append(Agent(*(getattr(target, "url", target) for target in targets), **options))
+        return agents[-1].start()
+
+    yield start_one
+    statuses = {agent.process.poll() for agent in agents}
+    for agent in agents:
+        print(f"--- cowbell-agent on {agent.address}\n{agent.log()[-4000:]}")
+        agent.close()
+    assert not statuses & CRASHES
