@@ -18,7 +18,7 @@ list(FILTER sources EXCLUDE REGEX /main[.]cc$)
 add_library(cowbell_agent_daemon STATIC ${sources})
 target_link_libraries(cowbell_agent_daemon PUBLIC
   cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon civetweb)
-add_executable(cowbell-agent EXCLUDE_FROM_ALL daemon/main.cc)
+add_executable(cowbell-agent daemon/main.cc)
 target_link_libraries(cowbell-agent PRIVATE cowbell_agent_daemon)
 file(GLOB page CONFIGURE_DEPENDS page/*)
 set_source_files_properties(daemon/page.cc PROPERTIES
