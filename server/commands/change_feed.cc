@@ -60,8 +60,8 @@ void ChangeFeed::on_dropped(int database, std::string_view key, Reason reason, F
 
 void ChangeFeed::log(int database, Arguments effect) {
   command_logged_ = in_unit_;
-  add(log_, database, effect);
-  add(replicas_, database, effect);
+  if (log_.open) add(log_, database, effect);
+  log_to_replicas(database, effect);
 }
 
 void ChangeFeed::add(Outlet& outlet, int database, Arguments effect) const {
@@ -91,6 +91,13 @@ void ChangeFeed::deliver(Outlet& outlet) {
   }
   outlet.unit.clear();
   if (outlet.unit.capacity() > kLargestKept) outlet.unit.trim();
+}
+
+void ChangeFeed::abandon_unit() {
+  for (Outlet* outlet : {&log_, &replicas_}) {
+    outlet->effects = 0;
+    outlet->unit.clear();
+  }
 }
 
 bool ChangeFeed::end_unit() {

@@ -29,8 +29,8 @@ class KeyListener {
  public:
   virtual ~KeyListener() = default;
   // `by` is null for expiry and eviction. kMiss and kNew are not changes.
-  virtual void on_key_event(int database, std::string_view key, KeyEvent kind, std::string_view event,
-                            Client* by) = 0;
+  virtual void on_key_event(int database, std::string_view key, KeyEvent kind,
+                            std::string_view event, Client* by) = 0;
   virtual void on_flush() {}
 };
 
@@ -55,12 +55,22 @@ class ChangeFeed final : public KeyspaceObserver {
 
   void log(int database, Arguments effect);
   // For what replicas should see but a restart should not repeat, such as PUBLISH.
-  void log_to_replicas(int database, Arguments effect) { add(replicas_, database, effect); }
+  void log_to_replicas(int database, Arguments effect) {
+    if (replicas_.open) add(replicas_, database, effect);
+  }
+
+  // A script may keep its commands' effects from either. Keys that expire are logged regardless.
+  void open_outlets(bool log, bool replicas) {
+    log_.open = log;
+    replicas_.open = replicas;
+  }
 
   // What is logged between these two is repeated all or not at all.
   void begin_unit() { in_unit_ = true; }
   // Returns whether a command in it logged something, as opposed to keys merely expiring.
   bool end_unit();
+  // Forgets what the unit has logged so far. Only for a server that is stopping.
+  void abandon_unit();
 
   void on_created(int database, std::string_view key) override;
   void on_dropped(int database, std::string_view key, Reason reason, Freeing freeing) override;
@@ -68,6 +78,7 @@ class ChangeFeed final : public KeyspaceObserver {
  private:
   struct Outlet {
     ChangeSink* sink = nullptr;
+    bool open = true;
     Buffer unit;
     size_t effects = 0;
     int first_database = 0;

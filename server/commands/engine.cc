@@ -12,6 +12,7 @@
 #include "server/commands/hooks.h"
 #include "server/commands/info.h"
 #include "server/commands/persistence/persistence.h"
+#include "server/commands/scripts.h"
 #include "server/commands/server_state.h"
 #include "server/commands/shutdown.h"
 #include "server/commands/transactions.h"
@@ -53,6 +54,7 @@ struct Engine::Parts {
       .shutdown = shutdown,
       .upkeep = upkeep,
       .persistence = persistence,
+      .scripts = scripts,
   };
   ServerState state{.started_unix_ms = world.clock.unix_ms(),
                     .hz = settings.upkeep.hz,
@@ -84,6 +86,7 @@ struct Engine::Parts {
   Upkeep upkeep{services};
   CoreInfo core_info{services};
   Persistence persistence{services, world.storage};
+  Scripts scripts{services};
 };
 
 Engine::Engine(Config& config, Settings& settings, const Surroundings& surroundings)

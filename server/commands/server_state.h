@@ -47,6 +47,8 @@ struct ServerStats {
   std::map<std::string, uint64_t, std::less<>> errors_by_code;
 
   void count_error(std::string_view message);
+  // For an error that was counted inside a script, and is about to be counted as the script's.
+  void uncount_error(std::string_view message);
 };
 
 }  // namespace cowbell

@@ -19,6 +19,7 @@ class HugePages;
 class Info;
 class Keyspace;
 class Persistence;
+class Scripts;
 class Shutdown;
 class Transactions;
 class Upkeep;
@@ -51,6 +52,7 @@ struct Services {
   Shutdown& shutdown;
   Upkeep& upkeep;
   Persistence& persistence;
+  Scripts& scripts;
 };
 
 }  // namespace cowbell
