@@ -12,7 +12,8 @@ Blocking::Blocking(Services& services) : services_(services) {
   services.hooks.client_gone.add([this](Client& client) { release(client); });
 }
 
-void Blocking::wait(Client& client, int64_t deadline_ms, std::function<void(Client&)> reply_at_deadline) {
+void Blocking::wait(Client& client, int64_t deadline_ms,
+                    std::function<void(Client&)> reply_at_deadline) {
   client.waiting = Client::Waiting::kBlocked;
   waiters_[&client] = {deadline_ms, std::move(reply_at_deadline)};
   if (deadline_ms != 0) deadlines_.emplace(deadline_ms, &client);
@@ -52,7 +53,9 @@ void Blocking::release(Client& client) {
 bool Blocking::interrupt(Client& client, std::string_view error) {
   const auto found = waiters_.find(&client);
   if (found == waiters_.end()) return false;
-  if (error.empty()) {
+  if (client.replies != Client::Replies::kOn) {
+    if (client.replies == Client::Replies::kSkipThis) client.replies = Client::Replies::kOn;
+  } else if (error.empty()) {
     found->second.reply_at_deadline(client);
   } else {
     client.reply.error(error);
@@ -71,7 +74,8 @@ void Blocking::interrupt_all(std::string_view error) {
 }
 
 void Blocking::time_out(int64_t now_ms) {
-  while (!deadlines_.empty() && deadlines_.begin()->first < now_ms) interrupt(*deadlines_.begin()->second);
+  while (!deadlines_.empty() && deadlines_.begin()->first < now_ms)
+    interrupt(*deadlines_.begin()->second);
 }
 
 std::optional<int64_t> Blocking::next_deadline_ms() const {
@@ -80,7 +84,8 @@ std::optional<int64_t> Blocking::next_deadline_ms() const {
 }
 
 void Blocking::mark_ready(Queues::iterator queue) {
-  if (queue != queues_.end() && !std::exchange(queue->second.ready, true)) ready_.push_back(queue->first);
+  if (queue != queues_.end() && !std::exchange(queue->second.ready, true))
+    ready_.push_back(queue->first);
 }
 
 void Blocking::signal_all(int database) {
@@ -114,7 +119,8 @@ void Blocking::serve(const KeyName& key) {
     if (entry == nullptr && had_value) break;
     const bool has_type = entry != nullptr && entry->type() == waiter.type;
     // What is popped for a client that has gone is lost.
-    if (client.closing != Client::Closing::kNo || (!has_type && waiter.type != Type::kStream)) continue;
+    if (client.closing != Client::Closing::kNo || (!has_type && waiter.type != Type::kStream))
+      continue;
 
     retrying_ = &client;
     ready_key_ = key.second;

@@ -7,6 +7,7 @@
 
 namespace cowbell {
 
+class User;
 struct KnownCommand;
 
 struct LinkFacts {
@@ -52,6 +53,7 @@ struct Client {
     kPostponed,  // Its command has not run, and will be submitted again.
   };
   enum class Closing : uint8_t { kNo, kAfterReply, kNow };
+  enum class Replies : uint8_t { kOn, kOff, kSkipNext, kSkipThis };  // CLIENT REPLY.
 
   // What it sends was accepted elsewhere or earlier, and must be applied whatever the limits.
   bool must_be_obeyed() const { return kind == Kind::kPrimary || kind == Kind::kLog; }
@@ -71,12 +73,15 @@ struct Client {
   Kind kind = Kind::kNormal;
   Waiting waiting = Waiting::kNo;
   Closing closing = Closing::kNo;
+  Replies replies = Replies::kOn;
+  bool needs_conclusion = false;  // Something is to be done after its next reply; see Dispatcher.
   bool authenticated = true;
   bool in_multi = false;
   bool no_evict = false;
   bool is_monitor = false;
   int database = 0;
   uint32_t subscriptions = 0;  // Channels, patterns and shard channels.
+  const User* user = nullptr;  // Null for those that access control does not apply to.
   const KnownCommand* last_command = nullptr;
   // The AOF position and the replication offset just after its latest write.
   uint64_t log_position = 0;
@@ -87,6 +92,7 @@ struct Client {
   int64_t connected_unix_ms = 0;
   int64_t active_unix_ms = 0;
   std::string name;
+  std::string held_pushes;  // They wait for the end of the reply that is being written.
 };
 
 }  // namespace cowbell

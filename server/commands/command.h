@@ -73,7 +73,8 @@ enum KeyFlag : uint16_t {
   kKeyUpdate = 1 << 5,
   kKeyInsert = 1 << 6,
   kKeyDelete = 1 << 7,
-  kKeyVariable = 1 << 8,  // The options decide; see Command::find_keys.
+  kKeyVariable = 1 << 8,   // The options decide; see Command::find_keys.
+  kKeyIsChannel = 1 << 9,  // A shard channel, which only COMMAND treats as a key.
 };
 
 struct KeySpec {

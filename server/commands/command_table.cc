@@ -19,7 +19,8 @@ constexpr size_t kCommandSlots = 2048;
 uint32_t implied_categories(const Command& command) {
   uint32_t implied = (command.flags & kFast) != 0 ? kAclFast : kAclSlow;
   if ((command.flags & kWrite) != 0) implied |= kAclWrite;
-  if ((command.flags & kReadOnly) != 0 && (command.categories & kAclScripting) == 0) implied |= kAclRead;
+  if ((command.flags & kReadOnly) != 0 && (command.categories & kAclScripting) == 0)
+    implied |= kAclRead;
   if ((command.flags & kAdmin) != 0) implied |= kAclAdmin | kAclDangerous;
   if ((command.flags & kPubSub) != 0) implied |= kAclPubSub;
   if ((command.flags & kBlocking) != 0) implied |= kAclBlocking;
@@ -46,6 +47,7 @@ void KnownCommand::for_each_key(Arguments words,
   const auto size = static_cast<int64_t>(words.size());
   for (const KeySpec& spec : keys) {
     if (spec.kind != KeySpec::Kind::kRange && spec.kind != KeySpec::Kind::kCounted) continue;
+    if ((spec.flags & kKeyIsChannel) != 0) continue;
     int64_t first = spec.first;
     int64_t last = spec.last >= 0 ? spec.last : size + spec.last;
     if (spec.kind == KeySpec::Kind::kCounted) {
@@ -94,9 +96,11 @@ const KnownCommand* CommandTable::find_top_level(std::string_view name) const {
   return slots_[slot_for(name)].command;
 }
 
-const KnownCommand* CommandTable::find_subcommand(const KnownCommand& container, std::string_view name) {
+const KnownCommand* CommandTable::find_subcommand(const KnownCommand& container,
+                                                  std::string_view name) {
   for (const KnownCommand* subcommand : container.subcommands) {
-    if (equals_ignoring_case(subcommand->name.substr(container.name.size() + 1), name)) return subcommand;
+    if (equals_ignoring_case(subcommand->name.substr(container.name.size() + 1), name))
+      return subcommand;
   }
   return nullptr;
 }
@@ -120,8 +124,8 @@ bool CommandTable::rename(std::string_view name, std::string_view new_name) {
 std::string CommandTable::unknown_command_error(Arguments words) const {
   constexpr size_t kShown = 128;
   if (find_top_level(words[0]) != nullptr) {
-    return fmt::format("ERR unknown subcommand '{}'. Try {} HELP.", printable_start(words[1], kShown),
-                       to_upper(words[0]));
+    return fmt::format("ERR unknown subcommand '{}'. Try {} HELP.",
+                       printable_start(words[1], kShown), to_upper(words[0]));
   }
   std::string rest;
   for (size_t i = 1; i < words.size() && rest.size() < kShown; ++i) {

@@ -7,6 +7,7 @@
 #include "server/base/function_ref.h"
 #include "server/base/text.h"
 #include "server/commands/command.h"
+#include "server/commands/diagnostics/duration_histogram.h"
 
 namespace cowbell {
 
@@ -15,6 +16,7 @@ struct CommandStats {
   uint64_t microseconds = 0;
   uint64_t rejected = 0;  // Before it ran.
   uint64_t failed = 0;    // It ran and gave an error.
+  DurationHistogram durations;
 };
 
 // A command as one server knows it. `categories` includes those that the flags imply.

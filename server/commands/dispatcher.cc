@@ -12,9 +12,15 @@
 #include "server/commands/change_feed.h"
 #include "server/commands/clients.h"
 #include "server/commands/command_table.h"
+#include "server/commands/diagnostics/latency_monitor.h"
+#include "server/commands/diagnostics/monitors.h"
+#include "server/commands/diagnostics/slow_log.h"
+#include "server/commands/messaging/push.h"
+#include "server/commands/messaging/tracking.h"
 #include "server/commands/server_state.h"
 #include "server/commands/transactions.h"
 #include "server/commands/write_log.h"
+#include "server/config/settings.h"
 
 namespace cowbell {
 
@@ -59,6 +65,7 @@ bool Dispatcher::submit(Client& client, const Request& request) {
 
   std::string error;
   const Verdict verdict = admit(services_, client, request, error);
+  const size_t reply_start = client.reply.buffer().size();
   if (verdict == Verdict::kRefused) {
     reject(client, command, error);
   } else if (verdict == Verdict::kPostponed) {
@@ -74,8 +81,50 @@ bool Dispatcher::submit(Client& client, const Request& request) {
   } else {
     execute_alone(client, *command, request.words);
     services_.blocking.serve_ready();
+    return true;
   }
+  if (client.needs_conclusion) conclude(client, command, reply_start);
   return true;
+}
+
+// CLIENT REPLY, CLIENT CACHING and pushes that were held back, all behind one flag.
+void Dispatcher::conclude(Client& client, const KnownCommand* command, size_t reply_start) {
+  using enum Client::Replies;
+  const std::string_view name = command != nullptr ? command->name : "";
+  // Subscriptions are confirmed by pushes, which are never suppressed.
+  if ((client.replies == kOff || client.replies == kSkipThis) && !name.ends_with("subscribe") &&
+      !client.reply.overflowed()) {
+    client.reply.buffer().truncate(reply_start);
+  }
+  const bool answered =
+      client.waiting == Client::Waiting::kNo || services_.blocking.is_retrying(client);
+  if (client.replies == kSkipThis && answered) client.replies = kOn;
+  if (client.replies == kSkipNext) client.replies = kSkipThis;
+  release_pushes(client);
+  TrackingOptions* tracking = services_.tracking.options_of(client);
+  if (tracking != nullptr && !client.in_multi && !name.starts_with("client|"))
+    tracking->caching_given = false;
+  client.needs_conclusion =
+      client.replies != kOn || (tracking != nullptr && tracking->caching_given);
+}
+
+void Dispatcher::show_to_observers(const Client& client, const KnownCommand& command,
+                                   Arguments words) {
+  if (running_client_ != nullptr)
+    services_.tracking.remember_reads(*running_client_, command, words);
+  if (!command.has(kSkipMonitor) && !services_.blocking.is_retrying(client))
+    services_.monitors.show(client, command, words);
+}
+
+void Dispatcher::record_duration(const KnownCommand& command, Arguments words,
+                                 int64_t microseconds) {
+  const CommandSettings& settings = services_.settings.commands;
+  command.stats.microseconds += microseconds;
+  if (settings.latency_tracking) command.stats.durations.add(microseconds);
+  // The latency monitor counts whole milliseconds. As unsigned, a threshold of -1 is never reached.
+  if (uint64_t(microseconds) < std::min<uint64_t>(settings.slowlog_log_slower_than, 1000)) return;
+  services_.slow_log.consider(command, words, microseconds);
+  services_.latency.record(command.has(kFast) ? "fast-command" : "command", microseconds);
 }
 
 void Dispatcher::reject(Client& client, const KnownCommand* command, std::string_view error) {
@@ -95,18 +144,24 @@ void Dispatcher::reject(Client& client, const KnownCommand* command, std::string
 void Dispatcher::execute_alone(Client& client, const KnownCommand& command, Arguments words) {
   // DEBUG LOADAOF replays the log from inside a command.
   Client* const outer_client = std::exchange(running_client_, &client);
+  const size_t reply_start = client.reply.buffer().size();
   services_.changes.begin_unit();
   execute(client, command, words);
   if (services_.changes.end_unit()) client.log_position = services_.write_log.appended;
   running_client_ = outer_client;
+  if (client.needs_conclusion) conclude(client, &command, reply_start);
 }
 
 void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments words) {
   // A script may have computed for a while since the clock was last read.
-  const int64_t start_us = client.kind == Client::Kind::kScript ? services_.clock.monotonic_us() : now_us_;
+  const int64_t start_us =
+      client.kind == Client::Kind::kScript ? services_.clock.monotonic_us() : now_us_;
   Buffer& output = client.reply.buffer();
   const size_t reply_start = output.size();
   Call call(services_, client, command.name, words);
+  // A script is shown before the commands that it runs.
+  if (command.has(kSkipMonitor) && (command.categories & kAclScripting) != 0)
+    services_.monitors.show(client, command, words);
   ++depth_;
   try {
     command.run(call);
@@ -121,11 +176,12 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
   if (client.kind == Client::Kind::kLog) return;
   ++services_.stats.commands_processed;
   command.stats.calls += services_.blocking.is_retrying(client) ? 0 : 1;
-  command.stats.microseconds += now_us_ - start_us;
+  record_duration(command, words, now_us_ - start_us);
   if (output.size() > reply_start && output.data()[reply_start] == '-') {
     ++command.stats.failed;
     services_.stats.count_error(output.view().substr(reply_start + 1));
   }
+  if (services_.state.command_observers != 0) show_to_observers(client, command, words);
 }
 
 }  // namespace cowbell

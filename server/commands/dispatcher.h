@@ -46,6 +46,9 @@ class Dispatcher {
 
  private:
   void reject(Client& client, const KnownCommand* command, std::string_view error);
+  void conclude(Client& client, const KnownCommand* command, size_t reply_start);
+  void show_to_observers(const Client& client, const KnownCommand& command, Arguments words);
+  void record_duration(const KnownCommand& command, Arguments words, int64_t microseconds);
 
   Services& services_;
   Client* running_client_ = nullptr;

@@ -3,14 +3,21 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/random.h"
+#include "server/commands/access/acl.h"
 #include "server/commands/blocking.h"
 #include "server/commands/change_feed.h"
 #include "server/commands/clients.h"
 #include "server/commands/command_table.h"
 #include "server/commands/core_info.h"
+#include "server/commands/diagnostics/latency_monitor.h"
+#include "server/commands/diagnostics/monitors.h"
+#include "server/commands/diagnostics/slow_log.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/hooks.h"
 #include "server/commands/info.h"
+#include "server/commands/messaging/pubsub.h"
+#include "server/commands/messaging/tracking.h"
+#include "server/commands/pauses.h"
 #include "server/commands/persistence/persistence.h"
 #include "server/commands/scripts.h"
 #include "server/commands/server_state.h"
@@ -53,6 +60,13 @@ struct Engine::Parts {
       .dispatcher = dispatcher,
       .shutdown = shutdown,
       .upkeep = upkeep,
+      .pauses = pauses,
+      .pubsub = pubsub,
+      .tracking = tracking,
+      .acl = acl,
+      .slow_log = slow_log,
+      .latency = latency,
+      .monitors = monitors,
       .persistence = persistence,
       .scripts = scripts,
   };
@@ -84,6 +98,13 @@ struct Engine::Parts {
   Dispatcher dispatcher{services};
   Shutdown shutdown{services};
   Upkeep upkeep{services};
+  Pauses pauses{services};
+  PubSub pubsub{services};
+  Tracking tracking{services};
+  Acl acl{services};
+  SlowLog slow_log{services};
+  LatencyMonitor latency{services};
+  Monitors monitors{services};
   CoreInfo core_info{services};
   Persistence persistence{services, world.storage};
   Scripts scripts{services};
@@ -99,6 +120,7 @@ Engine::~Engine() = default;
 Services& Engine::services() const { return parts_->services; }
 
 Status Engine::start() {
+  COWBELL_TRY(parts_->acl.start());
   const HugePageChoice& choice = parts_->huge_pages.choice();
   log::notice("Huge pages: {} ({})", choice.name(), choice.reason);
   return parts_->persistence.start();

@@ -6,6 +6,8 @@
 
 namespace cowbell {
 
+enum class PauseScope : uint8_t { kNone, kWrites, kAll };
+
 // Conditions of the whole server that decide which commands may run.
 struct ServerState {
   bool loading = false;
@@ -16,6 +18,8 @@ struct ServerState {
   bool is_replica = false;
   bool primary_link_up = false;
   bool too_few_replicas = false;
+  PauseScope paused = PauseScope::kNone;  // Set by Pauses.
+  uint32_t command_observers = 0;         // Monitors and tracking clients.
   // As of the start of the command from a client that is now running.
   bool out_of_memory = false;
   // Changes to the data since start-up. Save rules count these.

@@ -5,6 +5,7 @@
 
 namespace cowbell {
 
+class Acl;
 class Blocking;
 class ChangeFeed;
 class Clients;
@@ -18,9 +19,15 @@ class Host;
 class HugePages;
 class Info;
 class Keyspace;
+class LatencyMonitor;
+class Monitors;
+class Pauses;
 class Persistence;
 class Scripts;
+class PubSub;
 class Shutdown;
+class SlowLog;
+class Tracking;
 class Transactions;
 class Upkeep;
 struct Hooks;
@@ -51,6 +58,13 @@ struct Services {
   Dispatcher& dispatcher;
   Shutdown& shutdown;
   Upkeep& upkeep;
+  Pauses& pauses;
+  PubSub& pubsub;
+  Tracking& tracking;
+  Acl& acl;
+  SlowLog& slow_log;
+  LatencyMonitor& latency;
+  Monitors& monitors;
   Persistence& persistence;
   Scripts& scripts;
 };

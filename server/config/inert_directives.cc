@@ -62,7 +62,6 @@ constexpr InertRow kOfRedis7[] = {
     {"cluster-require-full-coverage", kSwitch, "yes"},
     {"crash-log-enabled", kSwitch, "yes"},
     {"crash-memcheck-enabled", kSwitch, "yes"},
-    {"hll-sparse-max-bytes", kSize, "3000"},
     {"ignore-warnings", kWords, ""},
     {"io-threads", kNumber, "1"},
     {"io-threads-do-reads", kSwitch, "no"},
@@ -79,8 +78,6 @@ constexpr InertRow kOfRedis7[] = {
     {"server_cpulist", kWords, "", "server-cpulist"},
     {"set-proc-title", kSwitch, "yes"},
     {"socket-mark-id", kOnlyDefault, "0"},
-    {"stream-node-max-bytes", kSize, "4096"},
-    {"stream-node-max-entries", kNumber, "100"},
     {"tls-cluster", kSwitch, "no"},
 };
 

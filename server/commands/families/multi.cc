@@ -1,3 +1,4 @@
+#include "server/commands/access/acl.h"
 #include "server/commands/call.h"
 #include "server/commands/client.h"
 #include "server/commands/command_table.h"
@@ -27,7 +28,13 @@ void multi_exec(Call& call) {
   if (transaction.touched) return call.reply().null_array();
   call.reply().array(transaction.queue.size());
   for (const Transaction::Queued& queued : transaction.queue) {
-    call.services().dispatcher.execute(call.client(), *queued.command, queued.words.words());
+    const Arguments words = queued.words.words();
+    if (const auto denied = call.services().acl.check(call.client(), *queued.command, words,
+                                                      AclContext::kTransaction)) {
+      call.reply().error(*denied);
+    } else {
+      call.services().dispatcher.execute(call.client(), *queued.command, words);
+    }
   }
 }
 
