@@ -12,9 +12,9 @@ constexpr const char* kViews = "views";  // From each view to the table behind i
 constexpr const char* kScriptGlobals = "script globals";
 constexpr const char* kLibraryGlobals = "library globals";
 
-int refuse_change(lua_State* state) {
-  return luaL_error(state, "Attempt to modify a readonly table");
-}
+constexpr const char* kReadOnlyError = "Attempt to modify a readonly table";
+
+int refuse_change(lua_State* state) { return luaL_error(state, kReadOnlyError); }
 
 int refuse_unknown_global(lua_State* state) {
   return luaL_error(state, "Script attempted to access nonexistent global variable '%s'",
@@ -61,7 +61,9 @@ bool see_through_view(lua_State* state) {
 void allow_reading_view(lua_State* state) { see_through_view(state); }
 
 void refuse_view(lua_State* state) {
-  if (see_through_view(state)) refuse_change(state);
+  if (!see_through_view(state)) return;
+  lua_pushstring(state, kReadOnlyError);
+  lua_error(state);
 }
 
 // Lua's own `pairs` would hand out a `next` that does not know of views.
@@ -89,11 +91,16 @@ void open_table(lua_State* state) {
   for (const char* name : {"insert", "remove", "sort", "setn"}) guard(state, name, refuse_view);
 }
 
-// Pops a table of globals into the registry.
-void keep_globals(lua_State* state, const char* key) {
+// For the table on top.
+void refuse_unknown_names(lua_State* state) {
   lua_pushcfunction(state, refuse_unknown_global);
   wrap_in_table(state, "__index");
   lua_setmetatable(state, -2);
+}
+
+// Pops a table of globals into the registry.
+void keep_globals(lua_State* state, const char* key) {
+  refuse_unknown_names(state);
   lua_setfield(state, LUA_REGISTRYINDEX, key);
 }
 
@@ -154,6 +161,7 @@ void open_sandbox(lua_State* state) {
   protect_string_metatable(state);
 
   open_redis_for_libraries(state);
+  refuse_unknown_names(state);
   hide_behind_view(state);
   wrap_in_table(state, "redis");
   keep_globals(state, kLibraryGlobals);

@@ -1,0 +1,5 @@
+"""The job that RQ's worker imports."""
+
+
+def square(number: int) -> int:
+    return number * number
