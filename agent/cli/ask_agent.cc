@@ -1,6 +1,7 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <memory>
 
 #include "agent/cli/subcommand.h"
@@ -38,7 +39,9 @@ Result<std::string> ask_agent(const Invocation& invocation, const std::string& p
   long status = 0;
   curl_easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &status);
   if (status != 200) {
-    return fail(fmt::format("{} answered {} with HTTP status {}", invocation.agent, path, status));
+    return Failure(
+        Error{fmt::format("{} answered {} with HTTP status {}", invocation.agent, path, status),
+              status == 404 ? ENOENT : 0});
   }
   return answer;
 }

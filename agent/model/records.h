@@ -59,7 +59,7 @@ struct SaveRecord {
 
   // As the save began.
   std::optional<int64_t> page_table_bytes;
-  std::optional<int64_t> dataset_bytes;
+  std::optional<int64_t> dataset_bytes;  // The server's used_memory.
 
   // While the child lived.
   std::optional<int64_t> cow_faults;

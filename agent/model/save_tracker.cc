@@ -96,8 +96,7 @@ void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSamp
                           .fork_off_cpu_seconds = seconds_of_ns(fork.off_cpu_ns),
                           .page_table_bytes = fork.page_table_bytes > 0
                                                   ? static_cast<int64_t>(fork.page_table_bytes)
-                                                  : now.parent.page_table_bytes,
-                          .dataset_bytes = now.parent.anonymous_bytes},
+                                                  : now.parent.page_table_bytes},
                .child_pid = fork.child_pid,
                .started_us = started_us,
                .forked_us = ended_us,
@@ -223,6 +222,7 @@ void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool pro
     const bool running = !save.ended_us || *save.ended_us > poll->monotonic_us;
     if (!save.classified) {
       save.record.kind = kind_of_save(save.before.get(), *poll, running && &save == &open_.back());
+      save.record.dataset_bytes = poll->info.integer("used_memory");
       save.classified = true;
     }
     const std::optional<int64_t> keys = poll->info.integer("current_save_keys_processed");
@@ -246,7 +246,7 @@ SaveTracker::OpenSave SaveTracker::open_from_poll(const ServerPoll& poll, bool r
                      .kind = kind,
                      .duration_seconds = age,
                      .fork_seconds = fork_us ? std::optional(*fork_us / 1e6) : std::nullopt,
-                     .dataset_bytes = poll.info.integer("used_memory_rss")},
+                     .dataset_bytes = poll.info.integer("used_memory")},
           .started_us = poll.monotonic_us - age_us,
           .forked_us = poll_ ? poll.monotonic_us : poll.monotonic_us - age_us,
           .latest_us = poll.monotonic_us,

@@ -280,13 +280,11 @@ void TargetWatcher::publish() {
     draft_.forecast = {};
   } else if (!draft_.running_save) {
     draft_.forecast = forecast_next_save(
-        *draft_.saves,
-        {.page_table_bytes = draft_.status.page_table_bytes,
-         .dataset_bytes = process_.probes_forks() ? draft_.status.anonymous_bytes
-                                                  : draft_.poll->info.integer("used_memory_rss"),
-         .changes_per_second =
-             mean_rate(*draft_.history, &Activity::changes, clock_.unix_ms() - kWriteRateWindowMs),
-         .headroom_bytes = draft_.headroom.least()});
+        *draft_.saves, {.page_table_bytes = draft_.status.page_table_bytes,
+                        .dataset_bytes = draft_.poll->info.integer("used_memory"),
+                        .changes_per_second = mean_rate(*draft_.history, &Activity::changes,
+                                                        clock_.unix_ms() - kWriteRateWindowMs),
+                        .headroom_bytes = draft_.headroom.least()});
   }
   published_us_ = clock_.monotonic_us();
   auto state = std::make_shared<const TargetState>(draft_);
