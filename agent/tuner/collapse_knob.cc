@@ -1,0 +1,87 @@
+#include "agent/tuner/collapse_knob.h"
+
+#include <fmt/core.h>
+
+namespace cowbell::agent {
+namespace {
+
+constexpr std::string_view kForkAfterwards = "the next fork took";
+
+double latest_fork_ms(const TargetState& state) {
+  return state.poll->info.number("latest_fork_usec").value_or(0) / 1000;
+}
+
+}  // namespace
+
+std::optional<CollapseStatus> CollapseKnob::status() const {
+  return thread_ ? std::optional(thread_->status()) : std::nullopt;
+}
+
+bool CollapseKnob::is_settling() const {
+  const auto now = status();
+  return now && now->rebuilds == 0 && now->obstacle.empty();
+}
+
+Status CollapseKnob::attend(const Journal& journal, Changer& changer, bool may_begin) {
+  const auto state = target_.state();
+  const Change* change = journal.latest(*find_knob(kCollapseKnob), state->name);
+  if (change == nullptr || change->state > ChangeState::kKept) {
+    stop();
+    return may_begin && !collapse_obstacle(*state) ? begin(changer, *state) : Status();
+  }
+  if (!state->poll) return {};
+  if (state->poll->info.text("run_id") != change->instance) {
+    stop();
+    COWBELL_TRY(changer.note(*change, ChangeState::kLapsed, "the server restarted"));
+    return {};
+  }
+  return follow(changer, *change, *state);
+}
+
+Status CollapseKnob::begin(Changer& changer, const TargetState& state) {
+  const double fork_ms = latest_fork_ms(state);
+  const Change change{
+      .knob = find_knob(kCollapseKnob),
+      .target = state.name,
+      .instance = std::string(state.poll->info.text("run_id")),
+      .from = "off",
+      .to = "on",
+      .evidence = fmt::format(
+          "The heap is {} MiB, and {}.", state.status.anonymous_bytes.value_or(0) >> 20,
+          fork_ms > 0 ? fmt::format("the latest fork took {:.1f} ms", fork_ms) : "has not forked")};
+  COWBELL_TRY(changer.note(change, ChangeState::kTrial, ""));
+  return {};
+}
+
+Status CollapseKnob::follow(Changer& changer, const Change& change, const TargetState& state) {
+  if (!thread_) {
+    if (!state.process) return {};
+    Result<std::unique_ptr<HeapPages>> pages = HeapPages::open(root_, state.process);
+    if (pages) {
+      thread_ = std::make_unique<CollapseThread>(target_, std::move(*pages), clock_, turn_);
+    } else {
+      COWBELL_TRY(changer.note(change, ChangeState::kRefused, pages.error().message));
+    }
+    return {};
+  }
+  const CollapseStatus now = thread_->status();
+  if (!now.harm.empty()) {
+    stop();
+    return changer.revert(change.id, now.harm);
+  }
+  if (now.denied) {
+    stop();
+    COWBELL_TRY(changer.note(change, ChangeState::kRefused, now.obstacle));
+    return {};
+  }
+  std::string outcome = fmt::format("{} MiB are on huge pages", now.huge_bytes >> 20);
+  if (now.rebuilds > 1 && change.outcome.find(kForkAfterwards) == std::string::npos) {
+    outcome += fmt::format(", and {} {:.1f} ms", kForkAfterwards, latest_fork_ms(state));
+  } else if (now.rebuilds == 0 || change.state == ChangeState::kKept) {
+    return {};
+  }
+  COWBELL_TRY(changer.note(change, ChangeState::kKept, outcome));
+  return {};
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,39 @@
+#pragma once
+
+// The `collapse` knob of one server. It is on exactly while the journal holds an open change for
+// this run of the server, so `cowbell tune undo` turns it off by closing that change.
+
+#include <memory>
+#include <optional>
+
+#include "agent/tuner/changer.h"
+#include "agent/tuner/collapse_thread.h"
+
+namespace cowbell::agent {
+
+class CollapseKnob {
+ public:
+  CollapseKnob(const Target& target, const Clock& clock, std::string root, std::mutex& turn)
+      : target_(target), clock_(clock), root_(std::move(root)), turn_(turn) {}
+
+  // The caller holds the journal's lock.
+  Status attend(const Journal& journal, Changer& changer, bool may_begin);
+  void stop() { thread_.reset(); }
+
+  // Nothing while it is off.
+  std::optional<CollapseStatus> status() const;
+  // Whether its first pass is under way, which would spoil another change's trial.
+  bool is_settling() const;
+
+ private:
+  Status begin(Changer& changer, const TargetState& state);
+  Status follow(Changer& changer, const Change& change, const TargetState& state);
+
+  const Target& target_;
+  const Clock& clock_;
+  std::string root_;
+  std::mutex& turn_;
+  std::unique_ptr<CollapseThread> thread_;
+};
+
+}  // namespace cowbell::agent

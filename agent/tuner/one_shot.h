@@ -1,0 +1,30 @@
+#pragma once
+
+// `cowbell tune apply` and `cowbell tune undo`: the agent's rules of conduct, run once by hand.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "agent/tuner/report.h"
+#include "agent/tuner/settings.h"
+#include "server/base/clock.h"
+
+namespace cowbell::agent {
+
+struct OneShot {
+  // Each returns whether all went as asked. What did not has been said.
+  // Tries the agent's advice on these host knobs, one after another.
+  Result<bool> apply(const std::vector<const Knob*>& knobs, bool persist, bool retry) const;
+  // Restores the open changes of the journal in `folder`, the newest first. No knobs means all.
+  Result<bool> undo(const std::string& folder, const std::vector<const Knob*>& knobs) const;
+
+  std::string root;
+  Settings& settings;
+  const Clock& clock;
+  std::function<Result<TuningReport>()> ask_agent;
+  std::function<void()> pause;
+  std::function<void(const std::string&)> say;
+};
+
+}  // namespace cowbell::agent

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/sources/endpoint.h"
+#include "agent/tuner/knobs.h"
+
+namespace cowbell::agent {
+
+struct SettingValue {
+  std::string text;
+  // The boot or the server's run that holds the value. It tells a restart from a change by hand.
+  std::string instance;
+};
+
+// The live values of host and server knobs. `target` is empty for the host's.
+class Settings {
+ public:
+  virtual ~Settings() = default;
+  virtual Result<SettingValue> read(const Knob& knob, const std::string& target) = 0;
+  // After ETIMEDOUT the value may yet change.
+  virtual Status write(const Knob& knob, const std::string& target, const std::string& value) = 0;
+};
+
+class LiveSettings final : public Settings {
+ public:
+  LiveSettings(std::string root, std::vector<Endpoint> endpoints)
+      : root_(std::move(root)), endpoints_(std::move(endpoints)) {}
+
+  Result<SettingValue> read(const Knob& knob, const std::string& target) override;
+  Status write(const Knob& knob, const std::string& target, const std::string& value) override;
+
+ private:
+  std::string root_;
+  std::vector<Endpoint> endpoints_;
+};
+
+// The CONFIG SET that an operator would type, quoted for a shell.
+std::string server_command(const Endpoint& endpoint, const Knob& knob, const std::string& value);
+
+}  // namespace cowbell::agent

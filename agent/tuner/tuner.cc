@@ -1,0 +1,59 @@
+#include "agent/tuner/tuner.h"
+
+#include <algorithm>
+
+#include "agent/tuner/controller.h"
+
+namespace cowbell::agent {
+namespace {
+
+std::vector<Endpoint> endpoints_of(const std::vector<const Target*>& targets) {
+  std::vector<Endpoint> endpoints(targets.size());
+  std::transform(targets.begin(), targets.end(), endpoints.begin(),
+                 [](const Target* target) { return target->endpoint(); });
+  return endpoints;
+}
+
+}  // namespace
+
+class Tuner::Loop {
+ public:
+  Loop(const TunerOptions& options, const std::vector<const Target*>& targets, const Clock& clock)
+      : settings_(options.root, endpoints_of(targets)),
+        controller_(options, targets, settings_, clock),
+        report_(std::make_shared<TuningReport>(TuningReport{.mode = options.mode})) {
+    if (options.mode == TuneMode::kOff) return;
+    const int64_t period_us = std::min<int64_t>(1'000'000, 1000 * options.window_ms / 8);
+    thread_ = std::jthread([this, period_us](const std::stop_token& stop) {
+      do {
+        auto report = std::make_shared<TuningReport>(controller_.tick());
+        const std::lock_guard lock(mutex_);
+        report_ = std::move(report);
+      } while (rest_for(stop, period_us));
+    });
+  }
+
+  std::shared_ptr<const TuningReport> report() const {
+    const std::lock_guard lock(mutex_);
+    return report_;
+  }
+
+ private:
+  LiveSettings settings_;
+  Controller controller_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const TuningReport> report_;
+  std::jthread thread_;
+};
+
+Tuner::Tuner(const TunerOptions& options, const std::vector<const Target*>& targets,
+             const Clock& clock)
+    : loop_(std::make_unique<Loop>(options, targets, clock)) {}
+
+Tuner::~Tuner() = default;
+
+std::string Tuner::json() const { return loop_->report()->to_json_text(); }
+
+void Tuner::collect(MetricSink& sink) const { loop_->report()->collect(sink); }
+
+}  // namespace cowbell::agent

@@ -1,0 +1,1 @@
+cowbell_unit_tests(tuner_tests . cowbell_agent_tuner)
