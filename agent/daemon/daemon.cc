@@ -12,6 +12,7 @@
 #include "agent/daemon/http_server.h"
 #include "agent/model/findings.h"
 #include "agent/sources/stream.h"
+#include "agent/tuner/tuner.h"
 #include "server/base/log.h"
 #include "server/base/version.h"
 
@@ -110,6 +111,9 @@ Status run_daemon(const Settings& settings) {
   // A first scrape that called a healthy server down would raise an alert.
   const Deadline first_look(kFirstLookMs);
   for (const auto& watcher : watchers) watcher->await_first_look(first_look.remaining_ms());
+  const Tuner tuner(settings.tuner, exposition.targets, clock);
+  exposition.extra_metrics.emplace_back([&](MetricSink& sink) { tuner.collect(sink); });
+  exposition.extra_api["/api/v1/tune"] = [&] { return tuner.json(); };
   const Result<HttpServer> server = HttpServer::start(settings.listen, exposition);
   COWBELL_TRY(server);
   log::notice("cowbell-agent {} serves http://{}/", version(), server->address());

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -20,6 +21,24 @@ Result<int> milliseconds_option(const OptionTexts& options, const std::string& n
   if (value >= least && value <= 60'000) return static_cast<int>(value);
   return fail(
       fmt::format("{} is a number from {} to 60000, not {}", name, least, quote(options.at(name))));
+}
+
+Result<TunerOptions> tuner_options(const OptionTexts& options) {
+  const auto* mode = std::find(kTuneModeNames.begin(), kTuneModeNames.end(),
+                               to_lower(trimmed(options.at("tune"))));
+  if (mode == kTuneModeNames.end()) {
+    return fail("tune is off, advise or apply, not " + quote(options.at("tune")));
+  }
+  const auto allowed = parse_knobs({options.at("tune-allow")});
+  const auto window = milliseconds_option(options, "tune-window-ms", 500);
+  COWBELL_TRY(allowed);
+  COWBELL_TRY(window);
+  TunerOptions tuner{TuneMode(mode - kTuneModeNames.begin()), *allowed, *window,
+                     options.at("state-dir"), options.at("host-root")};
+  if (tuner.mode == TuneMode::kApply && tuner.state_dir.empty()) {
+    return fail("tune apply needs a state-dir, where each change is recorded before it is made");
+  }
+  return tuner;
 }
 
 Result<std::string> listen_address(std::string_view text) {
@@ -63,6 +82,7 @@ const std::vector<OptionSpec>& option_specs() {
       {"state-dir", "DIR", "", "Where records outlive a restart; without it, they do not"},
       {"tune", "MODE", "advise", "off, advise or apply"},
       {"tune-allow", "KNOB,...", "", "The knobs that --tune apply may change"},
+      {"tune-window-ms", "N", "30000", "The tuner judges by windows of this length"},
       {"probes", "TIER", "auto", "auto, function, kprobe, tracepoint or off"},
       {"stall-threshold-ms", "N", "50", "The shortest wait that is recorded as a stall"},
       {"heartbeat-ms", "N", "25", "How often each server is pinged; 0 for never"},
@@ -79,23 +99,20 @@ Result<Settings> Settings::resolve(const GivenOptions& file, const GivenOptions&
   options.insert(file.options.begin(), file.options.end());
   for (const OptionSpec& spec : option_specs()) options.emplace(spec.name, spec.default_text);
 
-  Settings settings{.state_dir = options["state-dir"], .tune = to_lower(trimmed(options["tune"]))};
-  if (settings.tune != "off" && settings.tune != "advise" && settings.tune != "apply") {
-    return fail("tune is off, advise or apply, not " + quote(options["tune"]));
-  }
-  for (const std::string_view knob : split_at(options["tune-allow"], ", ")) {
-    settings.tune_allow.push_back(to_lower(knob));
-  }
+  Settings settings{.state_dir = options["state-dir"]};
+  const auto tuner = tuner_options(options);
   const auto listen = listen_address(options["listen"]);
   const auto probes = parse_probe_tier(trimmed(options["probes"]));
   const auto threshold = milliseconds_option(options, "stall-threshold-ms", 5);
   const auto heartbeat = milliseconds_option(options, "heartbeat-ms", 0);
   auto targets = resolve_targets(flags.targets.empty() ? file.targets : flags.targets, options);
+  COWBELL_TRY(tuner);
   COWBELL_TRY(listen);
   COWBELL_TRY(probes);
   COWBELL_TRY(threshold);
   COWBELL_TRY(heartbeat);
   COWBELL_TRY(targets);
+  settings.tuner = *tuner;
   settings.listen = *listen;
   settings.probes = *probes;
   settings.watch = {options["host-root"], *threshold, *heartbeat};

@@ -6,6 +6,7 @@
 
 #include "agent/sources/endpoint.h"
 #include "agent/sources/kernel/probes.h"
+#include "agent/tuner/options.h"
 #include "agent/watch/target_watcher.h"
 #include "server/base/result.h"
 
@@ -39,8 +40,7 @@ struct Settings {
   std::vector<Endpoint> targets;
   std::string listen;
   std::string state_dir;  // Empty: nothing is kept across a restart.
-  std::string tune;       // "off", "advise" or "apply".
-  std::vector<std::string> tune_allow;
+  TunerOptions tuner;
   ProbeTier probes = ProbeTier::kAuto;
   WatchOptions watch;
 };

@@ -160,7 +160,7 @@ function showHistory(history, now) {
        Math.min(now - 20e3, history[0]?.unix_ms ?? now), now);
 }
 
-function showAdvice(findings, advice, probes) {
+function showFindings(findings, probes) {
   const order = ["critical", "warning", "note", "ok"];
   findings.sort((left, right) => order.indexOf(left.severity) - order.indexOf(right.severity));
   fillTable("findings", [
@@ -168,17 +168,30 @@ function showAdvice(findings, advice, probes) {
     ["Check", (finding) => finding.check],
     ["Evidence and fix", (finding) => `${finding.evidence} ${finding.fix}`, "prose"],
   ], findings, "");
-  fillTable("advice", [
-    ["Knob", (piece) => piece.knob],
-    ["Evidence and gain", (piece) => `${piece.evidence} ${piece.gain}`, "prose"],
-    ["Command", (piece) => piece.command, "prose"],
-  ], advice, "The tuner has no advice.");
   fillTable("probes", [
     ["Probe", (probe) => probe.probe],
     ["State", (probe) => probe.attached ? "attached" : "off", "status"],
     ["Mechanism", (probe) => probe.mechanism],
     ["Obstacle", (probe) => probe.obstacle, "prose"],
   ], probes, "There are no probes.");
+}
+
+function showTuning({mode, advice, changes}, target) {
+  const scopes = {host: " (host-wide)", advice_only: " (advice only)"};
+  fillTable("advice", [
+    ["Knob", (piece) => piece.knob + (scopes[piece.scope] ?? "")],
+    ["Evidence and gain", (piece) => `${piece.evidence} ${piece.gain}`, "prose"],
+    ["Command", (piece) => piece.command, "prose"],
+    ["Not applied because", (piece) => piece.obstacle, "prose"],
+  ], advice.filter((piece) => piece.target === target),
+  mode === "off" ? "The tuner is off." : "The tuner has no advice.");
+  fillTable("changes", [
+    ["Time", (change) => timeText(change.began_unix_ms)],
+    ["Change", (change) => `${change.knob}: ${change.from} → ${change.to}`],
+    ["State", (change) => change.state.replace("_", " "), "status"],
+    ["Evidence and outcome", (change) => `${change.evidence} ${change.outcome}`, "prose"],
+  ], changes.filter((change) => [target, ""].includes(change.target)).reverse(),
+  "The tuner has changed nothing.");
 }
 
 async function ask(path) {
@@ -206,9 +219,9 @@ async function refresh() {
   try {
     const target = chooseTarget((await ask("targets")).targets);
     const query = `?target=${encodeURIComponent(target.target)}`;
-    const [agent, {saves}, {stalls}, {history}, {findings}, {advice = []}] = await Promise.all([
+    const [agent, {saves}, {stalls}, {history}, {findings}, tuning] = await Promise.all([
       ask("agent"), ask(`saves${query}&limit=50`), ask(`stalls${query}`), ask(`history${query}`),
-      ask(`findings${query}`), ask("tune").catch(() => ({}))]);
+      ask(`findings${query}`), ask("tune")]);
     if (target.target !== byId("target").value) return;
     Object.assign(byId("state"), {textContent: target.state, className: target.state});
     byId("host").textContent =
@@ -218,8 +231,8 @@ async function refresh() {
     showStalls(stalls, agent.now_unix_ms);
     showHistory(history, agent.now_unix_ms);
     showSaves([...saves, ...(target.running_save ? [target.running_save] : [])].reverse());
-    showAdvice(findings, advice.filter((piece) => !piece.target || piece.target === target.target),
-               agent.probes);
+    showFindings(findings, agent.probes);
+    showTuning(tuning, target.target);
   } catch (error) {
     showProblem(`The agent does not answer, so these figures are old (${error.message}).`);
   }

@@ -6,8 +6,8 @@
 #include <cctype>
 
 #include "agent/sources/split.h"
-#include "agent/tuner/host_settings.h"
-#include "agent/tuner/settings.h"
+#include "agent/tuner/host_knobs.h"
+#include "agent/tuner/knob_values.h"
 
 namespace cowbell::agent {
 namespace {

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <tuple>
 
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 
 namespace cowbell::agent {
 
@@ -26,7 +26,7 @@ Result<int64_t> Changer::begin(Change change) {
     return fail(why);
   };
 
-  const Result<SettingValue> found = settings_.read(*change.knob, change.target);
+  const Result<KnobValue> found = values_.read(*change.knob, change.target);
   if (!found) return give_up(ChangeState::kRefused, found.error().message);
   if (found->text != change.from) {
     return give_up(ChangeState::kStoodBack, "someone else set it to " + found->text);
@@ -39,9 +39,9 @@ Result<int64_t> Changer::begin(Change change) {
   COWBELL_TRY(id);
   change = copy_of(*id);
 
-  const Status written = settings_.write(*change.knob, change.target, change.to);
+  const Status written = values_.write(*change.knob, change.target, change.to);
   if (written) return *id;
-  const Result<SettingValue> after = settings_.read(*change.knob, change.target);
+  const Result<KnobValue> after = values_.read(*change.knob, change.target);
   if (written.error().code != ETIMEDOUT && after && after->text == change.from) {
     return give_up(ChangeState::kRefused, written.error().message);
   }
@@ -82,10 +82,10 @@ Status Changer::restore(Change change, ChangeState end) {
   }
   // Collapsing has no value to put back. The agent stops when it sees the change closed.
   if (change.knob->scope != KnobScope::kProcess) {
-    const Result<SettingValue> found = settings_.read(*change.knob, change.target);
+    const Result<KnobValue> found = values_.read(*change.knob, change.target);
     COWBELL_TRY(found);
     if (found->text == change.to) {
-      COWBELL_TRY(settings_.write(*change.knob, change.target, change.from));
+      COWBELL_TRY(values_.write(*change.knob, change.target, change.from));
     } else if (found->text != change.from) {
       return let_go(change, *found);
     }
@@ -96,12 +96,12 @@ Status Changer::restore(Change change, ChangeState end) {
 
 Status Changer::audit(int64_t id) {
   const Change change = copy_of(id);
-  const Result<SettingValue> found = settings_.read(*change.knob, change.target);
+  const Result<KnobValue> found = values_.read(*change.knob, change.target);
   COWBELL_TRY(found);
   return found->text == change.to ? Status() : let_go(change, *found);
 }
 
-Status Changer::let_go(const Change& change, const SettingValue& found) {
+Status Changer::let_go(const Change& change, const KnobValue& found) {
   const bool restarted = found.instance != change.instance;
   const std::string why = fmt::format(
       "{} {}", restarted ? "after a restart it is" : "someone else set it to", found.text);

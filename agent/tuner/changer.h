@@ -8,15 +8,15 @@
 #include <string>
 
 #include "agent/tuner/journal.h"
-#include "agent/tuner/settings.h"
+#include "agent/tuner/knob_values.h"
 #include "server/base/clock.h"
 
 namespace cowbell::agent {
 
 class Changer {
  public:
-  Changer(Journal& journal, Settings& settings, const Clock& clock, std::string root)
-      : journal_(journal), settings_(settings), clock_(clock), root_(std::move(root)) {}
+  Changer(Journal& journal, KnobValues& values, const Clock& clock, std::string root)
+      : journal_(journal), values_(values), clock_(clock), root_(std::move(root)) {}
 
   // Sets the knob from `from` to `to`, and returns the id of its trial.
   Result<int64_t> begin(Change change);
@@ -36,10 +36,10 @@ class Changer {
  private:
   Change copy_of(int64_t id) const { return *journal_.find(id); }
   Status restore(Change change, ChangeState end);
-  Status let_go(const Change& change, const SettingValue& found);
+  Status let_go(const Change& change, const KnobValue& found);
 
   Journal& journal_;
-  Settings& settings_;
+  KnobValues& values_;
   const Clock& clock_;
   std::string root_;
 };

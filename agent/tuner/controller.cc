@@ -5,7 +5,7 @@
 #include <set>
 #include <tuple>
 
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 #include "server/base/log.h"
 
 namespace cowbell::agent {
@@ -17,13 +17,13 @@ constexpr int64_t kPollLagMs = 120'000;
 }  // namespace
 
 Controller::Controller(TunerOptions options, const std::vector<const Target*>& targets,
-                       Settings& settings, const Clock& clock)
+                       KnobValues& values, const Clock& clock)
     : options_(std::move(options)),
       clock_(clock),
       started_unix_ms_(clock.unix_ms()),
       journal_(options_.state_dir),
       host_journal_(options_.root + kHostJournalFolder),
-      changer_(journal_, settings, clock, options_.root) {
+      changer_(journal_, values, clock, options_.root) {
   for (const Target* target : targets) {
     watched_.push_back({*target, WindowRecorder(options_.window_ms),
                         Advisor(target->endpoint(), options_.root),
@@ -50,7 +50,6 @@ TuningReport Controller::tick() {
 }
 
 Status Controller::act(bool window_ended) {
-  if (options_.state_dir.empty()) return fail("without --state-dir no change can be recorded");
   const Result<Descriptor> lock = journal_.lock(/*wait=*/false);
   if (!lock && lock.error().code == EWOULDBLOCK) return {};
   if (!lock) {
@@ -117,8 +116,8 @@ void Controller::attend_other_changes() {
 // An operator who sets a knob by hand has an opinion on it, even if the tuner never touched it.
 Status Controller::notice_changes_by_others() {
   const auto compare = [&](const Knob& knob, const std::string& subject,
-                           const SettingValue& now) -> Status {
-    const SettingValue before = std::exchange(last_seen_[{subject, &knob}], now);
+                           const KnobValue& now) -> Status {
+    const KnobValue before = std::exchange(last_seen_[{subject, &knob}], now);
     if (before.text.empty() || before.text == now.text || before.instance != now.instance) {
       return {};
     }

@@ -17,7 +17,7 @@ namespace cowbell::agent {
 
 class Controller {
  public:
-  Controller(TunerOptions options, const std::vector<const Target*>& targets, Settings& settings,
+  Controller(TunerOptions options, const std::vector<const Target*>& targets, KnobValues& values,
              const Clock& clock);
 
   // Call it several times a window. It waits for a server only in order to change or check a knob.
@@ -61,7 +61,7 @@ class Controller {
   std::vector<Watched> watched_;
   std::optional<Running> running_;
   // By target (empty for the host) and knob.
-  std::map<std::pair<std::string, const Knob*>, SettingValue> last_seen_;
+  std::map<std::pair<std::string, const Knob*>, KnobValue> last_seen_;
   bool attended_once_ = false;
   std::string problem_;
 };

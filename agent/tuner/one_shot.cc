@@ -8,7 +8,7 @@
 
 #include "agent/tuner/changer.h"
 #include "agent/tuner/durable_file.h"
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 #include "agent/tuner/trial.h"
 
 namespace cowbell::agent {
@@ -28,7 +28,7 @@ Trial::Servers windows_of(const TuningReport& report, bool only_local) {
 class HostApplier {
  public:
   HostApplier(const OneShot& tool, Journal& journal)
-      : tool_(tool), journal_(journal), changer_(journal, tool.settings, tool.clock, tool.root) {}
+      : tool_(tool), journal_(journal), changer_(journal, tool.values, tool.clock, tool.root) {}
 
   Status settle_earlier_runs();
   // Returns the id of the change that is in force for the knob, or 0 if there is none to make.
@@ -99,7 +99,7 @@ Trial::Verdict HostApplier::wait_for_verdict(const Trial& trial, int64_t window_
 Result<int64_t> HostApplier::apply(const Knob& knob, bool retry) {
   const Result<TuningReport> report = ask();
   COWBELL_TRY(report);
-  const Result<SettingValue> value = tool_.settings.read(knob, "");
+  const Result<KnobValue> value = tool_.values.read(knob, "");
   COWBELL_TRY(value);
   const Advice* advice = nullptr;
   for (const Advice& each : report->advice) {
@@ -186,7 +186,7 @@ Result<bool> OneShot::undo(const std::string& folder, const std::vector<const Kn
   struct stat status {};
   const bool trusted = stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid();
 
-  Changer changer(journal, settings, clock, root);
+  Changer changer(journal, values, clock, root);
   const std::vector<Change> changes = journal.changes();
   bool all_well = true;
   for (auto each = changes.rbegin(); each != changes.rend(); ++each) {

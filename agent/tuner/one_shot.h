@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/tuner/knob_values.h"
 #include "agent/tuner/report.h"
-#include "agent/tuner/settings.h"
 #include "server/base/clock.h"
 
 namespace cowbell::agent {
@@ -20,7 +20,7 @@ struct OneShot {
   Result<bool> undo(const std::string& folder, const std::vector<const Knob*>& knobs) const;
 
   std::string root;
-  Settings& settings;
+  KnobValues& values;
   const Clock& clock;
   std::function<Result<TuningReport>()> ask_agent;
   std::function<void()> pause;

@@ -19,8 +19,8 @@ std::vector<Endpoint> endpoints_of(const std::vector<const Target*>& targets) {
 class Tuner::Loop {
  public:
   Loop(const TunerOptions& options, const std::vector<const Target*>& targets, const Clock& clock)
-      : settings_(options.root, endpoints_of(targets)),
-        controller_(options, targets, settings_, clock),
+      : values_(options.root, endpoints_of(targets)),
+        controller_(options, targets, values_, clock),
         report_(std::make_shared<TuningReport>(TuningReport{.mode = options.mode})) {
     if (options.mode == TuneMode::kOff) return;
     const int64_t period_us = std::min<int64_t>(1'000'000, 1000 * options.window_ms / 8);
@@ -39,7 +39,7 @@ class Tuner::Loop {
   }
 
  private:
-  LiveSettings settings_;
+  LiveKnobValues values_;
   Controller controller_;
   mutable std::mutex mutex_;
   std::shared_ptr<const TuningReport> report_;

@@ -150,7 +150,7 @@ TEST_F(Rules, WhatCanLoseDataIsOnlyAdvised) {
   EXPECT_THAT(advice_on("save")->command, testing::EndsWith("CONFIG SET save '540 1'"));
   for (const Advice& advice : report.advice) {
     EXPECT_FALSE(parse_knobs({std::string(advice.knob->name)}));
-    EXPECT_FALSE(LiveSettings(root, {}).write(*advice.knob, now.name, advice.proposal.to));
+    EXPECT_FALSE(LiveKnobValues(root, {}).write(*advice.knob, now.name, advice.proposal.to));
   }
 }
 

@@ -10,7 +10,7 @@
 #include <functional>
 
 #include "agent/tuner/controller.h"
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 #include "server/base/kernel.h"
 #include "tests/unit/support/fake_clock.h"
 
@@ -18,7 +18,7 @@ namespace cowbell::agent {
 
 struct Killed {};
 
-class TunerWorld : public testing::Test, public Target, public Settings {
+class TunerWorld : public testing::Test, public Target, public KnobValues {
  public:
   static constexpr int kWindowSeconds = 2;
   static constexpr const char* kThp = "/sys/kernel/mm/transparent_hugepage/";
@@ -79,10 +79,10 @@ class TunerWorld : public testing::Test, public Target, public Settings {
     return state;
   }
 
-  Result<SettingValue> read(const Knob& knob, const std::string& target) override {
+  Result<KnobValue> read(const Knob& knob, const std::string& target) override {
     maybe_die();
-    if (knob.scope == KnobScope::kHost) return LiveSettings(root, {}).read(knob, target);
-    return SettingValue{config[std::string(knob.name)], info["run_id"]};
+    if (knob.scope == KnobScope::kHost) return LiveKnobValues(root, {}).read(knob, target);
+    return KnobValue{config[std::string(knob.name)], info["run_id"]};
   }
   Status write(const Knob& knob, const std::string& target, const std::string& value) override {
     maybe_die();
@@ -91,7 +91,7 @@ class TunerWorld : public testing::Test, public Target, public Settings {
     if (knob.scope == KnobScope::kServer) {
       config[std::string(knob.name)] = value;
     } else {
-      COWBELL_TRY(LiveSettings(root, {}).write(knob, target, value));
+      COWBELL_TRY(LiveKnobValues(root, {}).write(knob, target, value));
       if (value.ends_with('%')) put(std::string(knob.path) + "bytes", "0\n");  // As Linux does.
     }
     maybe_die();

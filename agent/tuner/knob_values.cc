@@ -1,4 +1,4 @@
-#include "agent/tuner/settings.h"
+#include "agent/tuner/knob_values.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 
 #include "agent/sources/connection.h"
 #include "agent/sources/info.h"
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 
 namespace cowbell::agent {
 namespace {
@@ -47,10 +47,10 @@ std::string shell_word(const std::string& word) {
 
 }  // namespace
 
-Result<SettingValue> LiveSettings::read(const Knob& knob, const std::string& target) {
+Result<KnobValue> LiveKnobValues::read(const Knob& knob, const std::string& target) {
   if (knob.scope == KnobScope::kHost) {
     return read_host_knob(root_, knob).map([&](const std::string& text) {
-      return SettingValue{text, read_boot_id(root_)};
+      return KnobValue{text, read_boot_id(root_)};
     });
   }
   const auto connection = connect_to(endpoints_, target);
@@ -62,10 +62,11 @@ Result<SettingValue> LiveSettings::read(const Knob& knob, const std::string& tar
   if (found == config.end()) return fail(fmt::format("the server has no setting {}", knob.name));
   const auto info = insist(**connection, {"INFO", "server"});
   COWBELL_TRY(info);
-  return SettingValue{found->second, std::string(Info::parse(info->text).text("run_id"))};
+  return KnobValue{found->second, std::string(Info::parse(info->text).text("run_id"))};
 }
 
-Status LiveSettings::write(const Knob& knob, const std::string& target, const std::string& value) {
+Status LiveKnobValues::write(const Knob& knob, const std::string& target,
+                             const std::string& value) {
   if (!knob.accepts(value)) return fail(fmt::format("{} cannot be set to {}", knob.name, value));
   if (knob.scope == KnobScope::kHost) return write_host_knob(root_, knob, value);
   const auto connection = connect_to(endpoints_, target);

@@ -8,27 +8,27 @@
 
 namespace cowbell::agent {
 
-struct SettingValue {
+struct KnobValue {
   std::string text;
   // The boot or the server's run that holds the value. It tells a restart from a change by hand.
   std::string instance;
 };
 
 // The live values of host and server knobs. `target` is empty for the host's.
-class Settings {
+class KnobValues {
  public:
-  virtual ~Settings() = default;
-  virtual Result<SettingValue> read(const Knob& knob, const std::string& target) = 0;
+  virtual ~KnobValues() = default;
+  virtual Result<KnobValue> read(const Knob& knob, const std::string& target) = 0;
   // After ETIMEDOUT the value may yet change.
   virtual Status write(const Knob& knob, const std::string& target, const std::string& value) = 0;
 };
 
-class LiveSettings final : public Settings {
+class LiveKnobValues final : public KnobValues {
  public:
-  LiveSettings(std::string root, std::vector<Endpoint> endpoints)
+  LiveKnobValues(std::string root, std::vector<Endpoint> endpoints)
       : root_(std::move(root)), endpoints_(std::move(endpoints)) {}
 
-  Result<SettingValue> read(const Knob& knob, const std::string& target) override;
+  Result<KnobValue> read(const Knob& knob, const std::string& target) override;
   Status write(const Knob& knob, const std::string& target, const std::string& value) override;
 
  private:

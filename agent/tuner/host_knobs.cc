@@ -1,4 +1,4 @@
-#include "agent/tuner/host_settings.h"
+#include "agent/tuner/host_knobs.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
