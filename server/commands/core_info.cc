@@ -144,7 +144,8 @@ void CoreInfo::write_server(InfoText& text) const {
   text.field("multiplexing_api", "epoll");
   text.field("process_id", getpid());
   text.field("run_id", services_.state.run_id);
-  text.field("tcp_port", services_.settings.network.port);
+  const int64_t port = services_.settings.network.port;
+  text.field("tcp_port", port != 0 ? port : services_.settings.tls.port);
   text.field("server_time_usec", services_.clock.unix_us());
   text.field("uptime_in_seconds", uptime);
   text.field("uptime_in_days", uptime / 86400);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "server/base/log.h"
+#include "server/commands/access/acl.h"
 #include "server/commands/call.h"
 #include "server/commands/change_feed.h"
 #include "server/commands/command_table.h"
@@ -91,6 +92,8 @@ std::string Scripts::why_not_run(const KnownCommand* command, Arguments words) {
     return "ERR Wrong number of args calling Redis command from script";
   }
   if (command->has(kNoScript)) return "ERR This Redis command is not allowed from script";
+  if (auto denied = services_.acl.check(caller, *command, words, AclContext::kScript))
+    return std::move(*denied);
   if (is_stale() && !command->has(kStale)) {
     return "ERR Can not execute the command on a stale replica";
   }
@@ -111,6 +114,7 @@ void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, uns
     refuse_with_code(std::move(error));
   }
   client_.database = call.client().database;
+  client_.user = call.client().user;
   client_.reply.set_resp3(false);
   client_.reply.set_limit(services_.settings.commands.script_max_memory);
   run_.emplace(Run{dialect, invocation.name, flags | (read_only ? kNoWrites : 0U), call,
@@ -159,7 +163,8 @@ Result<bool> Scripts::permits(Arguments words) {
   if (command == nullptr) return fail("ERR Invalid command passed to redis.acl_check_cmd()");
   if (!command->takes(words.size()))
     return fail("ERR Wrong number of args for redis.acl_check_cmd()");
-  return true;
+  const User* user = run_->call.client().user;
+  return user == nullptr || !user->check(*command, words);
 }
 
 void Scripts::set_outlets(bool log, bool replicas) {

@@ -61,8 +61,27 @@ Status Server::listen() {
   services_.config.on_change({"port", "bind"}, open_tcp);
   COWBELL_TRY(open_tcp());
   COWBELL_TRY(listeners_.open_unix(settings));
-  if (listeners_.empty()) return fail("nothing to listen on: set port, tls-port or unixsocket");
+  COWBELL_TRY(listen_for_tls());
+  if (listeners_.empty() && tls_listeners_.empty()) {
+    return fail("nothing to listen on: set port, tls-port or unixsocket");
+  }
   return {};
+}
+
+Status Server::listen_for_tls() {
+  const Settings& settings = services_.settings;
+  std::vector<std::string_view> directives;
+  for (const Directive& directive : services_.config.directives()) {
+    if (directive.name.starts_with("tls-")) directives.push_back(directive.name);
+  }
+  const auto configure = [this, &settings] { return tls_.configure(settings); };
+  const auto open = [this, &settings] {
+    return tls_listeners_.open_tcp(settings.network, settings.tls.port);
+  };
+  services_.config.on_change(directives, configure);
+  services_.config.on_change({"tls-port", "bind"}, open);
+  COWBELL_TRY(configure());
+  return open();
 }
 
 Status Server::allow_descriptors() {
@@ -94,6 +113,7 @@ Status Server::run() {
     end_turn();
   }
   listeners_.close();
+  tls_listeners_.close();
   return services_.shutdown.stopped() ? Status() : started;
 }
 
@@ -142,10 +162,10 @@ void Server::watch(int descriptor, std::function<void()> on_readable) {
   poller_.add_readable(descriptor, std::move(on_readable));
 }
 
-void Server::accept(Descriptor socket) {
-  LinkFacts facts = facts_of(socket.get());
-  if (!facts.is_unix) tune_tcp(socket.get(), services_.settings.network.tcp_keepalive);
-  connections_.admit(plain_transport(std::move(socket)), std::move(facts));
+void Server::accept(std::unique_ptr<Transport> transport) {
+  LinkFacts facts = facts_of(transport->descriptor());
+  if (!facts.is_unix) tune_tcp(facts.descriptor, services_.settings.network.tcp_keepalive);
+  connections_.admit(std::move(transport), std::move(facts));
 }
 
 Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& peer) {
@@ -153,7 +173,10 @@ Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& pe
   Result<Descriptor> socket = start_connecting(host, port, dials_++, facts);
   COWBELL_TRY(socket);
   tune_tcp(socket->get(), services_.settings.network.tcp_keepalive);
-  return &connections_.add(plain_transport(std::move(*socket)), std::move(facts), &peer);
+  std::unique_ptr<Transport> transport = services_.settings.replication.tls_replication
+                                             ? tls_.connect(std::move(*socket))
+                                             : plain_transport(std::move(*socket));
+  return &connections_.add(std::move(transport), std::move(facts), &peer);
 }
 
 }  // namespace cowbell

@@ -12,6 +12,7 @@
 #include "server/net/connections.h"
 #include "server/net/listeners.h"
 #include "server/net/service_manager.h"
+#include "server/net/tls.h"
 
 namespace cowbell {
 
@@ -40,7 +41,8 @@ class Server final : public Host {
 
   Status listen();
   Status allow_descriptors();
-  void accept(Descriptor socket);
+  Status listen_for_tls();
+  void accept(std::unique_ptr<Transport> transport);
   void read_signals();
   void stop_if_signalled();
   bool end_turn();
@@ -57,7 +59,11 @@ class Server final : public Host {
   Engine engine_;
   Services& services_ = engine_.services();
   Connections connections_{services_, poller_};
-  Listeners listeners_{poller_, [this](Descriptor socket) { accept(std::move(socket)); }};
+  Listeners listeners_{poller_,
+                       [this](Descriptor socket) { accept(plain_transport(std::move(socket))); }};
+  Tls tls_;
+  Listeners tls_listeners_{poller_,
+                           [this](Descriptor socket) { accept(tls_.accept(std::move(socket))); }};
   size_t dials_ = 0;
   int stop_signal_ = 0;
   bool child_signalled_ = false;
