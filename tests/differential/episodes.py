@@ -5,7 +5,7 @@ from typing import Collection, NamedTuple, Sequence
 
 from differential.replies import reducer_for
 from harness.random_commands import Command, Generator
-from harness.random_commands.generator import FAMILIES
+from harness.random_commands.templates import DATA, SESSION
 
 LENGTH = 1000
 GARBLED_SHARE = 0.12
@@ -30,7 +30,7 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
     chance = random.Random(seed)
     protocol = 2 + seed % 2
     if not families:
-        names = list(FAMILIES)
+        names = [*DATA, *SESSION]
         families = [names[seed // 2 % len(names)], *chance.sample(names, chance.randrange(3)),
                     chance.choice(["keys", "strings"])]
     now_ms = start_ms

@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+from pathlib import Path
 from typing import Collection, Iterable, Sequence
 
 from differential.episodes import LENGTH, Episode, make_episode
 from differential.pair import Difference, Pair, start_pair
+from harness import redis_binary
 from harness.random_commands.generator import FAMILIES
 
 
@@ -21,8 +23,8 @@ def describe(episode: Episode, found: Difference) -> str:
         if step.now_ms != before.now_ms:
             lines.append(f"    ({step.now_ms - before.now_ms} ms pass)")
         for command in step.commands:
-            lines.append("    " + brief(" ".join(brief(repr(w)[2:-1] or '""', 70) for w in command),
-                                        240))
+            words = (brief(repr(word)[2:-1] or '""', 70) for word in command)
+            lines.append("    " + brief(" ".join(words), 240))
     return "\n".join([*lines, f"  Cowbell: {brief(found.ours, 500)}",
                       f"  Redis:   {brief(found.theirs, 500)}"])
 
@@ -52,9 +54,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the first episode")
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=())
     parser.add_argument("--without", nargs="+", default=(), metavar="COMMAND", type=str.lower)
+    parser.add_argument("--reference", type=Path, default=redis_binary(), metavar="PROGRAM")
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + max(1, options.commands // LENGTH))
-    with start_pair() as pair:
+    with start_pair(options.reference) as pair:
         compared, reports = compare(pair, seeds, options.families, options.without)
     print(*reports, f"{compared} commands compared, {len(reports)} differ", sep="\n\n")
     return 1 if reports else 0

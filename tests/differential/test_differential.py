@@ -8,14 +8,14 @@ from differential.episodes import LENGTH, Episode, Step, make_episode
 from differential.pair import start_pair
 from differential.replies import reduced
 from differential.run import compare
-from harness import Error, Null, Status
+from harness import Error, Null, Status, redis_binary
 
 COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
 
 HASH_FIELD_DEADLINES = set(
     b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist".split())
-# After these the connection is closed, or carries a stream in place of replies.
-NOT_GENERATED = {b"monitor", b"psync", b"quit", b"sync"}
+# These close the connection, turn it into a stream, or are refused by Redis in a pipeline.
+NOT_GENERATED = {b"monitor", b"psync", b"quit", b"script|debug", b"sync"}
 # A valid one would start a save, stop the server, or need a file, a cluster or a running script.
 ONLY_REFUSED = set(
     b"save bgsave bgrewriteaof shutdown failover replconf pfselftest auth asking readonly "
@@ -33,7 +33,7 @@ def command_table(server):
 
 @pytest.mark.timeout(300 + COMMANDS // 1000)
 def test_random_commands_get_the_same_replies_and_leave_the_same_contents(cowbell):
-    with start_pair() as pair:
+    with start_pair(redis_binary()) as pair:
         compared, reports = compare(pair, range(COMMANDS // LENGTH))
     assert not reports, "\n\n".join(reports)
     assert compared >= COMMANDS
@@ -55,7 +55,7 @@ def test_commands_have_the_arities_flags_and_keys_that_they_have_in_redis(cowbel
 
 
 def test_a_planted_difference_is_found_and_shrunk():
-    with start_pair() as pair:
+    with start_pair(redis_binary()) as pair:
         pair.servers[0]("CONFIG", "SET", "hash-max-listpack-value", 0)
         commands = [[b"SET", b"a", b"1"], [b"HSET", b"h", b"f", b"v"], [b"GET", b"a"],
                     [b"OBJECT", b"ENCODING", b"h"], [b"PING"]]

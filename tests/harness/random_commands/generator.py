@@ -4,9 +4,9 @@ from typing import Callable, Collection, Iterable, Optional
 
 from harness.random_commands.grammar import Command, Template
 from harness.random_commands.pools import JUNK, make_pools
-from harness.random_commands.templates import DATA, SESSION
+from harness.random_commands.templates import DATA, NEWER, SESSION
 
-FAMILIES = {**DATA, **SESSION}
+FAMILIES = {**DATA, **SESSION, **NEWER}
 FRAMING = (b"MULTI", b"EXEC", b"DISCARD")
 
 
@@ -27,7 +27,7 @@ class Generator:
                 if any(name in without for name in template.names):
                     continue
                 self.templates += [template] * weight
-                if family in DATA and "multi" not in template.names:
+                if family not in SESSION and "multi" not in template.names:
                     self.data_templates += [template] * weight
 
     def step(self, garbled_share: float = 0, nestable: bool = False) -> list[Command]:

@@ -84,6 +84,7 @@ def make_pools(chance: random.Random, now_ms: Callable[[], int], lasting: bool) 
         "key": any_key,
         # These keys stay out of `key`: results are defined only while they hold what is meant.
         "lexset": words("lex:0 lex:1"),
+        "timed": words("timed:0 timed:1"),
         "hll": words("hll:0 hll:1 hll:2"),
         "places": words("places:0 places:1"),
         "sortable": words("sortable:list sortable:zset"),

@@ -257,12 +257,29 @@ DATA = {
         2 EVALSHA sha #number value
         EVALSHA_RO sha #string value
         SCRIPT (LOAD script | EXISTS sha+)
-        ! SCRIPT (FLUSH [SYNC | ASYNC | JUNK] | KILL | DEBUG (NO | JUNK))
+        ! SCRIPT (FLUSH [SYNC | ASYNC | JUNK] | KILL)
         2 FUNCTION LOAD [REPLACE] library
         FUNCTION (DELETE libraryname | FLUSH [ASYNC] | KILL | STATS | DUMP | RESTORE payload)
         FUNCTION LIST [LIBRARYNAME (libraryname | 't*')] [WITHCODE]
         3 FCALL function #number value
         FCALL_RO function #number value
+    """,
+}
+
+# Drawn only when named, since Redis 7.0 lacks them.
+NEWER = {
+    "field_deadlines": """
+        5 ! HSET timed (member (value | integer))+
+        ! HSET timed (many manyints)*
+        ! HDEL timed member+
+        ! HINCRBY timed member 1
+        ! HGETALL timed
+        ! HEXPIRE timed seconds [NX | XX | GT | LT] FIELDS #member+
+        ! HPEXPIRE timed millis [NX | XX | GT | LT] FIELDS #(member | many)+
+        ! HEXPIREAT timed unixseconds [NX | XX | GT | LT] FIELDS #member+
+        ! HPEXPIREAT timed unixmillis [NX | XX | GT | LT] FIELDS #member+
+        ! HPERSIST timed FIELDS #member+
+        2 ! (HTTL | HPTTL | HEXPIRETIME | HPEXPIRETIME) timed FIELDS #member+
     """,
 }
 
