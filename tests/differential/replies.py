@@ -80,6 +80,8 @@ REDUCERS = {
     b"hgetall": unordered_pairs,
     **_each("scan sscan", scanned(unordered)),
     **_each("hscan zscan", scanned(unordered_pairs)),
+    # Redis calls the integer that INCRBYFLOAT leaves "embstr".
+    b"object|encoding": lambda reply: exact(b"embstr" if reply == b"int" else reply),
     b"hello": without(b"id"),
     b"xinfo|stream": without(b"radix-tree-keys", b"radix-tree-nodes"),
 }

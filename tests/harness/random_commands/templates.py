@@ -65,7 +65,7 @@ DATA = {
         EXPIRETIME key
         PEXPIRETIME key
         KEYS pattern
-        ! SCAN 0 COUNT 100000 [MATCH pattern] [TYPE (STRING | LIST | ZSET | STREAM)]
+        ! SCAN 0 COUNT 100000 [MATCH pattern]
         ! SCAN (X | 0 COUNT 0 | 0 COUNT | 0 COUNT X | 0 JUNK 1)
         ! SCAN 0 COUNT 100000 ; DBSIZE ; RANDOMKEY
         DUMP key
@@ -283,7 +283,8 @@ NEWER = {
     """,
 }
 
-# Those that must not be put into a transaction or a script, or that store nothing.
+# Those that must not be put into a transaction or a script, or that store nothing. Redis counts a
+# hit for every key that SCAN TYPE looks at, and we do not, so the counters are reset after it.
 SESSION = {
     "transactions": """
         3 WATCH key+
@@ -336,6 +337,7 @@ SESSION = {
         ! MEMORY (DOCTOR | PURGE | MALLOC-STATS | JUNK)
         ! MODULE (LIST | UNLOAD X | LOAD X)
         ! DEBUG (DIGEST-VALUE key+ | JUNK | SLEEP 0 | PROTOCOL (DOUBLE | MAP | TRUE | BIGNUM | X))
+        ! SCAN 0 COUNT 100000 TYPE (STRING | LIST | ZSET | STREAM) ; CONFIG RESETSTAT
         ! INFO [SERVER | KEYSPACE]
         ! LASTSAVE
         ! LOLWUT
