@@ -132,8 +132,13 @@ void Database::unlink(Entry& entry) {
   contents.account.free(&entry);
 }
 
+Entry* Database::put_anew(std::string_view key, const Value& value, int64_t deadline) {
+  if (Entry* old = peek(key)) erase(*old, Freeing{keyspace_.settings().lazyfree_lazy_server_del});
+  return put(key, value, deadline);
+}
+
 void Database::move_to(Entry& entry, Database& target, std::string_view key) {
-  target.put(key, entry.value(), entry.deadline())->set_access(entry.access());
+  target.put_anew(key, entry.value(), entry.deadline())->set_access(entry.access());
   unlink(entry);
 }
 

@@ -54,6 +54,8 @@ class Database {
   }
   // The same, where `old` is what a look-up of the key has just given.
   Entry* put(uint64_t hash, Entry* old, std::string_view key, const Value& value, int64_t deadline);
+  // As put(), but a key of that name is deleted first, so that this one counts as new.
+  Entry* put_anew(std::string_view key, const Value& value, int64_t deadline);
   Entry* set_deadline(Entry& entry, int64_t deadline);
   // Moves a key with its deadline and history. Overwrites `key` in `target`, which may be this
   // database if the names differ.

@@ -79,7 +79,7 @@ void key_copy(Call& call) {
     return call.reply().integer(0);
   Value value = entry->value();
   if (value.boxed != nullptr) value.boxed = value.boxed->clone();
-  target->put(call[2], value, entry->deadline());
+  target->put_anew(call[2], value, entry->deadline());
   call.changed_in(*target, call[2], KeyEvent::kGeneric, "copy_to");
   call.reply().integer(1);
 }

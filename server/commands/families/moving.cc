@@ -80,7 +80,7 @@ void moving_restore(Call& call) {
     if (call.remove(key)) call.log_as({"DEL", key});
     return;
   }
-  Entry* entry = call.database().put(key, (*value)->release(), deadline);
+  Entry* entry = call.database().put_anew(key, (*value)->release(), deadline);
   entry->set_access(options.access.value_or(call.keyspace().access().for_new_key()));
   call.changed(key, KeyEvent::kGeneric, "restore");
   if (ttl == 0 || options.absolute) return;
