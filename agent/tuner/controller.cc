@@ -121,13 +121,10 @@ Status Controller::notice_changes_by_others() {
     if (before.text.empty() || before.text == now.text || before.instance != now.instance) {
       return {};
     }
-    for (const Journal* journal : {&journal_, &host_journal_}) {
-      const Change* ours = journal->latest(knob, subject);
-      if (ours == nullptr) continue;
-      const bool recent = clock_.unix_ms() - ours->updated_unix_ms < kPollLagMs;
-      if (ours->is_open() || (recent && (now.text == ours->from || now.text == ours->to))) {
-        return {};
-      }
+    for (const Change& ours : merged_history(journal_, host_journal_)) {
+      if (!ours.concerns(knob, subject)) continue;
+      const bool recent = clock_.unix_ms() - ours.updated_unix_ms < kPollLagMs;
+      if (ours.is_open() || (recent && (now.text == ours.from || now.text == ours.to))) return {};
     }
     const Change change{.knob = &knob, .target = subject, .from = before.text, .to = now.text};
     COWBELL_TRY(
