@@ -14,8 +14,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:server|agent|probes|tests|\.\.)/
 
 
 def layer_of(path: str) -> str:
-    """The folder below the top one, or the top one for a file directly in it."""
-    return "/".join(Path(path).parent.parts[:2])
+    """The folder below the top one, or the top one for a file directly in it, or for any probe."""
+    return "/".join(Path(path).parent.parts[:1 if path.startswith("probes/") else 2])
 
 
 def up_to(layer: str, layers: list[str]) -> list[str]:
@@ -28,7 +28,7 @@ def up_to(layer: str, layers: list[str]) -> list[str]:
 def allowed_layers(layer: str) -> list[str]:
     if layer.startswith("server"):
         return up_to(layer, SERVER_LAYERS)
-    if layer.startswith("probes"):
+    if layer == "probes":
         return ["probes"]
     # `cowbell check` reads data files with the server's own code.
     last_of_server = "server/persistence" if layer == "agent/cli" else "server/base"

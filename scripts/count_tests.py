@@ -17,7 +17,7 @@ def main() -> None:
     for folder in sorted(Path(sys.argv[1]).iterdir()):
         counts = Counter(outcome(case) for report in folder.glob("*.xml")
                          for case in ElementTree.parse(report).iter("testcase"))
-        print(f"{folder.name} tests: {counts['passed']} passed, {counts['failed']} failed, "
+        print(f"{folder.name}: {counts['passed']} passed, {counts['failed']} failed, "
               f"{counts['skipped']} skipped")
 
 

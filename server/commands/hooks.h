@@ -10,7 +10,9 @@ struct Client;
 template <typename... Parameters>
 class Hook {
  public:
-  void add(std::function<void(Parameters...)> listener) { listeners_.push_back(std::move(listener)); }
+  void add(std::function<void(Parameters...)> listener) {
+    listeners_.push_back(std::move(listener));
+  }
   void operator()(Parameters... parameters) const {
     for (const auto& listener : listeners_) listener(parameters...);
   }

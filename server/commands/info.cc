@@ -16,7 +16,8 @@ constexpr std::array kSectionTitles{
 
 void InfoText::field(std::string_view name, std::string_view value) {
   text_.append(name).push_back(':');
-  for (const char character : value) text_ += character == '\r' || character == '\n' ? ' ' : character;
+  for (const char character : value)
+    text_ += character == '\r' || character == '\n' ? ' ' : character;
   text_ += "\r\n";
 }
 

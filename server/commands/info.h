@@ -13,7 +13,9 @@ class InfoText {
  public:
   // Line breaks in a value become spaces.
   void field(std::string_view name, std::string_view value);
-  void field(std::string_view name, std::integral auto value) { field(name, std::to_string(value)); }
+  void field(std::string_view name, std::integral auto value) {
+    field(name, std::to_string(value));
+  }
   void field(std::string_view name, double value, int decimals);
   // NAME and NAME_human.
   void bytes(std::string_view name, uint64_t value);

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
-#include <map>
 #include <utility>
 
 namespace cowbell {

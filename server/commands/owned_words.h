@@ -26,7 +26,9 @@ class OwnedWords {
   OwnedWords& operator=(OwnedWords&&) = default;
 
   Arguments words() const { return words_; }
-  size_t bytes() const { return sizeof *this + bytes_.size() + words_.size() * sizeof(std::string_view); }
+  size_t bytes() const {
+    return sizeof *this + bytes_.size() + words_.size() * sizeof(std::string_view);
+  }
 
  private:
   std::vector<char> bytes_;

@@ -81,7 +81,8 @@ void Transactions::touch_existing(int database) {
   const auto& table = services_.keyspace.database(database).table();
   for (auto watched = watchers_.lower_bound(KeyView(database, ""));
        watched != watchers_.end() && watched->first.first == database; ++watched) {
-    if (table.find(watched->first.second) != nullptr) touch_watched(watched->first, is_due(watched->first));
+    if (table.find(watched->first.second) != nullptr)
+      touch_watched(watched->first, is_due(watched->first));
   }
 }
 

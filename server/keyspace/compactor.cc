@@ -44,7 +44,8 @@ bool Compactor::step() {
     boxed_cursor_ = boxed != nullptr ? boxed->compact(boxed_cursor_) : 0;
     if (boxed_cursor_ == 0) boxed_keys_.pop_back();
   } else if (!database_walked_) {
-    cursor_ = database.compact(cursor_, [&](const Entry& entry) { boxed_keys_.emplace_back(entry.key()); });
+    cursor_ = database.compact(cursor_,
+                               [&](const Entry& entry) { boxed_keys_.emplace_back(entry.key()); });
     database_walked_ = cursor_ == 0;
   } else {
     database_walked_ = false;

@@ -97,7 +97,8 @@ size_t Evictor::evictable_keys() const {
 
 uint64_t Evictor::idleness(const Entry& entry) const {
   const KeyspaceSettings& settings = keyspace_.settings();
-  if (settings.maxmemory_policy == EvictionPolicy::kVolatileTtl) return UINT64_MAX - entry.deadline();
+  if (settings.maxmemory_policy == EvictionPolicy::kVolatileTtl)
+    return UINT64_MAX - entry.deadline();
   if (settings.counts_frequency()) return UINT8_MAX - keyspace_.access().frequency(entry.access());
   return keyspace_.access().idle_seconds(entry.access());
 }
@@ -123,7 +124,8 @@ void Evictor::offer(const Entry& entry, int database) {
 
 Evictor::Victim Evictor::idlest() {
   const KeyspaceSettings& settings = keyspace_.settings();
-  if (std::exchange(pool_policy_, settings.maxmemory_policy) != settings.maxmemory_policy) pooled_ = 0;
+  if (std::exchange(pool_policy_, settings.maxmemory_policy) != settings.maxmemory_policy)
+    pooled_ = 0;
   while (true) {
     for (int number = 0; number < keyspace_.database_count(); ++number) {
       keyspace_.database(number).table().sample(

@@ -73,7 +73,8 @@ void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, Snapsho
 // Keeps the dirty pages few, so that the final sync is short and does not hold up the AOF's.
 class PacedFile final : public ByteSink {
  public:
-  PacedFile(File& file, FileSystem& files, const std::string& folder, const SnapshotOptions& options)
+  PacedFile(File& file, FileSystem& files, const std::string& folder,
+            const SnapshotOptions& options)
       : file_(file), files_(files), folder_(folder), options_(options) {}
 
   Status write(std::string_view bytes) override {

@@ -38,7 +38,8 @@ def test_bullmq_finishes_its_jobs_across_a_restart(start_cowbell):
         finally:
             node.kill()
     assert json.loads(output) == {
-        "results": [n * n for n in range(40)], "retried": 2, "delayed": 2500, "flow": 13, "failed": 0}
+        "results": [n * n for n in range(40)], "retried": 2, "delayed": 2500,
+        "flow": 13, "failed": 0}
 
 
 def test_rq_finishes_its_jobs_across_a_restart(start_cowbell):

@@ -77,7 +77,7 @@ class Pair:
         # Keeps the log as short as the episode, since it is about to be replayed.
         cowbell = self.servers[0]
         cowbell("BGREWRITEAOF")
-        wait_until(lambda: cowbell.info("persistence")["aof_rewrite_in_progress"] == 0)
+        wait_until(lambda: bool(cowbell.info("persistence")["aof_rewrite_in_progress"] == 0))
 
         with contextlib.ExitStack() as stack:
             clients = [stack.enter_context(server.client(episode.protocol, exact_nulls=True))
@@ -85,13 +85,14 @@ class Pair:
             listeners = [stack.enter_context(server.client()) for server in self.servers]
             for listener in listeners:
                 listener("PSUBSCRIBE", "__keyspace@*")
-            found = self._compare_replies(episode, clients)
-            last = len(episode.steps) - 1
-            return found or next((
-                Difference(name, last, (key, ours.get(key)), (key, theirs.get(key)))
-                for name, ours, theirs in self._aftermath(listeners)
-                for key in sorted(ours.keys() | theirs.keys()) if ours.get(key) != theirs.get(key)
-            ), None)
+            if found := self._compare_replies(episode, clients):
+                return found
+            for name, ours, theirs in self._aftermath(listeners):
+                for key in sorted(ours.keys() | theirs.keys()):
+                    if ours.get(key) != theirs.get(key):
+                        return Difference(name, len(episode.steps) - 1, (key, ours.get(key)),
+                                          (key, theirs.get(key)))
+        return None
 
     def _compare_replies(self, episode: Episode, clients: list[Client]) -> Optional[Difference]:
         for now_ms, group in itertools.groupby(enumerate(episode.steps), lambda s: s[1].now_ms):

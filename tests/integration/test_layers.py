@@ -18,6 +18,8 @@ from harness import ROOT
     ("agent/model/save.cc", "server/base/log.h", True),
     ("agent/model/save.cc", "server/keyspace/entry.h", False),
     ("agent/sources/proc.cc", "agent/model/save.h", False),
+    ("probes/fork.bpf.c", "probes/common/maps.h", True),
+    ("probes/common/maps.h", "agent/model/save.h", False),
     ("agent/cli/check.cc", "server/persistence/rdb.h", True),
 ])
 def test_layers(tmp_path, path, header, allowed):

@@ -43,7 +43,7 @@ return {('abc'):upper(), string.format('%5.2f', 1), string.find('a.b', '.', 1, t
 return {string.gsub('a b', '%a', '%0%0'), table.concat({1, 2}, ','), select('#', unpack({1, 2}))}
 local t = {3, 1, 2} table.sort(t) table.insert(t, 9) table.remove(t, 1) return t
 local n = 0 for _ in pairs(bit) do n = n + 1 end return {n, type(rawget(_G, 'redis'))}
-local next_one = coroutine.wrap(function() coroutine.yield(redis.call('ping')) end) return next_one()
+local step = coroutine.wrap(function() coroutine.yield(redis.call('ping')) end) return step()
 return {loadstring('return 1 + 1')(), loadstring('return (')}
 local parts = {'return ', '7'} return load(function() return table.remove(parts, 1) end)()
 return {xpcall(function() error('x') end, function(e) return 'seen ' .. e end)}
@@ -245,7 +245,7 @@ def start_busy(server, *command):
     "while true do pcall(function() while true do redis.call('ping') end end) end",
     "local function spin() while true do end end while true do xpcall(spin, spin) end",
     "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
-    "local function f(n) for i = 1, n do coroutine.resume(coroutine.create(f), n - 1) end end f(50)",
+    "local function f(n) for i = 1, n do coroutine.resume(coroutine.create(f), n-1) end end f(50)",
 ])
 def test_a_long_script_can_be_killed(start_cowbell, script):
     runner, other = start_busy(start_cowbell(busy_reply_threshold=10), "EVAL", script, 0)

@@ -52,7 +52,8 @@ void caching_check_modes(const TrackingOptions& options, const TrackingOptions* 
   }
   if (options.broadcast && (options.opt_in || options.opt_out))
     refuse("OPTIN and OPTOUT are not compatible with BCAST");
-  if (options.opt_in && options.opt_out) refuse("You can't specify both OPTIN mode and OPTOUT mode");
+  if (options.opt_in && options.opt_out)
+    refuse("You can't specify both OPTIN mode and OPTOUT mode");
   if (present != nullptr &&
       ((options.opt_in && present->opt_out) || (options.opt_out && present->opt_in))) {
     refuse(

@@ -47,8 +47,8 @@ std::optional<int64_t> cgroup_limit(const std::string& folder, bool is_v1) {
   const auto read = [&](const char* name) {
     return read_number(folder + name).value_or(kNoCgroupLimit);
   };
-  const int64_t limit = is_v1 ? read("/memory.limit_in_bytes")
-                              : std::min(read("/memory.max"), read("/memory.high"));
+  const int64_t limit =
+      is_v1 ? read("/memory.limit_in_bytes") : std::min(read("/memory.max"), read("/memory.high"));
   return limit < kNoCgroupLimit ? std::optional(limit) : std::nullopt;
 }
 
@@ -79,7 +79,8 @@ void MemoryGuard::find_cgroups() {
     const std::string_view top = fields[3] == "/" ? "" : fields[3];
     if (!path || !path->starts_with(top)) continue;
     path->remove_prefix(top.size());
-    add_with_ancestors(root_ + std::string(fields[4]), std::string(*path == "/" ? "" : *path), is_v1);
+    add_with_ancestors(root_ + std::string(fields[4]), std::string(*path == "/" ? "" : *path),
+                       is_v1);
   }
 }
 
@@ -111,7 +112,9 @@ int64_t MemoryGuard::margin_for(Scope& scope, int64_t used) {
 
 std::optional<std::string> MemoryGuard::check_host(Scope& host) const {
   const std::string figures = read_file(root_ + "/proc/meminfo").value_or("");
-  const auto bytes = [&](const char* name) { return number_after(figures, name).value_or(0) * 1024; };
+  const auto bytes = [&](const char* name) {
+    return number_after(figures, name).value_or(0) * 1024;
+  };
   if (!number_after(figures, "MemAvailable:")) return std::nullopt;
   host.limit = bytes("MemTotal:") + bytes("SwapTotal:");
   const int64_t left = bytes("MemAvailable:") + bytes("SwapFree:");

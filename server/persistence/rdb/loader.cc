@@ -22,7 +22,8 @@ int read_version(Input& input) {
   const std::string_view signature = input.take(kSignatureBytes);
   const bool valkey = signature[0] == 'V';
   int version = 0;
-  const auto parsed = std::from_chars(signature.begin() + (valkey ? 6 : 5), signature.end(), version);
+  const auto parsed =
+      std::from_chars(signature.begin() + (valkey ? 6 : 5), signature.end(), version);
   if (parsed.ptr != signature.end() || !is_readable_version(version) ||
       valkey != (version == kValkeyVersion)) {
     throw Unreadable{fmt::format("its format is {}; Cowbell reads up to REDIS{:04} and VALKEY{:03}",
@@ -65,8 +66,8 @@ class Loader {
     } catch (const Unreadable& problem) {
       if (problem.code != 0) return Failure(Error{problem.reason, problem.code});
       const std::string place =
-          in_value_ ? fmt::format(", key {} in database {}", quote(key_.substr(0, kLongestKeyShown)),
-                                  database_->number())
+          in_value_ ? fmt::format(", key {} in database {}",
+                                  quote(key_.substr(0, kLongestKeyShown)), database_->number())
                     : "";
       return fail(fmt::format("at offset {}{}: {}", record_offset_, place, problem.reason));
     }
@@ -188,8 +189,8 @@ class Loader {
     const auto stored = in_.raw<uint64_t>();
     loaded_.checksummed = stored != 0 && options_.verify_checksum;
     if (loaded_.checksummed && stored != computed) {
-      throw Unreadable{fmt::format(
-          "the checksum is {:016x}, but the bytes before it give {:016x}", stored, computed)};
+      throw Unreadable{fmt::format("the checksum is {:016x}, but the bytes before it give {:016x}",
+                                   stored, computed)};
     }
   }
 
