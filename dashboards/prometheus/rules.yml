@@ -1,7 +1,7 @@
 # Cowbell's alerts. Each has a section in alerts.md, and its tests are in tests/.
 #
-# Every host may have a target called 127.0.0.1:6379, so series are matched on all their labels but
-# the named ones. That also keeps the labels that you add to a job.
+# Every host may have a target called redis://127.0.0.1:6379, so series are matched on all their
+# labels but the named ones. That also keeps the labels that you add to a job.
 groups:
   - name: cowbell-saves
     rules:
