@@ -37,7 +37,7 @@ def running(command: list[str], output: Optional[IO[bytes]]) -> Iterator[None]:
         notices.bind(f"{folder}/notify")
         start = command.index("env") + 1
         command = [*command[:start], f"NOTIFY_SOCKET={folder}/notify", *command[start:]]
-        # In a session of its own it gets one signal at Ctrl-C, not two; but sudo needs the terminal.
+        # In its own session it gets one signal at Ctrl-C, not two; but sudo needs the terminal.
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output,
                                    start_new_session=command[0] != "sudo")
         try:
@@ -77,8 +77,9 @@ def serve(programs: Path, options: argparse.Namespace, directives: list[str]) ->
 
 def free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as sockets:
-        return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for _ in range(count)]
+        ports = [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+                 for _ in range(count)]
+    return ports
 
 
 class Load:
