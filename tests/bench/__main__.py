@@ -114,7 +114,7 @@ def measure_all(arguments: argparse.Namespace) -> int:
         began = time.monotonic()
         try:
             measured = measure(group, Run(programs, [*rows.intersection(group.rows)], settings))
-        except (MeasurementFailed, ReplyError, ServerExited, OSError) as error:
+        except (MeasurementFailed, ReplyError, ServerExited, OSError, AssertionError) as error:
             print(f"\n{group.name} FAILED: {error}\n", flush=True)
             failures += 1
             continue

@@ -41,7 +41,8 @@ class Load:
         for name, value in {"port": server.port, "server_pid": server.pid, **options}.items():
             words += ["--" + name.replace("_", "-"), str(value)]
         pipe = subprocess.PIPE
-        self._process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+        self._process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, text=True,
+                                         errors="replace")
         self._read_line()
 
     def _read_line(self) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Callable, Iterator
 
-from bench.daemon import Daemon, agent_beside
+from bench.daemon import agent_beside, metric, pid_of
 from bench.groups import save
 from bench.groups.throughput import KEYS, saturate
 from bench.load import GET, MeasurementFailed, fill
@@ -12,6 +12,7 @@ from bench.machine import MB, cpu_seconds, resident_bytes
 from bench.rows import Row, figure
 from bench.run import Group, Run
 from harness import Server
+from harness.agent import Agent
 
 PIPELINED = Row("agent.pipelined", "More CPU per GET at pipeline 16 (%)", figure("≤", 2))
 UNPIPELINED = Row("agent.unpipelined", "More CPU per GET without a pipeline (%)")
@@ -22,9 +23,9 @@ MEMORY = Row("agent.memory", "Its own RSS (MB)", figure("≤", 40))
 
 
 @contextlib.contextmanager
-def _probing(server: Server) -> Iterator[Daemon]:
+def _probing(server: Server) -> Iterator[Agent]:
     with agent_beside(server) as agent:
-        if not agent.metric("cowbell_probe_attached"):
+        if not metric(agent, "cowbell_probe_attached"):
             raise MeasurementFailed("no probe attached, so the cost would be too low; run as root")
         yield agent
 
@@ -67,14 +68,14 @@ def _measure_saves(run: Run) -> None:
         if not run.wants(CPU, MEMORY):
             return
         with _probing(server) as agent, save.steady_writes(server, keys) as writes:
-            began, used = time.monotonic(), cpu_seconds(agent.pid)
+            began, used = time.monotonic(), cpu_seconds(pid_of(agent))
             save.save(server, writes)
             for _ in range(2):
                 time.sleep(run.seconds(5))
-                agent.metric("redis_up")
-            used = cpu_seconds(agent.pid) - used
+                metric(agent, "redis_up")
+            used = cpu_seconds(pid_of(agent)) - used
             run.record(CPU, run.subject, 100 * used / (time.monotonic() - began))
-            run.record(MEMORY, run.subject, resident_bytes(agent.pid) / MB)
+            run.record(MEMORY, run.subject, resident_bytes(pid_of(agent)) / MB)
 
 
 def measure(run: Run) -> None:

@@ -3,7 +3,7 @@
 import time
 from statistics import median
 
-from bench.daemon import agent_beside
+from bench.daemon import agent_beside, metric, pid_of
 from bench.load import GET, SET, Load, MeasurementFailed
 from bench.machine import descriptors, resident_bytes
 from bench.rows import Row, figure
@@ -14,7 +14,7 @@ KEYS = 200_000
 LIMIT_BYTES = 64 << 20
 FORKS = 40
 COMMANDS = [
-    SET, GET, "SET tmp:{key} {value} PX 2000", "APPEND key:{key} {value}", "UNLINK key:{key}",
+    SET, GET, "SET tmp:{key} {value} PX 200", "APPEND key:{key} {value}", "UNLINK key:{key}",
     "INCR num:{key}", "HSET hsh:{key} f{member} {value}", "HDEL hsh:{key} f{member}",
     "LPUSH lst:{key} {value} {value}", "RPOP lst:{key}", "SADD set:{key} m{member}",
     "SPOP set:{key}", "ZADD zst:{key} {member} m{member}", "ZPOPMIN zst:{key}",
@@ -55,7 +55,7 @@ def _churn(run: Run, primary: Server, replica: Server) -> None:
     with (agent_beside(primary) as agent,
           Load(primary, *COMMANDS, keys=run.count(KEYS), members=200, value_bytes=100,
                connections=8, pipeline=32, rate=20_000) as load):
-        pids = dict(zip(PROCESSES, (primary.pid, replica.pid, agent.pid)))
+        pids = dict(zip(PROCESSES, (primary.pid, replica.pid, pid_of(agent))))
         sizes: dict[str, list[int]] = {name: [] for name in pids}
         counts: dict[str, list[int]] = {name: [] for name in pids}
         for step in range(FORKS):
@@ -66,7 +66,7 @@ def _churn(run: Run, primary: Server, replica: Server) -> None:
             for name, pid in pids.items():
                 sizes[name].append(resident_bytes(pid))
                 counts[name].append(descriptors(pid))
-            if not agent.metric("redis_up"):
+            if not metric(agent, "redis_up"):
                 raise MeasurementFailed("the agent does not see the server as up")
             run.progress(f"{step + 1}/{FORKS}  " + "  ".join(
                 f"{name} {sizes[name][-1] >> 20} MiB, {counts[name][-1]} open" for name in pids))

@@ -2,7 +2,7 @@
 
 import time
 
-from bench.daemon import agent_beside
+from bench.daemon import agent_beside, metric
 from bench.groups.save import KEYS, VALUE_BYTES, save, steady_writes
 from bench.load import fill
 from bench.machine import resident_bytes
@@ -29,10 +29,10 @@ def _measure_peer(run: Run, name: str, server: Server) -> None:
         before = resident_bytes(server.pid)
         forks, delays, sizes = [], [], []
         since = time.monotonic()
-        with agent_beside(server, "--tune", "apply", "--tune-allow", "collapse") as agent:
+        with agent_beside(server, tune="apply", tune_allow="collapse") as agent:
             for number in range(SAVES):
                 writes.lap()
-                wait_until(lambda: agent.metric("cowbell_tuner_collapse_rebuilds_total") > number,
+                wait_until(lambda: metric(agent, "cowbell_tuner_collapse_rebuilds_total") > number,
                            "the heap to be collapsed; `cowbell tune` would say what prevents it")
                 delays.append(time.monotonic() - since)
                 run.record(WAIT, name, writes.lap().longest_wait_ms)
