@@ -54,7 +54,7 @@ static __always_inline void close_fault(long unused) {
   }
 }
 
-// The function tier: a copy is a page-table entry replaced inside do_wp_page.
+// The function tier: a copy is a new page that do_wp_page puts in place of an old one.
 
 static __always_inline void enter_huge_fault(struct vm_fault* details) {
   struct thread* thread = server_thread();
@@ -77,7 +77,7 @@ static __always_inline void enter_base_fault(struct vm_fault* details) {
   thread->fault.details = details;
 }
 
-static __always_inline void replace_entry(const void* unused) {
+static __always_inline void add_page(const void* unused) {
   struct thread* thread = undecided_thread();
   if (!thread) return;
   struct vm_fault* details = thread->fault.details;
@@ -88,7 +88,7 @@ static __always_inline void replace_entry(const void* unused) {
 ON_ENTRY(split, huge, "do_huge_pmd_wp_page", enter_huge_fault)
 ON_RETURN(split, huge, "do_huge_pmd_wp_page", 1, leave_huge_fault)
 ON_ENTRY(cow, base, "do_wp_page", enter_base_fault)
-ON_ENTRY(cow, replace, "ptep_clear_flush", replace_entry)
+ON_ENTRY(cow, add, "folio_add_lru_vma", add_page)
 ON_RETURN(cow, base, "do_wp_page", 1, close_fault)
 
 // The tracepoint tier: a copy is a page for user data, allocated inside a write fault.

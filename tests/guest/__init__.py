@@ -1,0 +1,1 @@
+"""Tests that run in QEMU, on Debian's kernels. `scripts/test --guest` includes them."""

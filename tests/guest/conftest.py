@@ -1,0 +1,38 @@
+"""Each kernel boots once, and all the tests share it."""
+
+import pytest
+
+from guest.image import KERNELS
+from guest.qemu import Guest
+
+
+# The group keeps a kernel's tests on one worker.
+@pytest.fixture(scope="session", params=[
+    pytest.param(version, marks=pytest.mark.xdist_group(f"linux-{version}")) for version in KERNELS])
+def machine(request, tmp_path_factory):
+    """The guest itself, for fixtures that outlive a test. Tests use `guest`."""
+    booted = Guest(request.param, tmp_path_factory.mktemp("guest"))
+    try:
+        booted.wait_for_boot()
+        yield booted
+    finally:
+        booted.close()
+
+
+@pytest.fixture
+def guest(machine):
+    """When the test ends, what it spawned is killed and what it set() is put back."""
+    earlier = len(machine.spawned)
+    yield machine
+    print(machine.console()[-2000:])
+    while len(machine.spawned) > earlier:
+        print(machine.spawned.pop().kill()[-4000:])
+    machine.restore_settings()
+
+
+@pytest.fixture
+def folder(guest):
+    """An empty folder on the guest's disk."""
+    path = guest.run("mktemp -d")
+    yield path
+    guest.run(f"rm -rf {path}", check=False)
