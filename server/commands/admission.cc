@@ -42,6 +42,12 @@ Verdict admit(Services& services, Client& client, const Request& request, std::s
     error = why;
     return Verdict::kRefused;
   };
+  // A reply would land in the middle of its stream.
+  if (client.kind == Client::Kind::kReplica &&
+      (request.command == nullptr || request.command->name != "replconf")) {
+    client.close(Client::Closing::kNow);
+    return refused("ERR A replica may send only REPLCONF");
+  }
   if (request.command == nullptr)
     return refused(services.commands.unknown_command_error(request.words));
   const KnownCommand& command = *request.command;
@@ -96,8 +102,7 @@ Verdict admit(Services& services, Client& client, const Request& request, std::s
       return refused("LOADING Redis is loading the dataset in memory");
     }
     if (!state.busy_error.empty() && !command.has(kAllowBusy)) return refused(state.busy_error);
-    if ((client.kind == Client::Kind::kReplica || client.is_monitor) &&
-        (flags.of_any & (kWrite | kReadOnly | kMayReplicate)) != 0) {
+    if (client.is_monitor && (flags.of_any & (kWrite | kReadOnly | kMayReplicate)) != 0) {
       return refused("ERR Replica can't interact with the keyspace");
     }
   }

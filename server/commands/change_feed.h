@@ -72,6 +72,11 @@ class ChangeFeed final : public KeyspaceObserver {
   // Forgets what the unit has logged so far. Only for a server that is stopping.
   void abandon_unit();
 
+  // Ends the replicas' unit early, for a transaction in which this server stops being a primary.
+  void deliver_to_replicas() {
+    if (replicas_.effects != 0) deliver(replicas_);
+  }
+
   void on_created(int database, std::string_view key) override;
   void on_dropped(int database, std::string_view key, Reason reason, Freeing freeing) override;
 

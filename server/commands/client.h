@@ -86,6 +86,7 @@ struct Client {
   // The AOF position and the replication offset just after its latest write.
   uint64_t log_position = 0;
   int64_t replication_offset = 0;
+  uint64_t errors = 0;         // Replies that were errors, also inside a transaction.
   size_t queued_bytes = 0;     // Held by MULTI and WATCH.
   ClientLink* link = nullptr;  // Null for scripts and the log.
   uint64_t id = 0;

@@ -137,6 +137,7 @@ void Dispatcher::reject(Client& client, const KnownCommand* command, std::string
   } else if (client.in_multi) {
     services_.transactions.spoil(client);
   }
+  ++client.errors;
   client.reply.error(error);
   services_.stats.count_error(error);
 }
@@ -147,7 +148,10 @@ void Dispatcher::execute_alone(Client& client, const KnownCommand& command, Argu
   const size_t reply_start = client.reply.buffer().size();
   services_.changes.begin_unit();
   execute(client, command, words);
-  if (services_.changes.end_unit()) client.log_position = services_.write_log.appended;
+  if (services_.changes.end_unit()) {
+    client.log_position = services_.write_log.appended;
+    client.replication_offset = services_.state.replication_offset;
+  }
   running_client_ = outer_client;
   if (client.needs_conclusion) conclude(client, &command, reply_start);
 }
@@ -179,6 +183,7 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
   record_duration(command, words, now_us_ - start_us);
   if (output.size() > reply_start && output.data()[reply_start] == '-') {
     ++command.stats.failed;
+    ++client.errors;
     services_.stats.count_error(output.view().substr(reply_start + 1));
   }
   if (services_.state.command_observers != 0) show_to_observers(client, command, words);

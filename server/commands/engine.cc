@@ -19,6 +19,7 @@
 #include "server/commands/messaging/tracking.h"
 #include "server/commands/pauses.h"
 #include "server/commands/persistence/persistence.h"
+#include "server/commands/replication/replication.h"
 #include "server/commands/scripts.h"
 #include "server/commands/server_state.h"
 #include "server/commands/shutdown.h"
@@ -68,6 +69,7 @@ struct Engine::Parts {
       .latency = latency,
       .monitors = monitors,
       .persistence = persistence,
+      .replication = replication,
       .scripts = scripts,
   };
   ServerState state{.started_unix_ms = world.clock.unix_ms(),
@@ -107,6 +109,7 @@ struct Engine::Parts {
   Monitors monitors{services};
   CoreInfo core_info{services};
   Persistence persistence{services, world.storage};
+  Replication replication{services};
   Scripts scripts{services};
 };
 
@@ -123,7 +126,10 @@ Status Engine::start() {
   COWBELL_TRY(parts_->acl.start());
   const HugePageChoice& choice = parts_->huge_pages.choice();
   log::notice("Huge pages: {} ({})", choice.name(), choice.reason);
-  return parts_->persistence.start();
+  parts_->replication.take_configured_role();
+  COWBELL_TRY(parts_->persistence.start(parts_->state.is_replica));
+  parts_->replication.resume_from(parts_->persistence.loaded_at_start());
+  return {};
 }
 
 }  // namespace cowbell

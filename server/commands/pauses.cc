@@ -6,7 +6,7 @@
 #include "server/base/clock.h"
 #include "server/commands/clients.h"
 #include "server/commands/hooks.h"
-#include "server/commands/upkeep.h"
+#include "server/keyspace/keyspace.h"
 
 namespace cowbell {
 
@@ -35,7 +35,7 @@ void Pauses::update() {
     if (pause.until_unix_ms <= now_ms) pause = {};
     widest = std::max(widest, pause.scope);
   }
-  services_.upkeep.hold_deletions(widest != PauseScope::kNone);
+  services_.keyspace.hold_deletions(widest != PauseScope::kNone);
   if (widest < std::exchange(services_.state.paused, widest)) services_.clients.resume_postponed();
 }
 

@@ -18,6 +18,7 @@ struct ServerState {
   bool is_replica = false;
   bool primary_link_up = false;
   bool too_few_replicas = false;
+  int64_t replication_offset = 0;
   PauseScope paused = PauseScope::kNone;  // Set by Pauses.
   uint32_t command_observers = 0;         // Monitors and tracking clients.
   // As of the start of the command from a client that is now running.

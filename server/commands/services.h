@@ -25,6 +25,7 @@ class Pauses;
 class Persistence;
 class Scripts;
 class PubSub;
+class Replication;
 class Shutdown;
 class SlowLog;
 class Tracking;
@@ -66,6 +67,7 @@ struct Services {
   LatencyMonitor& latency;
   Monitors& monitors;
   Persistence& persistence;
+  Replication& replication;
   Scripts& scripts;
 };
 

@@ -78,7 +78,7 @@ void Upkeep::count_overhead() {
 }
 
 bool Upkeep::delete_some() {
-  if (deletions_held_) return false;
+  if (services_.keyspace.deletions_held()) return false;
   const bool is_replica = services_.state.is_replica;
   if (expiring_ && !is_replica) {
     const Slice slice = slice_of([this] { return services_.expirer.step(); });

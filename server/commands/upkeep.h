@@ -18,8 +18,6 @@ class Upkeep {
 
   // Returns how many microseconds may pass before it is called again.
   int64_t run();
-  // While writes are paused, nothing may expire or be evicted either.
-  void hold_deletions(bool held) { deletions_held_ = held; }
   const Compactor& compactor() const { return compactor_; }
 
  private:
@@ -38,7 +36,6 @@ class Upkeep {
   Services& services_;
   Compactor compactor_;
   int64_t next_tick_us_ = 0;
-  bool deletions_held_ = false;
   bool expiring_ = false;
   bool compacting_ = false;
   bool releasing_ = false;

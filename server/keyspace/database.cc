@@ -34,7 +34,7 @@ int64_t Database::average_ttl_ms() const {
 Entry* Database::peek(uint64_t hash, std::string_view key) {
   Entry* entry = table().find(hash, key);
   if (entry == nullptr || !keyspace_.is_due(*entry)) return entry;
-  expire(*entry, false);
+  if (!keyspace_.hides_due_keys()) expire(*entry, false);
   return nullptr;
 }
 
@@ -49,15 +49,23 @@ Entry* Database::find(uint64_t hash, std::string_view key) {
 }
 
 Entry* Database::random_entry() {
+  int hidden_tries = 100;
   while (auto* entry = static_cast<Entry*>(table().pick(keyspace_.context().random))) {
     if (!keyspace_.is_due(*entry)) return entry;
-    expire(*entry, false);
+    if (!keyspace_.hides_due_keys()) {
+      expire(*entry, false);
+    } else if (--hidden_tries == 0) {
+      return entry;
+    }
   }
   return nullptr;
 }
 
 Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Value& value,
                      int64_t deadline) {
+  if (old == nullptr && keyspace_.hides_due_keys()) {
+    if (Entry* hidden = table().find(hash, key)) expire(*hidden, false);
+  }
   const int64_t old_deadline = old != nullptr ? old->deadline() : kNoDeadline;
   if (deadline == kKeepDeadline) deadline = old_deadline;
   const std::string_view payload = Entry::payload_of(value);

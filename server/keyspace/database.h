@@ -43,7 +43,7 @@ class Database {
   Entry* find(uint64_t hash, std::string_view key);
   Entry* peek(std::string_view key) { return peek(table().hash(key), key); }
   Entry* peek(uint64_t hash, std::string_view key);
-  // Null if there is no live key.
+  // Null if there is no key. Where due keys are hidden and nearly all are due, it may give one.
   Entry* random_entry();
 
   // Creates or overwrites, and takes a boxed value over. Neither the key nor the value's bytes may

@@ -49,6 +49,13 @@ class Keyspace {
   bool replaying() const { return replaying_; }
   bool is_due(const Entry& entry) const { return entry.is_due(now_ms_) && !replaying_; }
 
+  // On a replica, and while writes are paused, a due key reads as missing but stays until something
+  // takes its place.
+  void set_hides_due_keys(bool hides) { hides_due_keys_ = hides; }
+  void hold_deletions(bool held) { deletions_held_ = held; }
+  bool deletions_held() const { return deletions_held_; }
+  bool hides_due_keys() const { return hides_due_keys_ || deletions_held_; }
+
   void set_observer(KeyspaceObserver* observer) { observer_ = observer; }
   KeyspaceObserver* observer() const { return observer_; }
 
@@ -64,6 +71,8 @@ class Keyspace {
   ValueContext context_;
   int64_t now_ms_ = 0;
   bool replaying_ = false;
+  bool hides_due_keys_ = false;
+  bool deletions_held_ = false;
   KeyspaceObserver* observer_ = nullptr;
   KeyspaceStats stats_;
   AccessTracker access_;

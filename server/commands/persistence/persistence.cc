@@ -77,8 +77,8 @@ Status Persistence::load(bool keep_due_keys) {
 
   const Result<std::string> here = files().working_folder();
   COWBELL_TRY(here);
-  auto loaded =
-      loading_.load_rdb_file(*here + "/" + settings.dbfilename, {.keep_due = keep_due_keys});
+  auto loaded = loading_.load_rdb_file(*here + "/" + settings.dbfilename,
+                                       {.keep_due = keep_due_keys, .keep_due_if_replicated = true});
   if (loaded) {
     loaded_at_start_ = std::move(*loaded);
   } else if (loaded.error().code != ENOENT) {

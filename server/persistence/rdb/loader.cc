@@ -135,6 +135,7 @@ class Loader {
   void read_aux() {
     std::string name(in_.string());
     const std::string_view value = in_.string();
+    if (name == "repl-id" && options_.keep_due_if_replicated) now_ms_ = INT64_MIN;
     // Redis 4 to 6 add one for each cached script, and Valkey one for each slot.
     if (name != "lua" && loaded_.aux.size() < kMostAuxFields) {
       loaded_.aux.emplace_back(std::move(name), value);

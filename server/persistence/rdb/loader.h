@@ -15,6 +15,9 @@ struct LoadOptions {
   std::span<Database* const> databases;
   // For a replica and an AOF's base, where what follows may still extend a deadline.
   bool keep_due = false;
+  // The same for a file that records a place in a replication stream. Replicas that go on from that
+  // place have to be told of each key that expires.
+  bool keep_due_if_replicated = false;
   bool verify_checksum = true;
   // Otherwise a key that already exists is an error.
   bool overwrite = false;
