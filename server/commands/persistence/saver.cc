@@ -160,7 +160,8 @@ void Saver::start_if_due() {
 void Saver::add_info() {
   services_.info.add(InfoSection::kPersistence, [this](InfoText& info) {
     info.field("rdb_changes_since_last_save", services_.state.changes - saved_changes_);
-    info.field("rdb_bgsave_in_progress", slot_.runs(ChildKind::kSave) ? 1 : 0);
+    info.field("rdb_bgsave_in_progress",
+               slot_.runs(ChildKind::kSave) || slot_.runs(ChildKind::kSync) ? 1 : 0);
     info.field("rdb_last_save_time", last_save_unix_seconds());
     info.field("rdb_last_bgsave_status", failing_ ? "err" : "ok");
     info.field("rdb_last_bgsave_time_sec", last_child_.seconds);

@@ -1,0 +1,46 @@
+"""Making one server follow another, and waiting until it has caught up."""
+
+from typing import Any, Union
+
+from harness.contents import contents
+from harness.relay import Relay
+from harness.server import Server
+from harness.waiting import wait_until
+
+# No delay before a sync, and no pings to move the offset or use up a relay's allowance.
+PROMPT: dict[str, Any] = {"repl_diskless_sync_delay": 0, "repl_ping_replica_period": 3600,
+                          "repl_timeout": 7200}
+
+
+def follow(replica: Server, primary: Union[Server, Relay], wait: bool = True) -> Server:
+    replica("REPLICAOF", "127.0.0.1", primary.port)
+    if wait:
+        wait_until(lambda: is_linked(replica), "the link to come up")
+    return replica
+
+
+def is_linked(replica: Server) -> bool:
+    return replica.info("replication").get("master_link_status") == "up"
+
+
+def catch_up(replica: Server, primary: Server) -> None:
+    def position(server: Server) -> tuple[Any, Any]:
+        info = server.info("replication")
+        return info["master_replid"], info["master_repl_offset"]
+
+    wait_until(lambda: is_linked(replica) and position(replica) == position(primary),
+               "the replica to catch up")
+
+
+def assert_in_step(replica: Server, primary: Server) -> None:
+    catch_up(replica, primary)
+    expected = contents(primary)
+    assert expected
+    assert contents(replica) == expected
+    assert replica.info("keyspace").keys() == primary.info("keyspace").keys()
+
+
+def syncs(primary: Server) -> tuple[int, int]:
+    """How many full and partial syncs it has served."""
+    stats = primary.info("stats")
+    return stats["sync_full"], stats["sync_partial_ok"]

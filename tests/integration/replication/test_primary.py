@@ -1,0 +1,105 @@
+"""What a primary offers its clients: WAIT, ROLE, a minimum of replicas, and FAILOVER."""
+
+import subprocess
+
+from harness import contents, wait_until
+from harness.replication import PROMPT, assert_in_step, catch_up, follow, syncs
+
+
+def test_wait_counts_the_replicas_that_have_the_write(start_either, relay_to):
+    primary = start_either(**PROMPT)
+    relay = relay_to(primary)
+    follow(start_either(**PROMPT), primary)
+    far = follow(start_either(**PROMPT), relay)
+    relay.hold()
+    primary("SET", "key", 1)
+    assert primary("WAIT", 1, 0) == 1
+    assert primary("WAIT", 2, 50) == 1
+
+    primary.shared.send("WAIT", 2, 0)
+    relay.release()
+    assert primary.shared.read() == 2
+    assert far("GET", "key") == b"1"
+
+
+def test_role(start_either):
+    primary = start_either(**PROMPT)
+    assert primary("ROLE") == [b"master", 0, []]
+    replica = follow(start_either(**PROMPT), primary)
+    primary("SET", "key", 1)
+    catch_up(replica, primary)
+    offset = primary.info()["master_repl_offset"]
+
+    assert replica("ROLE") == [b"slave", b"127.0.0.1", primary.port, b"connected", offset]
+    listed = [b"127.0.0.1", b"%d" % replica.port, b"%d" % offset]
+    wait_until(lambda: primary("ROLE") == [b"master", offset, [listed]])
+
+
+def test_writes_need_the_minimum_of_replicas(start_either):
+    primary = start_either(**PROMPT, min_replicas_to_write=1)
+    refusal = "NOREPLICAS Not enough good replicas to write."
+    assert primary.shared.reply("SET", "key", 1) == refusal
+    replica = follow(start_either(**PROMPT), primary)
+    wait_until(lambda: primary.shared.reply("SET", "key", 1) == "OK")
+    replica.kill()
+    wait_until(lambda: primary.shared.reply("SET", "key", 1) == refusal)
+    assert primary("GET", "key") == b"1"
+
+
+def test_failover_swaps_the_roles_and_loses_nothing(start, relay_to):
+    old = start()
+    relay = relay_to(old)
+    new = follow(start(), relay)
+    relay.hold()
+    old("SET", "acknowledged", 1)
+    old("FAILOVER")
+    assert old.info()["master_failover_state"] == "waiting-for-sync"
+    writer = old.client()
+    writer.send("SET", "held back", 1)
+    wait_until(lambda: old.info()["blocked_clients"] == 1)
+
+    relay.release()
+    assert writer.read().startswith("READONLY")
+    assert new("ROLE")[0] == b"master"
+    assert new("INCR", "acknowledged") == 2
+    assert_in_step(old, new)
+    assert syncs(new) == (0, 1)
+
+
+def test_a_failover_that_times_out_leaves_the_roles(start, relay_to):
+    primary = start()
+    relay = relay_to(primary)
+    follow(start(), relay)
+    relay.hold()
+    primary("SET", "key", 1)
+    primary("FAILOVER", "TIMEOUT", 50)
+    assert primary("INCR", "key") == 2
+    assert primary.info()["master_failover_state"] == "no-failover"
+
+
+def test_blocked_clients_are_released_when_the_role_changes(start_either):
+    demoted = start_either(**PROMPT)
+    waiter = demoted.client()
+    waiter.send("BLPOP", "list", 0)
+    wait_until(lambda: demoted.info()["blocked_clients"])
+    follow(demoted, start_either(**PROMPT), wait=False)
+    assert waiter.read().startswith("UNBLOCKED")
+
+
+def test_what_a_blocked_client_takes_is_replicated(start):
+    primary = start()
+    replica = follow(start(), primary)
+    waiter = primary.client()
+    waiter.send("BLMOVE", "from", "to", "LEFT", "RIGHT", 0)
+    wait_until(lambda: primary.info()["blocked_clients"])
+    primary("RPUSH", "from", "a", "b")
+    assert waiter.read() == b"a"
+    assert_in_step(replica, primary)
+
+
+def test_redis_cli_takes_a_backup(start, start_redis, tmp_path):
+    primary = start()
+    primary("DEBUG", "POPULATE", 1000)
+    subprocess.run(["redis-cli", "-p", str(primary.port), "--rdb", tmp_path / "dump.rdb"],
+                   check=True, timeout=60)
+    assert contents(start_redis(dir=tmp_path)) == contents(primary)

@@ -1,0 +1,80 @@
+#include <gtest/gtest.h>
+
+#include "server/base/random.h"
+#include "server/replication/history.h"
+#include "server/replication/snapshot_receiver.h"
+
+namespace cowbell {
+namespace {
+
+std::string random_letters(Random& random, size_t size) {
+  std::string letters(size, ' ');
+  for (char& letter : letters) letter = static_cast<char>('a' + random.below(26));
+  return letters;
+}
+
+TEST(History, GivesBackTheLatestBytesThroughWrapsAndResizes) {
+  Random random(1);
+  History history;
+  std::string stream;
+  size_t capacity = 20000;
+  size_t held = 0;
+  history.record(capacity);
+  for (int step = 0; step < 300; ++step) {
+    if (step % 20 == 19) history.record(capacity = 16384 + random.below(20000));
+    held = std::min(held, capacity);
+    const std::string bytes = random_letters(random, random.below(step % 50 == 0 ? 50000 : 3000));
+    history.append(bytes);
+    stream += bytes;
+    held = std::min(held + bytes.size(), capacity);
+
+    const auto first = int64_t(stream.size() - held + 1);
+    ASSERT_EQ(history.first_offset(), first);
+    EXPECT_FALSE(history.holds(first - 1));
+    EXPECT_FALSE(history.holds(int64_t(stream.size()) + 2));
+    const auto next = first + int64_t(random.below(held + 1));
+    ASSERT_TRUE(history.holds(next));
+    const auto [older, newer] = history.bytes_from(next);
+    ASSERT_EQ(std::string(older).append(newer), stream.substr(next - 1));
+  }
+}
+
+TEST(History, HonoursItsFormerIdOnlyUpToTheBranch) {
+  History history;
+  history.adopt("former", 100, 0);
+  history.append("12345");
+  history.branch("present");
+  history.append("678");
+
+  EXPECT_TRUE(history.leads_to("former", 106));
+  EXPECT_FALSE(history.leads_to("former", 107));
+  EXPECT_TRUE(history.leads_to("present", 109));
+  EXPECT_FALSE(history.leads_to("another", 103));
+}
+
+TEST(SnapshotReceiver, FindsTheEndWhereverTheInputIsCut) {
+  Random random(2);
+  const std::string mark = random_letters(random, SnapshotReceiver::kMarkLength);
+  const std::string snapshot = "head" + mark.substr(0, 39) + "!" + random_letters(random, 100);
+  for (const bool marked : {false, true}) {
+    const std::string sent = marked ? snapshot + mark : snapshot;
+    for (size_t piece = 1; piece <= sent.size(); piece += 7) {
+      Result<SnapshotReceiver> receiver = SnapshotReceiver::begin(
+          marked ? "$EOF:" + mark : "$" + std::to_string(snapshot.size()), true);
+      ASSERT_TRUE(receiver);
+      std::string pending;
+      for (size_t at = 0; at < sent.size(); at += piece) {
+        ASSERT_FALSE(receiver->complete());
+        pending += sent.substr(at, piece);
+        pending.erase(0, receiver->receive(pending).value());
+      }
+      ASSERT_TRUE(receiver->complete());
+      std::string read(sent.size() + 1, ' ');
+      read.resize(receiver->read(read).value());
+      EXPECT_EQ(read, snapshot);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace cowbell
