@@ -3,6 +3,7 @@
 // INFO's fields on the process, its memory and its keys.
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "server/commands/services.h"
