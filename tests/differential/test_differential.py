@@ -1,26 +1,23 @@
 """Cowbell against Redis 7.0. COWBELL_DIFFERENTIAL_COMMANDS sets how many commands are compared."""
 
 import os
+import re
 
 import pytest
 
 from differential.episodes import LENGTH, Episode, Step, make_episode
 from differential.pair import start_pair
-from differential.replies import reduced
+from differential.replies import exact, reduced
 from differential.run import compare
+from differential.scenes import SCENES
 from harness import Error, Null, Status, redis_binary
 
 COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
 
 HASH_FIELD_DEADLINES = set(
     b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist".split())
-# These close the connection, turn it into a stream, or are refused by Redis in a pipeline.
-NOT_GENERATED = {b"monitor", b"psync", b"quit", b"script|debug", b"sync"}
-# A valid one would start a save, stop the server, or need a file, a cluster or a running script.
-ONLY_REFUSED = set(
-    b"save bgsave bgrewriteaof shutdown failover replconf pfselftest auth asking readonly "
-    b"acl|load acl|save config|rewrite script|kill function|kill function|restore client|caching "
-    b"readwrite object|freq latency|graph module|load module|loadex module|unload".split())
+# Neither server has a cluster or a module.
+ALWAYS_REFUSED = re.compile(rb"cluster\|.*|asking|read(only|write)|module\|(load|loadex|unload)")
 
 
 def command_table(server):
@@ -40,10 +37,16 @@ def test_random_commands_get_the_same_replies_and_leave_the_same_contents(cowbel
 
     names = set(cowbell("COMMAND", "LIST"))
     containers = {name.partition(b"|")[0] for name in names if b"|" in name}
-    expected = {name for name in names - containers - HASH_FIELD_DEADLINES - NOT_GENERATED
-                if not name.startswith(b"cluster|")}
+    expected = names - containers - HASH_FIELD_DEADLINES - set(" ".join(SCENES).encode().split())
     assert expected - pair.sent == set()
-    assert expected - pair.succeeded - ONLY_REFUSED == set()
+    assert expected - pair.succeeded == set(filter(ALWAYS_REFUSED.fullmatch, names))
+
+
+@pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)
+def test_the_other_commands_play_the_same_scenes(start_cowbell, start_redis, tmp_path, scene):
+    ours, theirs = ([exact(seen) for seen in scene(start(start=False), tmp_path)]
+                    for start in (start_cowbell, start_redis))
+    assert ours == theirs != []
 
 
 def test_commands_have_the_arities_flags_and_keys_that_they_have_in_redis(cowbell, reference):

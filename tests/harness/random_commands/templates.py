@@ -293,6 +293,7 @@ SESSION = {
         ! DISCARD
         ! MULTI ; MULTI ; WATCH key ; EXEC
         MULTI ; SET string value ; DISCARD
+        ! MULTI ; (SYNC | PSYNC ? -1 | SAVE | SHUTDOWN) ; EXEC
         ! MULTI ; NOSUCH value ; INCR number ; EXEC
     """,
     "connection": """
@@ -302,7 +303,8 @@ SESSION = {
         NOSUCH member+
         ! HELLO [protocol [SETNAME member] | 4 | X | protocol AUTH user X | protocol JUNK]
         ! RESET ; HELLO protocol
-        ! AUTH [user] WRONG
+        ! AUTH [user | 'default'] WRONG
+        ! CLIENT TRACKING ON OPTIN ; CLIENT CACHING (YES | NO) ; CLIENT TRACKING OFF
         ! CLIENT (SETNAME member | GETNAME | ID | INFO | LIST | GETREDIR | TRACKINGINFO | UNPAUSE)
         ! CLIENT (NO-EVICT (ON | OFF | X) | REPLY (ON | X) | CACHING (YES | X) | PAUSE (X | -1 | 0))
         ! CLIENT (TRACKING (OFF | X | ON REDIRECT 999999 | ON PREFIX A | ON OPTIN OPTOUT) | JUNK)
@@ -311,7 +313,11 @@ SESSION = {
         ASKING
         READONLY
         READWRITE
-        CLUSTER (INFO | NODES | SLOTS | MYID | KEYSLOT key)
+        2 CLUSTER (INFO | NODES | SLOTS | SHARDS | LINKS | MYID | HELP | KEYSLOT key | RESET)
+        2 CLUSTER (ADDSLOTS | DELSLOTS | COUNTKEYSINSLOT | COUNT-FAILURE-REPORTS | FORGET) count
+        2 CLUSTER (REPLICAS | SLAVES | REPLICATE | SET-CONFIG-EPOCH) count
+        2 CLUSTER (ADDSLOTSRANGE | DELSLOTSRANGE | GETKEYSINSLOT | MEET | SETSLOT) count count
+        CLUSTER (BUMPEPOCH | FAILOVER | FLUSHSLOTS | SAVECONFIG)
     """,
     "pubsub": """
         PUBLISH channel value
@@ -335,7 +341,7 @@ SESSION = {
         ! SLOWLOG (RESET | LEN | GET (0 | X | -2))
         ! LATENCY (RESET | LATEST | HISTORY X | GRAPH X | DOCTOR | HISTOGRAM NOSUCH)
         ! MEMORY (DOCTOR | PURGE | MALLOC-STATS | JUNK)
-        ! MODULE (LIST | UNLOAD X | LOAD X)
+        ! MODULE (LIST | UNLOAD X | LOAD X | LOADEX X)
         ! DEBUG (DIGEST-VALUE key+ | JUNK | SLEEP 0 | PROTOCOL (DOUBLE | MAP | TRUE | BIGNUM | X))
         ! SCAN 0 COUNT 100000 TYPE (STRING | LIST | ZSET | STREAM) ; CONFIG RESETSTAT
         ! INFO [SERVER | KEYSPACE]
@@ -343,7 +349,7 @@ SESSION = {
         ! LOLWUT
         ! ROLE
         ! REPLICAOF (NO ONE | 127.0.0.1 X) ; SLAVEOF NO ONE
-        ! REPLCONF (JUNK | JUNK X | LISTENING-PORT X)
+        ! REPLCONF (JUNK | JUNK X | LISTENING-PORT (X | 1))
         ! FAILOVER (ABORT | JUNK | TIMEOUT 0)
         ! SHUTDOWN (JUNK | ABORT | SAVE NOSAVE)
         ! BGSAVE JUNK ; SAVE JUNK ; BGREWRITEAOF JUNK ; PFSELFTEST JUNK
