@@ -28,6 +28,12 @@ def pytest_make_collect_report():
     fail_if_skipped_in_ci((yield).get_result())
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """A group runs on one worker, so it starts early, lest the others end up waiting for it."""
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+
+
 @pytest.fixture
 def start_server():
     """start_server(program, **directives) returns a running Server; start=False, one to start."""
