@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "server/config/config_text.h"
 #include "server/config/process.h"
@@ -141,7 +142,7 @@ Status Config::load_directive(const std::string& name, Arguments values, const C
 
   // The first `save` replaces the default rules, and later ones add to it.
   std::vector<SaveRule>& rules = settings_.persistence.save;
-  std::vector<SaveRule> earlier = std::move(rules);
+  std::vector<SaveRule> earlier = std::exchange(rules, {});
   Status status = assign(*directive, values);
   if (!status || !rules.empty()) {
     earlier.insert(earlier.end(), rules.begin(), rules.end());
@@ -175,7 +176,8 @@ Status Config::include(const std::string& pattern) {
   return {};
 }
 
-void Config::on_change(std::vector<std::string_view> directives, std::function<Status()> apply) {
+void Config::on_change(const std::vector<std::string_view>& directives,
+                       std::function<Status()> apply) {
   Listener& listener = listeners_.emplace_back(Listener{{}, std::move(apply)});
   for (const std::string_view name : directives) listener.directives.insert(by_name_.at(name));
 }

@@ -31,7 +31,7 @@ class Config {
 
   // `apply` runs once after a CONFIG SET has changed any of these. If it fails, the old values are
   // put back and it runs again. It does not run for load().
-  void on_change(std::vector<std::string_view> directives, std::function<Status()> apply);
+  void on_change(const std::vector<std::string_view>& directives, std::function<Status()> apply);
 
   const std::vector<Directive>& directives() const { return directives_; }
   // By any of its names, in any letter case. Null if there is none.

@@ -136,7 +136,7 @@ int struct_pack(lua_State* state) {
       }
       add(bytes);
     }
-    if (field->kind == Kind::kPadding || field->kind == Kind::kTerminated) add({"", 1});
+    if (field->kind == Kind::kPadding || field->kind == Kind::kTerminated) add({"\0", 1});
   }
   luaL_pushresult(&packed);
   return 1;
