@@ -10,7 +10,7 @@ from differential.pair import start_pair
 from differential.replies import exact, reduced
 from differential.run import compare
 from differential.scenes import SCENES
-from harness import Error, Null, Status, redis_binary
+from harness import ROOT, Error, Null, Status, redis_binary
 
 COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
 
@@ -76,3 +76,10 @@ def test_a_seed_decides_an_episode():
     (Null.BULK, Null.ARRAY), (1, True), (Status("OK"), Error("OK")), ([b"a", b"b"], [b"b", b"a"])])
 def test_replies_that_python_might_call_equal_are_told_apart(one, other):
     assert reduced([b"GET"], one) != reduced([b"GET"], other)
+
+
+def test_the_manual_names_each_info_field_and_directive_that_only_redis_has(cowbell, reference):
+    ours, theirs = ({*each.info("all"), *map(bytes.decode, each("CONFIG", "GET", "*")[::2])}
+                    for each in (cowbell, reference))
+    named = re.findall(r"`([\w-]+)`", (ROOT / "docs/compatibility.md").read_text())
+    assert theirs - ours - set(named) == set()
