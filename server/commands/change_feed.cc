@@ -58,6 +58,16 @@ void ChangeFeed::on_dropped(int database, std::string_view key, Reason reason, F
   add(replicas_, database, effect);
 }
 
+void ChangeFeed::on_fields_expired(int database, std::string_view key, Arguments names,
+                                   bool emptied) {
+  key_changed(database, key, KeyEvent::kHash, "hexpired", nullptr);
+  if (emptied) key_changed(database, key, KeyEvent::kGeneric, "del", nullptr);
+  std::vector<std::string_view> effect{"HDEL", key};
+  effect.insert(effect.end(), names.begin(), names.end());
+  add(log_, database, effect);
+  add(replicas_, database, effect);
+}
+
 void ChangeFeed::log(int database, Arguments effect) {
   command_logged_ = in_unit_;
   if (log_.open) add(log_, database, effect);

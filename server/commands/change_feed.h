@@ -79,6 +79,8 @@ class ChangeFeed final : public KeyspaceObserver {
 
   void on_created(int database, std::string_view key) override;
   void on_dropped(int database, std::string_view key, Reason reason, Freeing freeing) override;
+  void on_fields_expired(int database, std::string_view key, Arguments names,
+                         bool emptied) override;
 
  private:
   struct Outlet {

@@ -256,6 +256,7 @@ void CoreInfo::write_life_cycle(InfoText& text) const {
   text.field("keyspace_hits", keys.hits);
   text.field("keyspace_misses", keys.misses);
   text.field("expired_keys", keys.expired_on_access + keys.expired_by_sweep);
+  text.field("expired_subkeys", keys.expired_fields);
   text.field("expired_keys_lazy", keys.expired_on_access);
   text.field("expired_keys_active", keys.expired_by_sweep);
   text.field("overdue_keys_estimate", overdue);

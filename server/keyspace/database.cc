@@ -83,6 +83,7 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   relink(hash, old, old_deadline, entry);
 
   if (value.boxed != replaced) {
+    remind_of_fields(key, value);
     if (value.boxed != nullptr) value.boxed->account().attach_to(&contents_->account);
     if (replaced != nullptr) {
       keyspace_.lazy_free().discard(replaced,
@@ -136,6 +137,7 @@ Entry* Database::set_deadline(Entry& entry, int64_t deadline) {
 void Database::unlink(Entry& entry) {
   Contents& contents = *contents_;
   contents.deadline_sum -= deadline_or_zero(entry.deadline());
+  if (entry.type() == Type::kHash) contents.reminders.forget(contents.account, entry.key());
   contents.table.erase(contents.account, table().hash(entry.key()), &entry);
   contents.account.free(&entry);
 }
@@ -181,7 +183,12 @@ size_t Database::expire_some() {
 
 uint64_t Database::compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed) {
   Heap& heap = keyspace_.heap();
-  return contents_->table.compact(contents_->account, cursor, [&](void* item) {
+  // Odd cursors are those of the reminders, which come second.
+  if (cursor % 2 == 1) {
+    cursor = contents_->reminders.compact(contents_->account, cursor / 2);
+    return cursor == 0 ? 0 : 2 * cursor + 1;
+  }
+  cursor = contents_->table.compact(contents_->account, cursor / 2, [&](void* item) {
     auto* entry = static_cast<Entry*>(heap.move_if_needed(item));
     if (Boxed* boxed = entry->boxed()) {
       const void* moved = heap.move_if_needed(boxed);
@@ -190,6 +197,7 @@ uint64_t Database::compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_b
     }
     return entry;
   });
+  return cursor == 0 ? 1 : 2 * cursor;
 }
 
 KeyCell::KeyCell(Database& database, std::string_view key, Type type)
@@ -199,6 +207,14 @@ KeyCell::KeyCell(Database& database, std::string_view key, Type type)
       hash_(database.table().hash(key)),
       entry_(database.find(hash_, key)),
       type_(type) {}
+
+KeyCell::KeyCell(Database& database, std::string_view key, Entry* entry)
+    : ValueCell(database.keyspace_.context()),
+      database_(database),
+      key_(key),
+      hash_(database.table().hash(key)),
+      entry_(entry),
+      type_(entry != nullptr ? entry->type() : Type::kString) {}
 
 void KeyCell::assign(const Value& value) {
   Value stored = value;

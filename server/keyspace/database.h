@@ -2,11 +2,14 @@
 
 #include <memory>
 
+#include "server/base/text.h"
 #include "server/keyspace/entry.h"
+#include "server/keyspace/field_reminders.h"
 #include "server/table/hash_table.h"
 
 namespace cowbell {
 
+class KeyCell;
 class Keyspace;
 
 // Whether a large value is freed on the background thread.
@@ -15,10 +18,13 @@ enum class Freeing : bool { kNow, kLazily };
 // A database's keys, apart from its number, so that they can be swapped or discarded whole.
 struct Contents {
   explicit Contents(const ValueContext& context)
-      : account(context.heap), table(context.new_table_seed()) {}
+      : account(context.heap),
+        table(context.new_table_seed()),
+        reminders(context.new_table_seed()) {}
 
   HeapAccount account;
   TableOf<Entry> table;
+  FieldReminders reminders;
   __int128_t deadline_sum = 0;
 };
 
@@ -71,8 +77,22 @@ class Database {
   // One step of a heap compaction; see HashTable::compact. Reports each key with a boxed value.
   uint64_t compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed);
 
+  const FieldReminders& field_reminders() const { return contents_->reminders; }
+  // Call after giving a field a deadline. put() does so by itself.
+  void remind_of_fields(std::string_view key, const Value& value);
+  // False if the value surely has no due field, or none may be deleted now.
+  bool may_expire_fields(const Value& value) const;
+  // Deletes a hash's due fields: all, or those among every `stride`th name. The key may go too.
+  void expire_fields(KeyCell& cell);
+  void expire_fields(KeyCell& cell, Arguments names, size_t stride);
+  // Deletes a few hundred due fields of any hashes, or looks for some.
+  void expire_some_fields();
+
  private:
   friend class KeyCell;
+
+  size_t expire_some_fields_of(KeyCell& cell);
+  void report_expired_fields(KeyCell& cell, Arguments names);
 
   Entry* reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
                  int64_t deadline);
@@ -90,6 +110,8 @@ class Database {
 class KeyCell final : public ValueCell {
  public:
   KeyCell(Database& database, std::string_view key, Type type);
+  // For what a look-up of the key has just given. It is not another use.
+  KeyCell(Database& database, std::string_view key, Entry* entry);
 
   std::string_view key() const { return key_; }
   bool exists() const { return entry_ != nullptr; }
@@ -101,6 +123,8 @@ class KeyCell final : public ValueCell {
   Boxed* writable_boxed() override;
 
  private:
+  friend class Database;
+
   Database& database_;
   std::string_view key_;
   uint64_t hash_;

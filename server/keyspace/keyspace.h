@@ -19,6 +19,9 @@ class KeyspaceObserver {
   virtual void on_created(int database, std::string_view key) = 0;
   // Called just before the key goes.
   virtual void on_dropped(int database, std::string_view key, Reason reason, Freeing freeing) = 0;
+  // Called once the fields of a hash have gone, and before the key does if they were its last.
+  virtual void on_fields_expired(int /*database*/, std::string_view /*key*/, Arguments /*names*/,
+                                 bool /*emptied*/) {}
 };
 
 struct KeyspaceStats {
@@ -26,6 +29,7 @@ struct KeyspaceStats {
   uint64_t misses = 0;
   uint64_t expired_on_access = 0;
   uint64_t expired_by_sweep = 0;
+  uint64_t expired_fields = 0;
   uint64_t expiry_lag_ms = 0;  // Summed over expired keys: from the deadline to the deletion.
 };
 

@@ -25,6 +25,7 @@ void destroy_contents(Contents& contents, BlockSink* sink) {
     contents.account.free(item);
   });
   contents.table.clear(contents.account);
+  contents.reminders.clear(contents.account);
 }
 
 }  // namespace

@@ -199,57 +199,17 @@ void zset_intersection_size(Call& call) {
 }  // namespace
 
 CommandFamily sorted_set_algebra_commands() {
-  static constexpr auto kCommands = std::to_array<Command>({
-      {"zunion",
-       zset_combine<ZsetOperation::kUnion>,
-       -3,
-       kReadOnly,
-       kAclSortedSet,
-       {keys_counted_at(1, kKeyRO | kKeyAccess)},
-       "Gives the members that any of the sorted sets has."},
-      {"zinter",
-       zset_combine<ZsetOperation::kIntersection>,
-       -3,
-       kReadOnly,
-       kAclSortedSet,
-       {keys_counted_at(1, kKeyRO | kKeyAccess)},
-       "Gives the members that all the sorted sets have."},
-      {"zdiff",
-       zset_combine<ZsetOperation::kDifference>,
-       -3,
-       kReadOnly,
-       kAclSortedSet,
-       {keys_counted_at(1, kKeyRO | kKeyAccess)},
-       "Gives the members that only the first sorted set has."},
-      {"zunionstore",
-       zset_combine_and_store<ZsetOperation::kUnion>,
-       -4,
-       kWrite | kDenyOom,
-       kAclSortedSet,
-       {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)},
-       "Stores the members that any of the sorted sets has."},
-      {"zinterstore",
-       zset_combine_and_store<ZsetOperation::kIntersection>,
-       -4,
-       kWrite | kDenyOom,
-       kAclSortedSet,
-       {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)},
-       "Stores the members that all the sorted sets have."},
-      {"zdiffstore",
-       zset_combine_and_store<ZsetOperation::kDifference>,
-       -4,
-       kWrite | kDenyOom,
-       kAclSortedSet,
-       {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)},
-       "Stores the members that only the first sorted set has."},
-      {"zintercard",
-       zset_intersection_size,
-       -3,
-       kReadOnly,
-       kAclSortedSet,
-       {keys_counted_at(1, kKeyRO | kKeyAccess)},
-       "Counts the members that all the sorted sets have."},
-  });
+  // clang-format off
+  static constexpr Command kCommands[] = {
+    {"zunion", zset_combine<ZsetOperation::kUnion>, -3, kReadOnly, kAclSortedSet, {keys_counted_at(1, kKeyRO | kKeyAccess)}, "Gives the members that any of the sorted sets has."},
+    {"zinter", zset_combine<ZsetOperation::kIntersection>, -3, kReadOnly, kAclSortedSet, {keys_counted_at(1, kKeyRO | kKeyAccess)}, "Gives the members that all the sorted sets have."},
+    {"zdiff", zset_combine<ZsetOperation::kDifference>, -3, kReadOnly, kAclSortedSet, {keys_counted_at(1, kKeyRO | kKeyAccess)}, "Gives the members that only the first sorted set has."},
+    {"zunionstore", zset_combine_and_store<ZsetOperation::kUnion>, -4, kWrite | kDenyOom, kAclSortedSet, {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)}, "Stores the members that any of the sorted sets has."},
+    {"zinterstore", zset_combine_and_store<ZsetOperation::kIntersection>, -4, kWrite | kDenyOom, kAclSortedSet, {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)}, "Stores the members that all the sorted sets have."},
+    {"zdiffstore", zset_combine_and_store<ZsetOperation::kDifference>, -4, kWrite | kDenyOom, kAclSortedSet, {key_at(1, kKeyOW | kKeyUpdate), keys_counted_at(2, kKeyRO | kKeyAccess)}, "Stores the members that only the first sorted set has."},
+    {"zintercard", zset_intersection_size, -3, kReadOnly, kAclSortedSet, {keys_counted_at(1, kKeyRO | kKeyAccess)}, "Counts the members that all the sorted sets have."},
+  };
+  // clang-format on
   return kCommands;
 }
 
