@@ -103,7 +103,7 @@ Result<Settings> Settings::resolve(const GivenOptions& file, const GivenOptions&
   const auto tuner = tuner_options(options);
   const auto listen = listen_address(options["listen"]);
   const auto probes = parse_probe_tier(trimmed(options["probes"]));
-  const auto threshold = milliseconds_option(options, "stall-threshold-ms", 5);
+  const auto threshold = milliseconds_option(options, "stall-threshold-ms", 2);
   const auto heartbeat = milliseconds_option(options, "heartbeat-ms", 0);
   auto targets = resolve_targets(flags.targets.empty() ? file.targets : flags.targets, options);
   COWBELL_TRY(tuner);

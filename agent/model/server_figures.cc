@@ -65,7 +65,8 @@ SaveKind kind_of_save(const ServerPoll* before, const ServerPoll& after, bool ru
   const bool waits = replica_awaits_snapshot(after.info);
   // A diskless sync starts after a delay, in which an ordinary save may run. Only that one counts
   // in rdb_saves.
-  const bool delayed = waits && snapshot && setting(after, "repl-diskless-sync") == "yes";
+  const bool delayed =
+      snapshot && (waits || !rose("sync_full")) && setting(after, "repl-diskless-sync") == "yes";
   const bool sync = !delayed && (waits || rose("sync_full") ||
                                  (before != nullptr && replica_awaits_snapshot(before->info)));
   if (running && after.info.flag("aof_rewrite_in_progress")) return SaveKind::kAof;

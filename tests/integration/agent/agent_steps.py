@@ -1,0 +1,75 @@
+"""Steps that the agent's tests share."""
+
+import contextlib
+import os
+import signal
+import socketserver
+import subprocess
+import threading
+import time
+
+from harness import Client, wait_until
+
+MB = 1 << 20
+
+
+def fill(server, megabytes):
+    server("DEBUG", "POPULATE", megabytes * 16, "filler", 65000)
+
+
+def child_of(server):
+    return int(subprocess.check_output(["pgrep", "-P", str(server.pid)]))
+
+
+def start_held_save(server):
+    """Starts a save and returns its child, stopped. The server must hold a few keys."""
+    server("CONFIG", "SET", "rdb-key-save-delay", 500_000 // min(server("DBSIZE"), 1000) * 4)
+    server("BGSAVE")
+    child = child_of(server)
+    os.kill(child, signal.SIGSTOP)
+    server("CONFIG", "SET", "rdb-key-save-delay", 0)
+    return child
+
+
+def await_no_child(server):
+    def idle():
+        info = server.info("persistence")
+        return not info["rdb_bgsave_in_progress"] and not info["aof_rewrite_in_progress"]
+
+    wait_until(idle, "the child to end")
+
+
+def await_saves(agent, count):
+    wait_until(lambda: len(agent.api("saves")) >= count, f"{count} save records")
+    return agent.api("saves")
+
+
+def await_state(agent, state, **labels):
+    wait_until(lambda: agent.metrics()("cowbell_target_state", state=state, **labels), state)
+
+
+def await_fresh_poll(agent):
+    """Returns once the agent has asked its only target again."""
+    now = time.time() * 1000
+    wait_until(lambda: any(second["unix_ms"] > now + 20 for second in agent.api("history")))
+
+
+@contextlib.contextmanager
+def fake_server(answer):
+    """Serves on loopback. `answer` turns a command into the bytes of its reply."""
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with contextlib.suppress(OSError, EOFError), Client(self.request) as peer:
+                while True:
+                    self.request.sendall(answer(peer.read()))
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"redis://127.0.0.1:{server.server_address[1]}"
+        server.shutdown()
+
+
+def answering_info(text):
+    return lambda command: b"$%d\r\n%s\r\n" % (len(text), text) if command[0] == b"INFO" \
+        else b"-ERR unknown command\r\n"
