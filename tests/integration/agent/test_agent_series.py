@@ -93,7 +93,8 @@ def test_evictions_and_expiries(start_cowbell, start_agent):
     server.shared.pipeline(("SET", n, "x" * 1000, "EX", 1000) for n in range(20_000))
     by_new_data = 21_000 - server("DBSIZE")
     server("CONFIG", "SET", "maxmemory", "4mb")
-    wait_until(lambda: server.info()["used_memory"] <= 4 << 20)
+    wait_until(lambda: server.info()["used_memory"] < 4.2 * (1 << 20)
+               and server.info()["current_eviction_exceeded_time"] == 0)
     await_fresh_poll(agent)
     keys = server("DBSIZE")
     evicted = 21_000 - keys
