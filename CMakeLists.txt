@@ -28,6 +28,8 @@ foreach(part server probes agent)
   endif()
 endforeach()
 
+add_subdirectory(packaging)
+
 include(CTest)
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -1,0 +1,90 @@
+# What `cmake --install` installs, as one component for each Debian package that CPack makes.
+# Nothing goes outside the prefix: systemd-sysusers and systemd-tmpfiles make the users, the folders
+# and the files in /etc, from the lists installed here.
+
+set(systemd ${PROJECT_SOURCE_DIR}/systemd)
+set(dashboards ${PROJECT_SOURCE_DIR}/dashboards)
+
+# Installs a file that names installed paths. The prefix is only known while installing.
+function(install_filled component source destination)
+  install(CODE "
+    include([[${CMAKE_CURRENT_SOURCE_DIR}/install_helpers.cmake]])
+    install_filled([[${source}]] [[${destination}]] ${ARGN})" COMPONENT ${component})
+endfunction()
+
+function(install_program component program)
+  install(TARGETS ${program} DESTINATION bin COMPONENT ${component})
+  install(CODE "
+    include([[${CMAKE_CURRENT_SOURCE_DIR}/install_helpers.cmake]])
+    install_manual([[${CMAKE_CURRENT_SOURCE_DIR}/man/${program}.1]])" COMPONENT ${component})
+endfunction()
+
+function(install_service component configuration)
+  set(name cowbell-${component})
+  install_program(${component} ${name})
+  install(FILES ${systemd}/${name}.sysusers
+    DESTINATION lib/sysusers.d RENAME ${name}.conf COMPONENT ${component})
+  install_filled(${component} ${systemd}/${name}.tmpfiles lib/tmpfiles.d/${name}.conf)
+  install(FILES ${systemd}/${configuration}
+    DESTINATION share/cowbell/defaults COMPONENT ${component})
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/${name} COMPONENT ${component})
+endfunction()
+
+install_service(server server.conf)
+install_filled(server ${systemd}/cowbell-server@.service lib/systemd/system/cowbell-server@.service)
+install_filled(server ${systemd}/cowbell-server@.service lib/systemd/system/cowbell-server.service
+  INSTANCE main)
+
+install_service(agent agent.toml)
+install_program(agent cowbell)
+install_filled(agent ${systemd}/cowbell-agent.service lib/systemd/system/cowbell-agent.service)
+install(FILES ${systemd}/collapse.conf DESTINATION share/cowbell/systemd COMPONENT agent)
+install(DIRECTORY ${dashboards}/grafana DESTINATION share/cowbell COMPONENT agent)
+install(FILES ${dashboards}/prometheus/rules.yml DESTINATION share/cowbell/prometheus COMPONENT agent)
+install_filled(agent ${dashboards}/prometheus/prometheus.yml share/cowbell/prometheus/prometheus.yml)
+foreach(kind dashboards datasources)
+  install_filled(agent ${dashboards}/provisioning/${kind}/cowbell.yml
+    share/cowbell/provisioning/${kind}/cowbell.yml)
+endforeach()
+
+if(TARGET cowbell-profile)
+  install(TARGETS cowbell-profile DESTINATION bin COMPONENT profiler)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Cowbell project")
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION database)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+# Each description below opens with its own summary.
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "")
+
+foreach(service SERVER AGENT)
+  set(CPACK_DEBIAN_${service}_PACKAGE_DEPENDS
+    "init-system-helpers, systemd | systemd-sysusers, systemd | systemd-tmpfiles")
+  foreach(script postinst prerm postrm)
+    list(APPEND CPACK_DEBIAN_${service}_PACKAGE_CONTROL_EXTRA
+      ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})
+  endforeach()
+endforeach()
+
+set(CPACK_DEBIAN_SERVER_DESCRIPTION "Redis-compatible cache server
+Speaks the protocol of Redis 7.0 and reads its configuration and data files.")
+set(CPACK_DEBIAN_SERVER_PACKAGE_SUGGESTS "cowbell-agent, redis-tools")
+
+set(CPACK_DEBIAN_AGENT_DESCRIPTION "eBPF profiler and tuner for Cowbell, Redis and Valkey
+Measures what saves cost in the kernel and names the cause of each stall.
+Includes the cowbell tool, Prometheus rules and Grafana dashboards.")
+set(CPACK_DEBIAN_AGENT_PACKAGE_SUGGESTS "cowbell-profiler, prometheus")
+
+set(CPACK_DEBIAN_PROFILER_DESCRIPTION "stack profiler behind 'cowbell profile'
+Finds the code that causes copy-on-write faults. It is packaged apart
+because its symbol library, BCC, depends on LLVM.")
+set(CPACK_DEBIAN_PROFILER_PACKAGE_DEPENDS "cowbell-agent (= ${PROJECT_VERSION})")
+
+include(CPack)
