@@ -41,7 +41,7 @@ ChunkSpace::ChunkSpace(size_t capacity)
 
 uint64_t ChunkSpace::available_units(size_t chunk, Zone zone, bool resident_only) const {
   const Chunk& state = chunks_[chunk];
-  if (!state.resident) return resident_only ? 0 : kAllUnits;
+  if (!state.resident) return resident_only || state.set_aside ? 0 : kAllUnits;
   if (state.closed || is_shared(chunk)) return 0;
   return state.zone == zone || state.taken_units == 0 ? ~state.taken_units : 0;
 }
@@ -65,22 +65,47 @@ size_t ChunkSpace::find_run(size_t count, Zone zone, bool resident_only) {
 
 size_t ChunkSpace::take_units(size_t count, Zone zone) {
   size_t first = find_run(count, zone, true);
+  if (first == kNoRun && supply_ && count <= kUnitsPerChunk) {
+    supply_();
+    first = find_run(count, zone, true);
+  }
   if (first == kNoRun) first = find_run(count, zone, false);
 
-  chunk_count_ = std::max(chunk_count_, (first + count - 1) / kUnitsPerChunk + 1);
-  memory_.commit(chunk_count_ * kChunkBytes);
-  chunk_table_.commit(chunk_count_ * sizeof(Chunk));
+  extend_to((first + count - 1) / kUnitsPerChunk + 1);
   for_each_chunk_of_run(first, count, [&](size_t chunk, uint64_t units) {
     Chunk& state = chunks_[chunk];
-    if (!state.resident) {
-      state.born = generation_;
-      state.resident = true;
-      ++resident_chunks_;
-    }
+    if (!state.resident) make_resident(state);
     state.zone = zone;
     state.taken_units |= units;
   });
   return first;
+}
+
+void ChunkSpace::extend_to(size_t chunk_count) {
+  chunk_count_ = std::max(chunk_count_, chunk_count);
+  memory_.commit(chunk_count_ * kChunkBytes);
+  chunk_table_.commit(chunk_count_ * sizeof(Chunk));
+}
+
+void ChunkSpace::make_resident(Chunk& state) {
+  state.born = generation_;
+  state.resident = true;
+  ++resident_chunks_;
+}
+
+size_t ChunkSpace::set_aside() {
+  size_t chunk = std::max(first_open_chunk_[0], first_open_chunk_[1]);
+  while (chunk < chunk_count_ && (chunks_[chunk].resident || chunks_[chunk].set_aside)) ++chunk;
+  extend_to(chunk + 1);
+  chunks_[chunk].set_aside = true;
+  return chunk;
+}
+
+void ChunkSpace::put_into_use(size_t chunk) {
+  chunks_[chunk].set_aside = false;
+  make_resident(chunks_[chunk]);
+  first_maybe_empty_ = std::min(first_maybe_empty_, chunk);
+  restart_searches_from(chunk);
 }
 
 void ChunkSpace::return_units(size_t first, size_t count) {

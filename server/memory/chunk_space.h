@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 
 #include "server/memory/reservation.h"
 #include "server/memory/size_classes.h"
@@ -32,6 +33,12 @@ class ChunkSpace {
   void return_units(size_t first, size_t count);
   // Gives the kernel up to `limit` empty chunks back. Returns whether more may remain.
   bool release_empty_chunks(size_t limit);
+
+  // Called when no resident chunk has room for a small run.
+  void on_shortage(std::function<void()> supply) { supply_ = std::move(supply); }
+  // Withholds a chunk that is not resident, until it is put into use as an empty resident one.
+  size_t set_aside();
+  void put_into_use(size_t chunk);
 
   void freeze();
   void thaw();
@@ -61,16 +68,20 @@ class ChunkSpace {
     uint32_t born;  // The generation in which it became resident.
     Zone zone;
     bool closed;
+    bool set_aside;
     std::atomic<bool> resident;
   };
 
   uint64_t available_units(size_t chunk, Zone zone, bool resident_only) const;
   size_t find_run(size_t count, Zone zone, bool resident_only);
   void restart_searches_from(size_t chunk);
+  void extend_to(size_t chunk_count);
+  void make_resident(Chunk& state);
 
   Reservation memory_;
   Reservation chunk_table_;
   Chunk* chunks_;
+  std::function<void()> supply_;
   size_t chunk_count_ = 0;
   size_t resident_chunks_ = 0;
   std::array<size_t, 2> first_open_chunk_{};  // By zone: nothing below it has space.

@@ -43,6 +43,7 @@ HugePages::HugePages(Heap& heap, HugePageChoice choice, Worker& worker)
     : heap_(heap), choice_(std::move(choice)), worker_(worker) {
   if (choice_.use == HugePageChoice::Use::kYes) {
     madvise(heap.space().base(), heap.space().capacity(), MADV_HUGEPAGE);
+    spares_.emplace(heap.space(), worker);
   } else if (choice_.use == HugePageChoice::Use::kNo) {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   }
@@ -62,6 +63,11 @@ void HugePages::cancel_rebuild() {
 void HugePages::before_fork() {
   cancel_rebuild();
   heap_.freeze();
+  if (spares_) spares_->hide_from_fork();
+}
+
+void HugePages::after_fork() {
+  if (spares_) spares_->after_fork();
 }
 
 void HugePages::after_child_gone() {
@@ -71,6 +77,7 @@ void HugePages::after_child_gone() {
 }
 
 void HugePages::tick() {
+  if (spares_) spares_->tick();
   if (heap_.frozen() || rebuilding_ || failed_chunks_ == 0 || --ticks_until_retry_ > 0) return;
   retry_interval_ticks_ = std::min(2 * retry_interval_ticks_, kLastRetryTicks);
   start_rebuild();

@@ -5,9 +5,11 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "server/memory/heap.h"
+#include "server/memory/spare_chunks.h"
 
 namespace cowbell {
 
@@ -36,6 +38,8 @@ class HugePages {
 
   // Rebuilding while a child lives would copy every page that it touched, so this stops it first.
   void before_fork();
+  // In the parent, whether or not the fork worked.
+  void after_fork();
   void after_child_gone();
   // Tries again on chunks that failed, with back-off.
   void tick();
@@ -54,6 +58,7 @@ class HugePages {
   Heap& heap_;
   HugePageChoice choice_;
   Worker& worker_;
+  std::optional<SpareChunks> spares_;
   std::mutex collapsing_;  // Held for each collapse, which must not overlap a fork or a release.
   std::atomic<uint64_t> round_ = 0;
   std::atomic<bool> rebuilding_ = false;

@@ -38,7 +38,9 @@ Reservation::~Reservation() { munmap(mapping_, size_ + kChunkBytes); }
 
 void Reservation::commit(size_t bytes) {
   if (bytes <= committed_) return;
-  const size_t wanted = round_up_to_chunk(bytes) - committed_;
+  // In growing steps, since each waits for the page faults of other threads.
+  const size_t ahead = std::min(committed_ + committed_ / 8, size_);
+  const size_t wanted = round_up_to_chunk(std::max(bytes, ahead)) - committed_;
   if (bytes > size_ || mprotect(start_ + committed_, wanted, PROT_READ | PROT_WRITE) != 0) {
     abort_out_of_memory(wanted);
   }

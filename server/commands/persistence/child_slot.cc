@@ -70,6 +70,7 @@ Status ChildSlot::start(ChildKind kind, std::span<const int> kept, const ChildJo
   services_.huge_pages.before_fork();
   const int64_t start_us = services_.clock.monotonic_us();
   Result<std::unique_ptr<Child>> child = storage_.spawner.spawn(kind, kept, job);
+  services_.huge_pages.after_fork();
   if (!child) {
     services_.huge_pages.after_child_gone();
     ++fork_failures_;
