@@ -86,7 +86,8 @@ def monitor(agent_port: int, folder: Path) -> Iterator[Monitoring]:
         stack.callback(webhook.shutdown)
 
         hook = {"url": f"http://127.0.0.1:{webhook.server_port}/"}
-        routing = {"route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s"},
+        routing = {"route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s",
+                             "group_interval": "1s"},
                    "receivers": [{"name": "hook", "webhook_configs": [hook]}]}
         manager = _serve(stack, folder, "prometheus-alertmanager", json.dumps(routing),
                          f"--storage.path={folder}/alerts", "--cluster.listen-address=")

@@ -8,7 +8,10 @@ import json
 import math
 import os
 import re
+import signal
 import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -25,42 +28,65 @@ def write(server, prefix, count, *options):
     server.shared.pipeline(("SET", f"{prefix}:{n}", "x" * 500, *options) for n in range(count))
 
 
-def save(server):
-    server("BGSAVE")
+def wait_for_save(server):
     wait_until(lambda: not server.info("persistence")["rdb_bgsave_in_progress"], "the save")
 
 
-@contextlib.contextmanager
-def rivals_for_cpu(cpu, count):
-    loop = ["taskset", "-c", str(cpu), "timeout", "--foreground", "60", "yes"]
-    rivals = [subprocess.Popen(loop, stdout=subprocess.DEVNULL, start_new_session=True)
-              for _ in range(count)]
-    try:
-        yield
-    finally:
-        for rival in rivals:
-            rival.terminate()
-            rival.wait()
+def signal_a_save(server, number):
+    """Starts a long save, sends its child the signal, and returns the child's pid."""
+    write(server, "key", 100)
+    server("CONFIG", "SET", "rdb-key-save-delay", 1_000_000)
+    server("BGSAVE")
+    child = int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())
+    os.kill(child, number)
+    server("CONFIG", "SET", "rdb-key-save-delay", 0)
+    return child
+
+
+def crowd_out_evictable_keys(server):
+    """One key in ten has no deadline. Stops before the first refusal."""
+    for batch in range(10_000):
+        assert set(server.shared.pipeline(
+            ("SET", f"{batch}:{n}", "x" * 4000, *(["EX", 3600] if n else []))
+            for n in range(10))) == {"OK"}
+        counts = server.info("keyspace")["db0"]
+        if counts["expires"] < 0.045 * counts["keys"]:
+            return
+    pytest.fail("the evictable share did not fall")
+
+
+RIVAL = """
+import os, time
+os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+print(flush=True)
+for _ in range(40):
+    time.sleep(0.001)
+    end = time.monotonic() + 0.06
+    while time.monotonic() < end:
+        pass
+"""
 
 
 def stall_in_fork(server):
-    """Has it copy half a gigabyte's page tables on a busy core, until its own clock says 150 ms."""
+    """Has it copy half a gigabyte's page tables on a core that a real-time process mostly holds."""
     server("SETRANGE", "ballast", 500_000_000, "x")
     cpu = max(os.sched_getaffinity(0))
     os.sched_setaffinity(server.pid, {cpu})
-    for count in (2, 4, 8, 16, 32):
-        with rivals_for_cpu(cpu, count):
-            os.setpriority(os.PRIO_PROCESS, server.pid, 10)
+    for _ in range(5):
+        with subprocess.Popen(["taskset", "-c", str(cpu), sys.executable, "-c", RIVAL],
+                              stdout=subprocess.PIPE) as rival:
+            assert rival.stdout.readline()
             server("BGSAVE")
-            os.setpriority(os.PRIO_PROCESS, server.pid, 0)
-        wait_until(lambda: not server.info("persistence")["rdb_bgsave_in_progress"], "the save")
-        if server.info("stats")["latest_fork_usec"] > 150_000:
+            rival.kill()
+        wait_for_save(server)
+        if server.info("stats")["latest_fork_usec"] > 120_000:
             break
     else:
         pytest.fail("no fork was slow")
     # Quick forks follow, so that the latest one gives nothing away.
     server("FLUSHALL")
-    save(server)
+    server("BGSAVE")
+    wait_for_save(server)
 
 
 def use_normally(server):
@@ -71,7 +97,7 @@ def use_normally(server):
     server("CONFIG", "SET", "rdb-key-save-delay", 100)
     server("BGSAVE")
     write(server, "more", 300)
-    wait_until(lambda: not server.info("persistence")["rdb_bgsave_in_progress"], "the save")
+    wait_for_save(server)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +112,10 @@ def run(tmp_path_factory):
         flooded = start(**cache)
         large = start(huge_pages="no")
         idle = start(redis_binary())
-        servers = [full, replica, flooded, large, idle]
+        crowded = start(maxmemory="8mb", maxmemory_policy="volatile-lru")
+        hung, failed, frozen, gone = start(), start(), start(), start()
+        servers = [full, replica, flooded, large, idle, crowded, hung, failed, frozen, gone]
+        crowd_out_evictable_keys(crowded)
         wait_until(lambda: replica.info()["master_link_status"] == "up", "the replica")
         for server in (full, flooded):
             write(server, "old", 20_000)
@@ -102,34 +131,47 @@ def run(tmp_path_factory):
             goal = seen() + count
             wait_until(lambda: seen() >= goal, "scrapes")
 
-        wait_until(lambda: len(monitoring.now("cowbell_fork_duration_seconds_count")) == 5
-                   and len(monitoring.now("redis_evicted_keys_total")) == 5, "the first scrape")
+        def received(status):
+            return {(alert["labels"]["alertname"], alert["labels"].get("target"))
+                    for alert in monitoring.alerts if alert["status"] == status}
+
+        for series in ("cowbell_fork_duration_seconds_count", "redis_evicted_keys_total"):
+            wait_until(lambda: len(monitoring.now(series)) == len(servers), "the first scrape")
+
+        # These take up to a minute to fire, so they come first.
+        child = signal_a_save(hung, signal.SIGSTOP)
+        signal_a_save(failed, signal.SIGKILL)
+        os.kill(frozen.pid, signal.SIGSTOP)
+        gone.kill()
         use_normally(full)
         idle.restart()
         wait_for_scrapes(3)
-        alerts_while_healthy = list(monitoring.alerts)
-
         stall_in_fork(large)
         write(flooded, "flood", 40_000)
-        wait_until(lambda: len({alert["labels"]["alertname"] for alert in monitoring.alerts}) >= 2,
-                   "two alerts at the webhook")
-        wait_for_scrapes(2)
+
+        lasting = {("CowbellForkStall", large.url), ("CowbellEvictionStorm", flooded.url)}
+        mended = {("CowbellNothingLeftToEvict", crowded.url), ("CowbellSaveHung", hung.url),
+                  ("CowbellSaveFailed", failed.url), ("CowbellServerStalled", frozen.url),
+                  ("CowbellServerDown", gone.url)}
+        wait_until(lambda: received("firing") >= lasting | mended, "the alerts", 180)
+
+        crowded("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+        os.kill(child, signal.SIGCONT)
+        failed("SAVE")
+        os.kill(frozen.pid, signal.SIGCONT)
+        gone.start()
+        wait_until(lambda: received("resolved") >= mended, "the alerts to clear")
         yield SimpleNamespace(**locals())
 
 
-def test_a_fork_stall_and_an_eviction_storm_page_and_nothing_else_does(run):
-    received = {(alert["labels"]["alertname"], alert["labels"]["target"]): alert
-                for alert in run.monitoring.alerts}
-    expected = {("CowbellForkStall", run.large.url), ("CowbellEvictionStorm", run.flooded.url)}
+def test_each_fault_pages_and_nothing_else_does(run):
     # On a busy machine another fork may really be slow. The agent's records would show it.
     slow = {("CowbellForkStall", record["target"]) for record in run.agent.api("saves")
             if record["fork_seconds"] > 0.1}
-    assert expected <= set(received) <= expected | slow
-    assert all(alert["labels"]["alertname"] == "CowbellForkStall"
-               for alert in run.alerts_while_healthy)
-    for (_, target), alert in received.items():
-        assert alert["status"] == "firing" and alert["labels"]["severity"] == "critical"
-        assert target in alert["annotations"]["summary"]
+    assert run.received("firing") - (slow - run.lasting) == run.lasting | run.mended
+    for alert in run.monitoring.alerts:
+        assert alert["labels"]["severity"] == "critical"
+        assert alert["labels"]["target"] in alert["annotations"]["summary"]
 
 
 def test_rules_read_only_series_that_exist(run):
@@ -158,7 +200,7 @@ def test_every_panel_has_finite_data(run):
         queries = [mark["expr"] for mark in dashboard["annotations"]["list"]]
         queries += [target["expr"] for panel in dashboard["panels"]
                     for target in panel.get("targets", [])]
-        choices = [[server] for server in run.servers]
+        choices = [[server] for server in (run.full, run.replica, run.large, run.idle)]
         for variable in dashboard["templating"]["list"][1:]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             queries.append(f'count by ({label}) ({series}) unless on ({label}) vector(1)')
