@@ -22,12 +22,9 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 include(cmake/folders.cmake)
 
-foreach(part server probes agent)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
-
+add_subdirectory(server)
+add_subdirectory(probes)
+add_subdirectory(agent)
 add_subdirectory(packaging)
 
 include(CTest)
