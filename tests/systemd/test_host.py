@@ -1,0 +1,219 @@
+"""A host's life, from installation to purge. Each test goes on from the one before."""
+
+import json
+import re
+
+import pytest
+
+from guest.image import kernel_folder
+from harness import wait_until
+from harness.agent import Metrics
+
+pytestmark = [pytest.mark.xdist_group("systemd"), pytest.mark.timeout(900)]
+
+THP = "/sys/kernel/mm/transparent_hugepage"
+DEFAULTS = "/usr/share/cowbell/defaults"
+CAPABILITIES = {"dac_read_search": 2, "sys_ptrace": 19, "sys_nice": 23, "perfmon": 38, "bpf": 39}
+RULED_OUT = {
+    "function": set(),
+    "kprobe": {"fork", "page_table_copy", "cow", "cow_time", "thp_split", "fsync", "disk_write"},
+    "tracepoint": {"cow_time"},
+}
+
+
+def wait(condition, what):
+    return wait_until(condition, what, timeout=180)
+
+
+def show(debian, unit, name):
+    return debian(f"systemctl show --value -p {name} {unit}")
+
+
+def get(debian, path):
+    return debian(f"busybox wget -qO- http://127.0.0.1:19121{path}")
+
+
+def metrics(debian):
+    return Metrics(get(debian, "/metrics"))
+
+
+def identity(debian, unit):
+    """Its user and its capabilities."""
+    process = f"/proc/{show(debian, unit, 'MainPID')}"
+    mask = int(debian(f"grep CapPrm {process}/status").split()[1], 16)
+    names = {bit: name for name, bit in CAPABILITIES.items()}
+    uid = debian(f"grep Uid {process}/status").split()[1]
+    return debian(f"id -un {uid}"), {names.get(bit, bit) for bit in range(64) if mask >> bit & 1}
+
+
+def drop_in(debian, unit, *lines):
+    folder = f"/etc/systemd/system/{unit}.service.d"
+    debian(f"mkdir -p {folder}; printf '%s\\n' '[Service]' {' '.join(lines)} >{folder}/test.conf\n"
+           "systemctl daemon-reload")
+
+
+def configure_agent(debian, *lines, target=None):
+    """Without a target, the lines are added to the configuration as shipped."""
+    first = f'target = ["{target}"]' if target else debian(f"cat {DEFAULTS}/agent.toml")
+    debian("\n".join(["cat >/etc/cowbell/agent.toml <<'END'", first, *lines, "END",
+                      "systemctl restart cowbell-agent"]))
+
+
+def start_large_redis(debian):
+    debian("systemd-run --unit large-redis --uid redis -p Type=notify -p KillSignal=KILL "
+           "redis-server --port 6390 --bind 127.0.0.1 --supervised systemd\n"
+           "redis-cli -p 6390 setrange ballast 300000000 x")
+
+
+def check_that_a_save_is_measured(debian):
+    before = wait(lambda: (m := metrics(debian))("cowbell_fork_duration_seconds_count") is not None
+                  and m("cowbell_target_process_found") and m, "the probes to follow the server")
+    debian("redis-cli -e set written-before-the-save 1; redis-cli bgsave")
+    wait(lambda: "rdb_bgsave_in_progress:0" in debian("redis-cli info persistence"), "the save")
+    after = metrics(debian)
+
+    def rise(name, **labels):
+        return after(name, **labels) - before(name, **labels)
+
+    assert rise("cowbell_fork_duration_seconds_count") == 1
+    assert rise("cowbell_fork_page_table_copy_seconds_sum") > 0
+    assert rise("cowbell_cow_faults_total") > 0
+    assert rise("cowbell_fsync_duration_seconds_count", file="rdb") >= 1
+
+
+def test_agent_watches_debians_redis(debian):
+    assert debian.attempt("systemctl is-active cowbell-server cowbell-agent")[0] != 0
+    debian("systemctl start redis-server; systemctl enable --now cowbell-agent")
+    check_that_a_save_is_measured(debian)
+    assert metrics(debian)("cowbell_target_info", product="redis") == 1
+
+
+def test_server_takes_its_place_and_neither_is_root(debian):
+    debian("systemctl disable --now redis-server; systemctl enable --now cowbell-server")
+    assert debian("redis-cli ping") == "PONG"
+    wait(lambda: metrics(debian)("cowbell_target_info", product="cowbell"), "the new server")
+    assert identity(debian, "cowbell-server") == ("cowbell", set())
+    assert identity(debian, "cowbell-agent") == ("cowbell-agent", set(CAPABILITIES) - {"sys_nice"})
+    listening = set(re.findall(r"(\S+:\d+) .*LISTEN", debian("busybox netstat -ltn")))
+    assert listening == {"127.0.0.1:6379", "::1:6379", "127.0.0.1:19121"}
+
+
+@pytest.mark.parametrize("unit", ["cowbell-server", "cowbell-server@other", "cowbell-agent"])
+def test_exposure_is_at_most_3(debian, unit):
+    print(debian(f"systemd-analyze security --threshold=30 {unit}.service | tail -1"))
+
+
+@pytest.mark.parametrize("tier", ["function", "kprobe", "tracepoint"])
+def test_probes_attach_without_root_or_name_perf_event_paranoid(debian, tier):
+    assert debian("cat /proc/sys/kernel/perf_event_paranoid") == "3"
+    configure_agent(debian, f'probes = "{tier}"')
+    off = {probe["probe"]: probe["obstacle"]
+           for probe in json.loads(get(debian, "/api/v1/agent"))["probes"] if not probe["attached"]}
+    assert set(off) == RULED_OUT[tier]
+    assert all("perf_event_paranoid" in obstacle for obstacle in off.values()), off
+    if "fork" not in off:
+        check_that_a_save_is_measured(debian)
+
+
+def test_killed_server_returns_with_its_data_and_the_agent_follows(debian):
+    configure_agent(debian)
+    debian("redis-cli config set appendonly yes; redis-cli config rewrite")
+    wait(lambda: re.search(r"aof_rewrite_in_progress:0\s+aof_rewrite_scheduled:0",
+                           debian("redis-cli info persistence")), "the first AOF")
+    wait(lambda: metrics(debian)("cowbell_target_process_found"), "the agent")
+    debian("redis-cli -e set acknowledged yes; systemctl kill --signal KILL cowbell-server")
+    wait(lambda: metrics(debian)("cowbell_target_restarts_total") == 1, "the restart")
+    wait(lambda: show(debian, "cowbell-server", "SubState") == "running", "the load")
+    assert show(debian, "cowbell-server", "NRestarts") == "1"
+    assert debian("redis-cli get acknowledged") == "yes"
+    check_that_a_save_is_measured(debian)
+
+
+def test_oom_killed_save_child_leaves_the_service_running(debian):
+    pid = show(debian, "cowbell-server", "MainPID")
+    debian("redis-cli config set rdb-key-save-delay 60000000; redis-cli bgsave\n"
+           "redis-cli config set rdb-key-save-delay 0\n"
+           f"read -r child </proc/{pid}/task/{pid}/children || true\n"
+           "echo 1000 >/proc/$child/oom_score_adj; echo f >/proc/sysrq-trigger")
+    wait(lambda: "OOM killer" in debian("journalctl -u cowbell-server"), "systemd to notice")
+    wait(lambda: "Background saving failed" in debian("journalctl -u cowbell-server"), "the server")
+    assert show(debian, "cowbell-server", "MainPID") == pid
+    assert show(debian, "cowbell-server", "SubState") == "running"
+    wait(lambda: "rdb_last_bgsave_status:ok" in debian("redis-cli info"), "the retry")
+
+
+def test_failed_final_save_leaves_the_server_running(debian):
+    snapshot = "/var/lib/cowbell/main/dump.rdb"
+    debian(f"rm {snapshot}; mkdir {snapshot}; systemctl stop --no-block cowbell-server")
+    wait(lambda: "Not stopping" in debian("journalctl -u cowbell-server"), "the failure")
+    assert debian("redis-cli get acknowledged") == "yes"
+    debian(f"rmdir {snapshot}; redis-cli shutdown")
+    wait(lambda: show(debian, "cowbell-server", "SubState") == "dead", "the stop")
+    debian(f"test -s {snapshot}; systemctl start cowbell-server")
+
+
+def test_slow_final_save_and_load_outlast_the_timeouts(debian):
+    unit = "cowbell-server@slow"
+    debian("printf '%s\\n' 'port 6380' 'bind 127.0.0.1' 'rdb-key-save-delay 200000' "
+           "'key-load-delay 200000' | install -o cowbell -m 640 /dev/stdin "
+           "/etc/cowbell/server/slow.conf")
+    drop_in(debian, unit, "WatchdogSec=10", "TimeoutStartSec=10", "TimeoutStopSec=10", "Restart=no")
+    debian(f"systemctl start {unit}; redis-cli -p 6380 mset $(seq 150)")
+    for action in ("stop", "start"):
+        assert int(debian(f"systemctl {action} {unit}; echo $SECONDS")) > 12
+        assert show(debian, unit, "Result") == "success"
+    assert debian("redis-cli -p 6380 dbsize; ls /var/lib/cowbell/slow") == "75\ndump.rdb"
+
+    # The watchdog is live all the same.
+    debian(f"systemctl kill --signal STOP {unit}")
+    wait(lambda: show(debian, unit, "Result") == "watchdog", "the watchdog")
+
+
+def test_persisted_tuning_survives_a_reboot_into_another_kernel(debian):
+    assert debian(f"cat {THP}/enabled") == "[always] madvise never"
+    start_large_redis(debian)
+    configure_agent(debian, "tune-window-ms = 2000", target="redis://127.0.0.1:6390")
+    wait(lambda: "thp-enabled" in debian("cowbell tune"), "the advice")
+    print(debian("cowbell tune apply --persist thp-enabled"))
+    configure_agent(debian)
+    debian("redis-cli -e set before-the-reboot yes")
+    debian.power_off()
+
+    debian.boot(kernel_folder("6.12") / "vmlinuz")
+    assert debian(f"cat {THP}/enabled") == "always [madvise] never"
+    assert debian("redis-cli get before-the-reboot") == "yes"
+    check_that_a_save_is_measured(debian)
+
+
+def test_drop_in_lets_the_agent_collapse_a_heap(debian):
+    start_large_redis(debian)
+    debian("mkdir -p /etc/systemd/system/cowbell-agent.service.d\n"
+           "ln -s /usr/share/cowbell/systemd/collapse.conf "
+           "/etc/systemd/system/cowbell-agent.service.d/; systemctl daemon-reload")
+    configure_agent(debian, 'tune = "apply"', 'tune-allow = "collapse"', "tune-window-ms = 2000",
+                    target="redis://127.0.0.1:6390")
+    assert identity(debian, "cowbell-agent") == ("cowbell-agent", set(CAPABILITIES))
+    debian("systemd-analyze security --threshold=30 cowbell-agent.service")
+    usage = f"grep AnonHugePages /proc/{show(debian, 'large-redis', 'MainPID')}/smaps_rollup"
+    wait(lambda: int(debian(usage).split()[1]) > 200_000, "huge pages")
+    debian("systemctl stop large-redis; cowbell tune undo thp-enabled")
+    assert debian(f"cat {THP}/enabled") == "[always] madvise never"
+    configure_agent(debian)
+
+
+def test_upgrade_and_removal_keep_the_data(debian):
+    pid = show(debian, "cowbell-server", "MainPID")
+    debian("redis-cli -e set kept yes; dpkg --install /packages/cowbell-*.deb")
+    assert show(debian, "cowbell-server", "MainPID") == pid
+    assert show(debian, "cowbell-agent", "SubState") == "running"
+    assert "appendonly yes" in debian("cat /etc/cowbell/server/main.conf")
+
+    debian("dpkg --remove cowbell-server")
+    assert debian.attempt("redis-cli ping")[0] != 0
+    debian("dpkg --install /packages/cowbell-server_*.deb; systemctl start cowbell-server")
+    assert debian("redis-cli get kept") == "yes"
+
+    debian("dpkg --purge cowbell-server cowbell-agent")
+    assert debian("find /etc/cowbell -type f") == "/etc/cowbell/server/slow.conf"
+    assert debian("find /etc/systemd/system/multi-user.target.wants -name 'cowbell*'") == ""
+    assert debian("ls /var/lib/cowbell/main").split() == ["appendonlydir", "dump.rdb"]
