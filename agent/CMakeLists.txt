@@ -38,3 +38,5 @@ add_executable(cowbell ${sources})
 target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_persistence CURL::libcurl)
 target_link_options(cowbell PRIVATE LINKER:--as-needed)
+
+add_subdirectory(profile)

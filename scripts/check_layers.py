@@ -9,7 +9,9 @@ SERVER_LAYERS = [
     "base memory table types keyspace protocol persistence replication config scripting commands "
     "net".split()
 ]
-AGENT_LAYERS = [f"agent/{name}" for name in "sources model watch tuner outputs daemon cli".split()]
+AGENT_LAYERS = [
+    f"agent/{name}" for name in "sources model watch tuner outputs daemon cli profile".split()
+]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:server|agent|probes|tests|\.\.)/[^">]+)')
 
 

@@ -11,10 +11,14 @@
 #define SYSCALL_FUNCTION(name) "__x64_sys_" #name
 #define FIRST_ARGUMENT offsetof(struct pt_regs, rdi)
 #define FOURTH_ARGUMENT offsetof(struct pt_regs, r10)
+#define STACK_POINTER offsetof(struct pt_regs, rsp)
+#define REGISTERS_SIZE sizeof(struct pt_regs)
 #elif defined(__TARGET_ARCH_arm64)
 #define SYSCALL_FUNCTION(name) "__arm64_sys_" #name
 #define FIRST_ARGUMENT offsetof(struct user_pt_regs, regs[0])
 #define FOURTH_ARGUMENT offsetof(struct user_pt_regs, regs[3])
+#define STACK_POINTER offsetof(struct user_pt_regs, sp)
+#define REGISTERS_SIZE sizeof(struct user_pt_regs)
 #else
 #error "The probes know x86-64 and arm64"
 #endif

@@ -8,7 +8,7 @@ from guest.qemu import Guest
 
 # The group keeps a kernel's tests on one worker.
 @pytest.fixture(scope="session", params=[
-    pytest.param(version, marks=pytest.mark.xdist_group(f"linux-{version}")) for version in KERNELS])
+    pytest.param(name, marks=pytest.mark.xdist_group(f"linux-{name}")) for name in KERNELS])
 def machine(request, tmp_path_factory):
     """The guest itself, for fixtures that outlive a test. Tests use `guest`."""
     booted = Guest(request.param, tmp_path_factory.mktemp("guest"))

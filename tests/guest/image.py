@@ -58,9 +58,8 @@ def unpack_kernel(package, scratch):
 
 def programs():
     build = build_folder()
-    # The profiler would bring all of LLVM with it.
-    ours = [path for path in build.glob("bin/cowbell*") if path.name != "cowbell-profile"]
-    return [*ours, *build.glob("tests/bin/probe-*"), *map(Path, map(shutil.which, DEBIAN_PROGRAMS))]
+    rigs = [*build.glob("tests/bin/probe-*"), *build.glob("tests/bin/cowbell-load")]
+    return [*build.glob("bin/cowbell*"), *rigs, *map(Path, map(shutil.which, DEBIAN_PROGRAMS))]
 
 
 def make_disk(path, kernel):

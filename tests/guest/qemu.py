@@ -81,6 +81,11 @@ class Guest(Machine):
         while self._settings:
             self.write(*self._settings.popitem())
 
+    @staticmethod
+    def children_of(process):
+        """Shell text that expands to their pids."""
+        return f"$(cat /proc/{process.pid}/task/{process.pid}/children)"
+
     def wait_for_port(self, port):
         wait_until(lambda: f":{port} " in self.run("netstat -ltn"), f"port {port}", timeout=180)
 

@@ -110,7 +110,12 @@ int64_t spawn_without_forking() {
 int64_t open_descriptors(int64_t count) {
   const rlimit limit{rlim_t(count + 64), rlim_t(count + 64)};
   must(setrlimit(RLIMIT_NOFILE, &limit));
-  for (int64_t i = 0; i < count; ++i) must(open("/dev/null", O_RDONLY));
+  // A fork is slowed most by distinct files, but they are slow to open by the hundred thousand.
+  constexpr int64_t kDistinct = 20'000;
+  int file = -1;
+  for (int64_t i = 0; i < count; ++i) {
+    file = must(i < kDistinct ? open("/dev/null", O_RDONLY) : dup(file));
+  }
   return 0;
 }
 
@@ -182,6 +187,7 @@ int64_t obey(std::string_view verb, int64_t number, const char* word) {
   if (verb == "read") return read_pages(number);
   if (verb == "write") return write_pages(number, kPage);
   if (verb == "write_huge") return write_pages(number, kHugePage);
+  if (verb == "write_alternate") return write_pages(number, 2 * kPage);
   if (verb == "write_by_kernel") return write_pages_by_kernel(number);
   if (verb == "collapse") return collapse(number);
   if (verb == "fork") return fork_child();

@@ -1,0 +1,116 @@
+#include "agent/profile/unwinder.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <sys/user.h>
+
+#include <array>
+#include <cstring>
+
+namespace cowbell::agent {
+namespace {
+
+constexpr size_t kMostFrames = 128;
+
+// In DWARF's order.
+bool set_registers(Dwfl_Thread* thread, const user_regs_struct& from) {
+#ifdef __x86_64__
+  const std::array<Dwarf_Word, 17> words{from.rax, from.rdx, from.rcx, from.rbx, from.rsi, from.rdi,
+                                         from.rbp, from.rsp, from.r8,  from.r9,  from.r10, from.r11,
+                                         from.r12, from.r13, from.r14, from.r15, from.rip};
+#else
+  std::array<Dwarf_Word, 32> words{};
+  std::memcpy(words.data(), &from, sizeof(words));
+  dwfl_thread_state_register_pc(thread, from.pc);
+#endif
+  return dwfl_thread_state_registers(thread, 0, words.size(), words.data());
+}
+
+}  // namespace
+
+struct Unwinder::Callbacks {
+  static int find_elf(Dwfl_Module* /*module*/, void** self, const char* name, Dwarf_Addr /*base*/,
+                      char** /*file_name*/, Elf** /*elf*/) {
+    if (name[0] != '/') return -1;
+    return ::open((static_cast<Unwinder*>(*self)->root_ + name).c_str(),
+                  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  }
+
+  // Unwind tables are in the programs themselves, and libdw's own search may go to the network.
+  static int find_no_debuginfo(Dwfl_Module* /*module*/, void** /*self*/, const char* /*name*/,
+                               Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
+                               GElf_Word /*crc*/, char** /*found*/) {
+    return -1;
+  }
+
+  static pid_t next_thread(Dwfl* /*session*/, void* /*self*/, void** /*thread*/) { return 0; }
+
+  static bool get_thread(Dwfl* /*session*/, pid_t /*tid*/, void* self, void** thread) {
+    *thread = self;
+    return true;
+  }
+
+  static bool read_word(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* self) {
+    const cowbell_stack_sample& sample = *static_cast<Unwinder*>(self)->sample_;
+    const uint64_t offset = address - sample.stack_address;
+    if (offset >= sample.stack_size || sample.stack_size - offset < sizeof(*word)) return false;
+    std::memcpy(word, &sample.stack[offset], sizeof(*word));
+    return true;
+  }
+
+  static bool first_registers(Dwfl_Thread* thread, void* self) {
+    user_regs_struct registers{};
+    static_assert(sizeof(registers) <= sizeof(cowbell_stack_sample::registers));
+    std::memcpy(&registers, static_cast<Unwinder*>(self)->sample_->registers, sizeof(registers));
+    return set_registers(thread, registers);
+  }
+
+  static constexpr Dwfl_Callbacks kFiles{find_elf, find_no_debuginfo};
+  static constexpr Dwfl_Thread_Callbacks kThread{next_thread, get_thread, read_word,
+                                                 first_registers};
+};
+
+Result<std::unique_ptr<Unwinder>> Unwinder::open(int pid) {
+  auto unwinder = std::make_unique<Unwinder>();
+  unwinder->pid_ = pid;
+  unwinder->root_ = "/proc/" + std::to_string(pid) + "/root";
+  unwinder->session_.reset(dwfl_begin(&Callbacks::kFiles), dwfl_end);
+  Dwfl* session = unwinder->session_.get();
+
+  const std::string what = "cannot read the mappings of process " + std::to_string(pid);
+  if (const int error = dwfl_linux_proc_report(session, pid); error != 0) {
+    return error > 0 ? fail_errno(what, error) : fail(what + ": " + dwfl_errmsg(-1));
+  }
+  dwfl_report_end(session, nullptr, nullptr);
+  // Each file is opened now, so that samples can still be unwound if the process dies.
+  const auto load = [](Dwfl_Module* module, void** owner, const char*, Dwarf_Addr, void* self) {
+    *owner = self;
+    Dwarf_Addr bias = 0;
+    dwfl_module_getelf(module, &bias);
+    return int{DWARF_CB_OK};
+  };
+  dwfl_getmodules(session, load, unwinder.get(), 0);
+  if (!dwfl_attach_state(session, nullptr, pid, &Callbacks::kThread, unwinder.get())) {
+    return fail(what + ": " + dwfl_errmsg(-1));
+  }
+  return unwinder;
+}
+
+std::vector<uint64_t> Unwinder::unwind(const cowbell_stack_sample& sample) {
+  sample_ = &sample;
+  std::vector<uint64_t> addresses;
+  const auto take = [](Dwfl_Frame* frame, void* taken) {
+    auto& list = *static_cast<std::vector<uint64_t>*>(taken);
+    Dwarf_Addr address = 0;
+    bool interrupted = false;
+    if (!dwfl_frame_pc(frame, &address, &interrupted)) return int{DWARF_CB_ABORT};
+    // A return address may lie just past the end of the function that called.
+    list.push_back(interrupted ? address : address - 1);
+    return int{list.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT};
+  };
+  // It reports an error where the copy of the stack ends, and the frames so far are still good.
+  dwfl_getthread_frames(session_.get(), pid_, take, &addresses);
+  return addresses;
+}
+
+}  // namespace cowbell::agent
