@@ -48,7 +48,7 @@ def _measure_peer(run: Run, name: str, server: Server) -> None:
 def measure(run: Run) -> None:
     for name in run.programs:
         if name != COWBELL:
-            with run.servers([name], pinned=False) as servers:
+            with run.servers([name], pinned=False, rdbcompression="no") as servers:
                 _measure_peer(run, name, servers[name])
 
 
