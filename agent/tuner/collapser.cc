@@ -11,6 +11,8 @@ namespace {
 // So collapsing adds at most 4% to a range.
 constexpr uint64_t kNearlyFullBytes = kHugePageBytes / 26 * 25;
 constexpr int64_t kReserveBytes = 16 << 20;
+// On a busy host most of a slow step is a wait for a core, which a rest in proportion would treble.
+constexpr int64_t kLongestRestUs = 8'000;
 constexpr int kRetryRounds = 5;
 constexpr int64_t kFirstRetryUs = 50'000;
 constexpr int64_t kRefreshUs = 60'000'000;
@@ -133,7 +135,7 @@ int64_t Collapser::collapse_next() {
   }
   const int64_t spent_us = clock_.monotonic_us() - began_us;
   status_.busy_seconds += double(spent_us) / 1e6;
-  return 2 * spent_us;
+  return std::min(2 * spent_us, kLongestRestUs);
 }
 
 int64_t Collapser::end_round(const TargetState& state) {

@@ -206,13 +206,14 @@ TEST_F(Collapsing, TakesNearlyFullRangesAfterEachFork) {
   EXPECT_EQ(collapser.status().rebuilds, 2);
 }
 
-TEST_F(Collapsing, RestsTwiceAsLongAsItWorks) {
-  pages->on_collapse = [&](uint64_t) {
-    clock.advance_ms(3);
+TEST_F(Collapsing, RestsTwiceAsLongAsItWorksUpToALimit) {
+  pages->on_collapse = [&](uint64_t range) {
+    clock.advance_ms(range == 0 ? 3 : 40);
     return 0;
   };
   collapser.step(*state());
   EXPECT_EQ(collapser.step(*state()), 6000);
+  EXPECT_EQ(collapser.step(*state()), 8000);
 }
 
 TEST_F(Collapsing, StopsAtTheNextRangeWhenAChildAppears) {
