@@ -37,7 +37,7 @@ class Run:
 
     def record(self, row: Row, server: str, value: float) -> None:
         if self.wants(row):
-            self.samples[row.name].setdefault(server, []).append(float(f"{value:.5g}"))
+            self.samples[row.name].setdefault(server, []).append(round(value, 5))
             self.progress(f"{row.name:28} {server:14} {value:.4g}")
 
     @contextlib.contextmanager
@@ -46,9 +46,15 @@ class Run:
         """Fresh servers. One that forks must not be pinned, or its child would share its core."""
         prefix = ["taskset", "-c", str(SERVER_CPU)] if pinned else []
         with contextlib.ExitStack() as stack:
-            yield {name: stack.enter_context(Server(self.programs[name], prefix=prefix,
-                                                    enable_debug_command=None, **directives))
-                   for name in (self.programs if names is None else names)}
+            servers = {name: stack.enter_context(Server(self.programs[name], prefix=prefix,
+                                                        enable_debug_command=None, **directives))
+                       for name in (self.programs if names is None else names)}
+            try:
+                yield servers
+            finally:
+                for name, server in servers.items():
+                    if status := server.process.poll():
+                        self.progress(f"{name} ended with status {status}:\n{server.log()[-4000:]}")
 
     @property
     def subject(self) -> str:

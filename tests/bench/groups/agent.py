@@ -49,11 +49,11 @@ def _measure_commands(run: Run) -> None:
         fill(bystander, keys)
 
         def cost(of: Server, pipeline: int) -> float:
-            lap = saturate(run, of, GET, keys=keys, pipeline=pipeline, seconds=run.seconds(0.6))
+            lap = saturate(run, of, GET, keys=keys, pipeline=pipeline, seconds=run.seconds(0.4))
             return 1 / lap.thousands_per_cpu_second
 
         # The difference is smaller than the noise of one pair.
-        _compare(run, server, 3 * len(run.rounds), {
+        _compare(run, server, 5 * len(run.rounds), {
             PIPELINED: lambda: cost(server, 16), UNPIPELINED: lambda: cost(server, 1),
             BYSTANDER: lambda: cost(bystander, 1)})
 

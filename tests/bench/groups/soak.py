@@ -5,10 +5,11 @@ from statistics import median
 
 from bench.daemon import agent_beside, metric, pid_of
 from bench.load import GET, SET, Load, MeasurementFailed
-from bench.machine import descriptors, resident_bytes
+from bench.machine import MB, descriptors, resident_bytes
 from bench.rows import Row, figure
 from bench.run import Group, Run
-from harness import Server, contents, wait_until
+from harness import Server, contents
+from harness.replication import follow
 
 KEYS = 200_000
 LIMIT_BYTES = 64 << 20
@@ -26,7 +27,11 @@ MEMORY = {name: Row(f"soak.{name}-memory", f"RSS of the {name}: last quarter ÷ 
                     figure("≤", 1.1)) for name in PROCESSES}
 DESCRIPTORS = {name: Row(f"soak.{name}-descriptors", f"Descriptors that the {name} gained",
                          figure("≤", 0)) for name in PROCESSES}
+# A second one would hide whatever had drifted before it.
+SYNCS = Row("soak.syncs", "Full syncs", figure("≤", 1))
+COMPARED = Row("soak.keys", "Keys at the end", figure("≥", 1))
 DIFFERENT = Row("soak.different", "Keys that differ on the replica", figure("≤", 0))
+REPLAYED = Row("soak.replayed", "Keys that differ after a restart from the AOF", figure("≤", 0))
 MINUTES = Row("soak.minutes", "Minutes")
 WORK = {field: Row(f"soak.{name}", title, figure("≥", 1)) for field, name, title in [
     ("total_commands_processed", "commands", "Commands"), ("evicted_keys", "evicted", "Evictions"),
@@ -40,14 +45,23 @@ def _quarters(values: list[int]) -> tuple[list[int], list[int]]:
     return values[size:2 * size] or values, values[-size:]
 
 
-def _count_differences(primary: Server, replica: Server) -> int:
+def _compare(run: Run, primary: Server, replica: Server) -> None:
     primary("CONFIG", "SET", "maxmemory", 0)
     time.sleep(2.1)  # The longest life of a key with a deadline.
     primary("SET", "last", 1)
     if primary("WAIT", 1, 30_000) != 1:
         raise MeasurementFailed("the replica did not catch up")
-    ours, theirs = contents(primary), contents(replica)
-    return sum(ours.get(key) != theirs.get(key) for key in ours.keys() | theirs.keys())
+    run.record(SYNCS, run.subject, primary.info("stats")["sync_full"])
+    ours = contents(primary)
+    run.record(COMPARED, run.subject, len(ours))
+
+    def differences(server: Server) -> int:
+        theirs = contents(server)
+        return sum(ours.get(key) != theirs.get(key) for key in ours.keys() | theirs.keys())
+
+    run.record(DIFFERENT, run.subject, differences(replica))
+    replica.stop()
+    run.record(REPLAYED, run.subject, differences(primary.restart(maxmemory=0)))
 
 
 def _churn(run: Run, primary: Server, replica: Server) -> None:
@@ -69,7 +83,7 @@ def _churn(run: Run, primary: Server, replica: Server) -> None:
             if not metric(agent, "redis_up"):
                 raise MeasurementFailed("the agent does not see the server as up")
             run.progress(f"{step + 1}/{FORKS}  " + "  ".join(
-                f"{name} {sizes[name][-1] >> 20} MiB, {counts[name][-1]} open" for name in pids))
+                f"{name} {sizes[name][-1] / MB:.1f} MB, {counts[name][-1]} open" for name in pids))
         load.stop()
     for name in pids:
         early, late = _quarters(sizes[name])
@@ -85,14 +99,14 @@ def measure(run: Run) -> None:
                       maxmemory_policy="allkeys-lru") as first,
           run.servers([run.subject], pinned=False) as second):
         primary, replica = first[run.subject], second[run.subject]
-        replica("REPLICAOF", "127.0.0.1", primary.port)
-        wait_until(lambda: b"master_link_status:up" in replica("INFO"), "the replica")
+        follow(replica, primary)
         _churn(run, primary, replica)
         info = primary.info()
         for field, row in WORK.items():
             run.record(row, run.subject, info[field])
-        run.record(DIFFERENT, run.subject, _count_differences(primary, replica))
+        _compare(run, primary, replica)
 
 
 GROUP = Group("soak", "Soak", [MINUTES, *WORK.values(), *MEMORY.values(), *DESCRIPTORS.values(),
-                               DIFFERENT], measure, by_default=False)
+                               SYNCS, COMPARED, DIFFERENT, REPLAYED], measure,
+              by_default=False)

@@ -48,6 +48,7 @@ def _measure_peer(run: Run, name: str, server: Server) -> None:
 def measure(run: Run) -> None:
     for name in run.programs:
         if name != COWBELL:
+            # Compression only lengthens the saves: a second of writes splits every huge page.
             with run.servers([name], pinned=False, rdbcompression="no") as servers:
                 _measure_peer(run, name, servers[name])
 
