@@ -1,6 +1,7 @@
 // CONFIG REWRITE. Each directive's present value goes on the lines that it already has, and values
 // that the file lacks go at its end, unless they are the defaults.
 
+#include <algorithm>
 #include <cerrno>
 #include <deque>
 
@@ -21,29 +22,49 @@ std::deque<std::string> values_of(const Directive& directive) {
   return {shown.empty() ? quote("") : shown};
 }
 
+// A later line does not replace what an included file says of these two.
+void cancel_included(const Directive& directive, std::deque<std::string>& values) {
+  if (directive.name == "save" && values.front() != quote("")) values.push_front(quote(""));
+  if (directive.name == "replicaof" && values.empty()) values.emplace_back("no one");
+}
+
+// In lower case, or empty.
+std::string first_word_of(std::string_view line) {
+  const auto words = is_blank_or_comment(line) ? std::nullopt : split_words(line);
+  return words ? to_lower(words->front()) : "";
+}
+
 }  // namespace
 
 std::string Config::rewritten(std::string_view text, const std::vector<std::string>& users) const {
   // What is still to be written, by directive.
   std::map<std::string_view, std::deque<std::string>> pending{
       {"user", {users.begin(), users.end()}}};
+  const auto add_pending = [&](const Directive& directive) {
+    const auto [values, is_new] = pending.try_emplace(directive.name, values_of(directive));
+    if (is_new && given_by_includes_.contains(&directive))
+      cancel_included(directive, values->second);
+  };
   const auto line_of = [](std::string_view name, const std::string& value) {
     return std::string(name) + " " + value + "\n";
   };
+  const std::vector<std::string_view> lines = split_lines(text);
+  auto includes_ahead = std::count_if(lines.begin(), lines.end(), [](std::string_view line) {
+    return first_word_of(line) == "include";
+  });
   std::string result;
-  bool marked = false;
-  for (const std::string_view line : split_lines(text)) {
-    marked |= line == kRewriteMark;
-    const auto words = is_blank_or_comment(line) ? std::nullopt : split_words(line);
-    const Directive* directive = words ? find(words->front()) : nullptr;
-    if (directive == nullptr && !(words && equals_ignoring_case(words->front(), "user"))) {
+  for (const std::string_view line : lines) {
+    const std::string word = first_word_of(line);
+    const Directive* directive = find(word);
+    if (word == "include") --includes_ahead;
+    if (directive == nullptr && word != "user") {
       result.append(line).append("\n");
       continue;
     }
-    // An included file would override a line above it, so these go at the end.
-    if (given_by_includes_.contains(directive)) continue;
+    // An included file would override a line above it.
+    if (includes_ahead > 0 && given_by_includes_.contains(directive)) continue;
+    if (directive != nullptr) add_pending(*directive);
     const std::string_view name = directive != nullptr ? directive->name : "user";
-    if (directive != nullptr && !pending.contains(name)) pending[name] = values_of(*directive);
     if (std::deque<std::string>& values = pending[name]; !values.empty()) {
       result += line_of(name, values.front());
       values.pop_front();
@@ -51,16 +72,11 @@ std::string Config::rewritten(std::string_view text, const std::vector<std::stri
   }
 
   for (const Directive& directive : directives_) {
-    if (given_by_includes_.contains(&directive)) {
-      std::deque<std::string>& values = pending[directive.name] = values_of(directive);
-      // Nothing else would cancel what the included file says.
-      if (directive.name == "save" && values.front() != quote("")) values.push_front(quote(""));
-      if (directive.name == "replicaof" && values.empty()) values.emplace_back("no one");
-    } else if (!pending.contains(directive.name) &&
-               directive.syntax.show() != defaults_.at(&directive)) {
-      pending[directive.name] = values_of(directive);
-    }
+    if (given_by_includes_.contains(&directive) ||
+        directive.syntax.show() != defaults_.at(&directive))
+      add_pending(directive);
   }
+  const bool marked = std::find(lines.begin(), lines.end(), kRewriteMark) != lines.end();
   std::string added;
   for (const auto& [name, values] : pending) {
     for (const std::string& value : values) added += line_of(name, value);

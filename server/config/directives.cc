@@ -151,7 +151,7 @@ std::vector<Directive> directives_of(PersistenceSettings& persistence) {
       {"appenddirname",
        plain_name(persistence.appenddirname, "appenddirname can't be a path, just a dirname"),
        kStartOnly},
-      {"appendfsync", choice(persistence.appendfsync, {"always", "everysec", "no"})},
+      {"appendfsync", choice(persistence.appendfsync, {"everysec", "always", "no"})},
       {"no-appendfsync-on-rewrite", yes_no(persistence.no_appendfsync_on_rewrite)},
       {"auto-aof-rewrite-percentage",
        integer(persistence.auto_aof_rewrite_percentage, 0, INT32_MAX)},

@@ -11,7 +11,7 @@ struct SaveRule {
   int64_t changes = 0;
 };
 
-enum class AppendFsync : uint8_t { kAlways, kEverySecond, kNo };
+enum class AppendFsync : uint8_t { kEverySecond, kAlways, kNo };
 
 // Named after the directives. File names are relative to the working directory, which `dir` sets.
 // All but `appendfilename` and `appenddirname` may change at any time between commands.

@@ -140,6 +140,13 @@ def test_requirepass(start_either):
     assert server.client(auth=False).reply("AUTH", "secret").startswith("WRONGPASS")
 
 
+def test_a_failed_config_set_leaves_the_default_users_password(cowbell, reference):
+    cowbell("ACL", "SETUSER", "default", ">secret")
+    assert "failed" in cowbell.shared.reply("CONFIG", "SET", "requirepass", "x",
+                                            "port", reference.port)
+    assert cowbell("ACL", "GETUSER", "default")[3] == [SECRET_HASH.encode()]
+
+
 def test_a_transaction_is_checked_again_when_it_runs(either):
     client = sign_in(either, "+@all", "~*")
     client.pipeline([["MULTI"], ["SET", "a", 1], ["SET", "b", 1]])

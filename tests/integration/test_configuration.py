@@ -118,7 +118,7 @@ def test_stock_files_load(start_cowbell, start_redis, path):
 
 def test_a_file_means_what_it_means_to_redis(start_cowbell, start_redis, tmp_path):
     (tmp_path / "b.part").write_text("timeout 2\nsave 3000 4\n")
-    (tmp_path / "a.part").write_text("timeout 1\nhz 50")
+    (tmp_path / "a.part").write_text("timeout 1\nhz 50\n")
     path = tmp_path / "redis.conf"
     path.write_bytes(
         b"# comment\r\n\r\n  MaxMemory\t10MB \r\nsave 1000 2\r\nslave-read-only NO\r\n"

@@ -73,7 +73,7 @@ def invalidated(client):
 
 def test_a_key_that_was_read_is_invalidated_once(either):
     client = tracker(either)
-    client.pipeline([["MGET", "a", "b"], ["EVAL", "return redis.call('get', 'c')", 1, "d"]])
+    client.pipeline([["MGET", "a", "b"], ["EVAL", "return redis.call('get', 'c')", 1, "c"]])
     assert either.info()["tracking_total_keys"] == 3
     either.shared.pipeline([["SET", key, 1] for key in "aacde"])
     assert invalidated(client) == [b"a", b"c"]

@@ -13,7 +13,6 @@
 #include "server/commands/hooks.h"
 #include "server/commands/messaging/pubsub.h"
 #include "server/commands/server_state.h"
-#include "server/config/config.h"
 #include "server/config/settings.h"
 
 namespace cowbell {
@@ -65,11 +64,6 @@ Acl::Acl(Services& services)
   users_.emplace("default", initial_default_user());
   services.hooks.client_connected.add([this](Client& client) { greet(client); });
   services.hooks.client_reset.add([this](Client& client) { sign_out(client); });
-  services.config.on_change({"requirepass"}, [this]() -> Status {
-    users_.at("default").set_password(services_.settings.security.requirepass);
-    review_clients();
-    return {};
-  });
 }
 
 User Acl::initial_default_user() const {

@@ -6,6 +6,7 @@
 
 #include "server/commands/access/acl.h"
 #include "server/commands/command_table.h"
+#include "server/config/config.h"
 #include "server/config/config_text.h"
 #include "server/config/settings.h"
 
@@ -25,6 +26,12 @@ std::string explain_bad_rule(const User::BadRule& bad, const std::vector<std::st
 }  // namespace
 
 Status Acl::start() {
+  // Signed up after those that can fail: undoing it would lose passwords that ACL rules gave.
+  services_.config.on_change({"requirepass"}, [this]() -> Status {
+    users_.at("default").set_password(services_.settings.security.requirepass);
+    review_clients();
+    return {};
+  });
   const SecuritySettings& settings = services_.settings.security;
   for (const DeferredLine& line : settings.renamed_commands) {
     if (!services_.commands.rename(line.values[0], line.values[1])) {

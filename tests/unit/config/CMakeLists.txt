@@ -1,0 +1,1 @@
+cowbell_unit_tests(config_tests . cowbell_config)
