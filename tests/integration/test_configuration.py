@@ -94,7 +94,7 @@ def test_every_directive_of_redis_is_known_and_has_its_default(start_cowbell, st
 
 def test_every_directive_is_documented(cowbell):
     page = (ROOT / "docs/configuration.md").read_text()
-    own = values(cowbell).keys()
+    own = {name.replace("_", "-") for name in values(cowbell)}
     assert {name for name in own if f"`{name}`" not in page and "cluster" not in name
             and "defrag" not in name and "slave" not in name and "ziplist" not in name} == set()
 
@@ -127,7 +127,8 @@ def test_a_file_means_what_it_means_to_redis(start_cowbell, start_redis, tmp_pat
         b"unixsocketperm 770\r\ninclude " + bytes(tmp_path) + b"/*.part\r\nhz 60\r\n")
     ours, theirs = (values(start(config=path, save=[5000, 6], maxmemory_samples=9))
                     for start in (start_cowbell, start_redis))
-    assert differing(ours, theirs) == OTHER_DEFAULTS
+    # After an include, each save line makes Redis 7.0 forget the ones before it.
+    assert differing(ours, theirs) == OTHER_DEFAULTS | {"save"}
     assert ours["save"] == b"1000 2 3000 4 5000 6" and ours["maxmemory"] == b"10485760"
 
 
