@@ -5,6 +5,7 @@
 #include "server/commands/access/acl.h"
 #include "server/commands/client.h"
 #include "server/commands/command_table.h"
+#include "server/commands/diagnostics/latency_monitor.h"
 #include "server/commands/server_state.h"
 #include "server/commands/transactions.h"
 #include "server/commands/write_log.h"
@@ -32,7 +33,11 @@ bool make_room_for_command(Services& services) {
   if (!services.evictor.has_work() || state.loading || !state.busy_error.empty()) return true;
   if (state.paused != PauseScope::kNone) return true;
   if (state.is_replica && services.settings.replication.replica_ignore_maxmemory) return true;
-  return services.evictor.make_room();
+  const uint64_t busy_before_us = services.evictor.stats().busy_us;
+  const bool has_room = services.evictor.make_room();
+  services.latency.record("eviction-cycle",
+                          int64_t(services.evictor.stats().busy_us - busy_before_us));
+  return has_room;
 }
 
 }  // namespace

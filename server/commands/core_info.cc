@@ -121,7 +121,7 @@ void CoreInfo::reset() {
   services_.keyspace.stats() = {};
   services_.keyspace.lazy_free().reset_stats();
   services_.keyspace.heap().reset_peak();
-  services_.evictor.stats() = {};
+  services_.evictor.reset_stats();
   services_.expirer.stats() = {};
   for (const KnownCommand& command : services_.commands.all()) command.stats = {};
   recent_.fill(totals());
@@ -270,6 +270,9 @@ void CoreInfo::write_life_cycle(InfoText& text) const {
   text.field("evicted_keys_overhead", eviction.by_cause[size_t(EvictionCause::kOverhead)]);
   text.field("evicted_bytes", eviction.bytes);
   text.field("eviction_cpu_microseconds", eviction.busy_us);
+  const int64_t over_limit_us = services_.evictor.over_limit_us();
+  text.field("total_eviction_exceeded_time", (eviction.over_limit_us + over_limit_us) / 1000);
+  text.field("current_eviction_exceeded_time", over_limit_us / 1000);
   text.field("evicted_idle_seconds", idle_histogram(eviction));
   text.field("evictable_keys", services_.evictor.evictable_keys());
 }

@@ -1,10 +1,12 @@
 #include "server/commands/upkeep.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/base/clock.h"
 #include "server/commands/blocking.h"
 #include "server/commands/clients.h"
+#include "server/commands/diagnostics/latency_monitor.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/hooks.h"
 #include "server/commands/server_state.h"
@@ -21,7 +23,7 @@ template <typename Step>
 Upkeep::Slice Upkeep::slice_of(Step step) {
   const int64_t start = services_.clock.monotonic_us();
   Slice slice{0, true};
-  while (slice.unfinished && slice.spent_us < kSliceUs) {
+  while (slice.unfinished && slice.spent_us < slice_us_) {
     slice.unfinished = step();
     slice.spent_us = services_.clock.monotonic_us() - start;
   }
@@ -37,6 +39,7 @@ int64_t Upkeep::run() {
     tick();
     next_tick_us_ = now_us + 1'000'000 / services_.state.hz;
   }
+  size_slices();
   count_overhead();
   const bool deleting = delete_some();
   const bool tidying = tidy_heap();
@@ -52,6 +55,14 @@ int64_t Upkeep::run() {
     wait_us = std::min(wait_us, (std::min(*deadline - now_ms, int64_t{1000}) + 1) * 1000);
   }
   return wait_us;
+}
+
+void Upkeep::size_slices() {
+  // More than it takes to expire the key that a command may have set.
+  constexpr int64_t kUsPerCommand = 1;
+  const uint64_t commands = services_.stats.commands_processed;
+  const uint64_t this_turn = commands - std::min(std::exchange(commands_seen_, commands), commands);
+  slice_us_ = std::max(int64_t(this_turn) * kUsPerCommand, kSliceUs);
 }
 
 void Upkeep::tick() {
@@ -83,11 +94,19 @@ bool Upkeep::delete_some() {
   if (expiring_ && !is_replica) {
     const Slice slice = slice_of([this] { return services_.expirer.step(); });
     services_.expirer.charge(slice.spent_us);
+    services_.latency.record("expire-cycle", slice.spent_us);
     expiring_ = slice.unfinished;
   }
-  if (is_replica && services_.settings.replication.replica_ignore_maxmemory) return false;
   Evictor& evictor = services_.evictor;
-  if (evictor.has_work()) evictor.catch_up();
+  if (is_replica && services_.settings.replication.replica_ignore_maxmemory) {
+    evictor.stand_down();
+    return false;
+  }
+  if (evictor.has_work()) {
+    const uint64_t busy_before_us = evictor.stats().busy_us;
+    evictor.catch_up();
+    services_.latency.record("eviction-cycle", int64_t(evictor.stats().busy_us - busy_before_us));
+  }
   return (expiring_ && !is_replica) || (evictor.behind() && evictor.evictable_keys() != 0);
 }
 

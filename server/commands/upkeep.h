@@ -1,7 +1,8 @@
 #pragma once
 
 // The work that the command thread does between commands. Each kind gets a short slice a turn, so
-// a client never waits for more than a few of them.
+// a client never waits for more than a few of them. After a turn of very many commands the slices
+// are longer in proportion, or clients could make work faster than it is done.
 
 #include <cstdint>
 
@@ -28,6 +29,7 @@ class Upkeep {
 
   template <typename Step>
   Slice slice_of(Step step);
+  void size_slices();
   void tick();
   void count_overhead();
   bool delete_some();
@@ -36,6 +38,8 @@ class Upkeep {
   Services& services_;
   Compactor compactor_;
   int64_t next_tick_us_ = 0;
+  int64_t slice_us_ = kSliceUs;
+  uint64_t commands_seen_ = 0;
   bool expiring_ = false;
   bool compacting_ = false;
   bool releasing_ = false;

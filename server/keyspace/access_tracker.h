@@ -2,7 +2,7 @@
 
 // The 24 bits that eviction keeps for each key. Under LRU they are a clock in seconds, which wraps
 // after 194 days. Under LFU they are 16 bits of the minute of last use and an 8-bit logarithmic
-// counter. After a switch to LFU, a key that has only a clock has a new key's count.
+// counter. After a switch to LFU, a key that has only a clock counts as created at the switch.
 
 #include "server/keyspace/entry.h"
 #include "server/keyspace/keyspace_settings.h"
@@ -13,6 +13,11 @@ class AccessTracker {
  public:
   AccessTracker(const KeyspaceSettings& settings, Random& random, const int64_t& now_ms)
       : settings_(settings), random_(random), now_ms_(now_ms) {}
+
+  // To be called each time that the clock has moved.
+  void follow_policy() {
+    if (!settings_.counts_frequency()) lru_until_ms_ = now_ms_;
+  }
 
   AccessStamp for_new_key() const;
   AccessStamp after_use(AccessStamp stamp) const;
@@ -31,6 +36,7 @@ class AccessTracker {
   const KeyspaceSettings& settings_;
   Random& random_;
   const int64_t& now_ms_;
+  int64_t lru_until_ms_ = 0;
 };
 
 }  // namespace cowbell

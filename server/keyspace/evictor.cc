@@ -45,39 +45,73 @@ int64_t Evictor::time_budget_us() const {
   return tenacity < 100 ? static_cast<int64_t>(500 * std::pow(1.15, tenacity - 10)) : INT64_MAX;
 }
 
+int64_t Evictor::over_limit_us() const {
+  return over_limit_since_us_ ? clock_.monotonic_us() - *over_limit_since_us_ : 0;
+}
+
+void Evictor::end_spell_over_limit(int64_t now_us) {
+  stats_.over_limit_us += now_us - over_limit_since_us_.value_or(now_us);
+  over_limit_since_us_.reset();
+}
+
+void Evictor::stand_down() {
+  behind_ = false;
+  if (over_limit_since_us_) end_spell_over_limit(clock_.monotonic_us());
+}
+
+void Evictor::reset_stats() {
+  stats_ = {};
+  if (over_limit_since_us_) over_limit_since_us_ = clock_.monotonic_us();
+}
+
 bool Evictor::evict_down_to(size_t tolerated) {
   note_limit();
   const auto over = [&] { return excess_over(known_limit_) != 0 && counted_bytes() > tolerated; };
+  if (behind_ && excess_over(known_limit_) != 0 && !over()) return evictable_keys() != 0;
+
+  // Keys that fall due while it is behind wait for active expiry. In a large table, following a
+  // steady trickle of them would leave no time to evict.
+  if (!behind_ || due_before_ms_ > keyspace_.now_ms()) due_before_ms_ = keyspace_.now_ms();
+  const int64_t start = clock_.monotonic_us();
   bool possible = true;
-  if (over()) {
-    const int64_t start = clock_.monotonic_us();
-    const EvictionPolicy policy = keyspace_.settings().maxmemory_policy;
-    const bool at_random =
-        policy == EvictionPolicy::kAllKeysRandom || policy == EvictionPolicy::kVolatileRandom;
-    for (int evicted = 1; possible && over(); ++evicted) {
-      const bool swept = expire_due_keys();
-      if (!swept) {
-        possible = evictable_keys() != 0;
-        if (possible) evict(at_random ? any() : idlest());
-      }
-      if ((swept || evicted % kEvictionsPerClockReading == 0) &&
-          clock_.monotonic_us() - start > time_budget_us()) {
-        break;
-      }
+  bool worked = false;
+  for (int evicted = 1; over(); ++evicted) {
+    const bool swept = expire_due_keys();
+    possible = swept || evict_one();
+    if (!possible) break;
+    worked = true;
+    if ((swept || evicted % kEvictionsPerClockReading == 0) &&
+        clock_.monotonic_us() - start > time_budget_us()) {
+      break;
     }
-    stats_.busy_us += clock_.monotonic_us() - start;
-    ceiling_ = counted_bytes();
   }
-  behind_ = possible && excess_over(known_limit_) != 0;
+  const int64_t end = worked ? clock_.monotonic_us() : start;
+  stats_.busy_us += end - start;
+  ceiling_ = counted_bytes();
+
+  const bool still_over = excess_over(known_limit_) != 0;
+  behind_ = possible && still_over;
+  if (!over_limit_since_us_) over_limit_since_us_ = start;
+  if (!still_over) end_spell_over_limit(end);
   // Running out of time is no licence to grow when no key will ever be evicted.
   return possible && (!behind_ || evictable_keys() != 0);
 }
 
-// A due key is already dead, so it goes before any live one.
+bool Evictor::evict_one() {
+  if (evictable_keys() == 0) return false;
+  const EvictionPolicy policy = keyspace_.settings().maxmemory_policy;
+  const bool at_random =
+      policy == EvictionPolicy::kAllKeysRandom || policy == EvictionPolicy::kVolatileRandom;
+  evict(at_random ? any() : idlest());
+  return true;
+}
+
+// A due key is already dead, so it goes before any live one. A replica leaves that to its primary.
 bool Evictor::expire_due_keys() {
+  if (keyspace_.hides_due_keys()) return false;
   for (int number = 0; number < keyspace_.database_count(); ++number) {
     Database& database = keyspace_.database(number);
-    if (database.table().earliest_deadline() < keyspace_.now_ms()) {
+    if (database.table().earliest_deadline() < due_before_ms_) {
       database.expire_some();
       return true;
     }

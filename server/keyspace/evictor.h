@@ -7,6 +7,7 @@
 // or the overhead rose is a debt that the next evictions pay, and the rest is due to new data.
 
 #include <array>
+#include <optional>
 #include <string>
 
 #include "server/keyspace/keyspace.h"
@@ -26,6 +27,7 @@ struct EvictionStats {
   uint64_t idle_seconds = 0;
   uint64_t bytes = 0;
   uint64_t busy_us = 0;
+  uint64_t over_limit_us = 0;  // In spells that have ended.
 
   uint64_t keys() const { return by_cause[0] + by_cause[1] + by_cause[2]; }
 };
@@ -42,7 +44,8 @@ class Evictor {
 
   bool has_work() const {
     const int64_t limit = keyspace_.settings().maxmemory;
-    return limit != known_limit_ || behind_ || (limit != 0 && counted_bytes() > size_t(limit));
+    return limit != known_limit_ || over_limit_since_us_.has_value() ||
+           (limit != 0 && counted_bytes() > size_t(limit));
   }
   // Before a command. False if memory is over the limit and nothing can be evicted. While the
   // timer is catching up, this only keeps memory from rising, so a pipeline is not slowed.
@@ -50,9 +53,14 @@ class Evictor {
   // Whether the time budget ran out, and catch_up() should be called between commands.
   bool behind() const { return behind_; }
   void catch_up() { evict_down_to(0); }
+  // For as long as the limit does not apply, as on a replica.
+  void stand_down();
 
+  // How long memory has now been over the limit; 0 if it is not.
+  int64_t over_limit_us() const;
   size_t evictable_keys() const;
-  EvictionStats& stats() { return stats_; }
+  const EvictionStats& stats() const { return stats_; }
+  void reset_stats();
 
  private:
   struct Candidate {
@@ -70,6 +78,8 @@ class Evictor {
   void note_limit();
   int64_t time_budget_us() const;
   bool evict_down_to(size_t tolerated);
+  void end_spell_over_limit(int64_t now_us);
+  bool evict_one();
   bool expire_due_keys();
   HashTable::Among candidates() const;
   uint64_t idleness(const Entry& entry) const;
@@ -87,6 +97,8 @@ class Evictor {
   size_t overhead_debt_ = 0;
   bool behind_ = false;
   size_t ceiling_ = 0;
+  std::optional<int64_t> over_limit_since_us_;
+  int64_t due_before_ms_ = 0;
   int next_database_ = 0;
   std::array<Candidate, kPoolSize> pool_;  // The idlest is last.
   size_t pooled_ = 0;

@@ -46,7 +46,10 @@ class Keyspace {
 
   // Time stands still between calls of set_now_ms(), and so within a command.
   int64_t now_ms() const { return now_ms_; }
-  void set_now_ms(int64_t now_ms) { now_ms_ = now_ms; }
+  void set_now_ms(int64_t now_ms) {
+    now_ms_ = now_ms;
+    access_.follow_policy();
+  }
 
   // While a log is replayed nothing is due, since a later command in it may extend a deadline.
   void set_replaying(bool replaying) { replaying_ = replaying; }

@@ -1,5 +1,6 @@
 #include "server/keyspace/lazy_free.h"
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -14,6 +15,8 @@ namespace {
 constexpr size_t kLazyFreeEffort = 64;
 // About a tenth of a millisecond's work for the command thread.
 constexpr size_t kBlocksPerBatch = 2048;
+// How far a backlog may swell the heap: by a quarter, or by this if it is more.
+constexpr size_t kLeastBacklogAllowance = size_t{16} << 20;
 
 void destroy_contents(Contents& contents, BlockSink* sink) {
   if (sink != nullptr) contents.account.divert_frees_to(*sink);
@@ -68,9 +71,24 @@ LazyFree::LazyFree(Heap& heap, Worker& worker)
 
 LazyFree::~LazyFree() { finish(); }
 
+// Returns whether the backlog may take that much more.
+bool LazyFree::make_way_for(size_t bytes) {
+  if (pending_objects_ == 0) heap_before_backlog_ = heap_.used_bytes();
+  const auto growth = [this] {
+    const size_t used = heap_.used_bytes();
+    return std::min(used - std::min(used, heap_before_backlog_), pending_bytes_);
+  };
+  // Twice what it adds, so that the backlog shrinks and the caller's wait is in proportion.
+  const size_t enough = pending_bytes_ - std::min(pending_bytes_, 2 * bytes);
+  while (growth() != 0 && pending_bytes_ > enough && collect_batch()) {
+  }
+  return growth() <= std::max(heap_before_backlog_ / 4, kLeastBacklogAllowance);
+}
+
 void LazyFree::discard(Boxed* boxed, Freeing freeing) {
   boxed->account().attach_to(nullptr);
-  if (freeing == Freeing::kNow || boxed->free_effort() <= kLazyFreeEffort) {
+  if (freeing == Freeing::kNow || boxed->free_effort() <= kLazyFreeEffort ||
+      !make_way_for(boxed->bytes())) {
     return Boxed::destroy(boxed);
   }
   ++pending_objects_;
@@ -84,7 +102,8 @@ void LazyFree::discard(Boxed* boxed, Freeing freeing) {
 
 void LazyFree::discard(std::unique_ptr<Contents> contents, Freeing freeing) {
   const size_t keys = contents->table.size();
-  if (freeing == Freeing::kNow || contents->account.bytes() <= kUnitBytes) {
+  if (freeing == Freeing::kNow || contents->account.bytes() <= kUnitBytes ||
+      !make_way_for(contents->account.bytes())) {
     return destroy_contents(*contents, nullptr);
   }
   // An empty table that was reserved is work too.

@@ -3,6 +3,9 @@
 // Frees large values and whole databases without holding up clients. The background thread does
 // the slow part, walking the structure, and passes the blocks back in batches; the command thread
 // then only clears a bit for each.
+//
+// The backlog does not count against maxmemory, so it must not outgrow it unseen. Whoever adds to a
+// backlog that has let the heap grow first collects some, and past a bound frees the value at once.
 
 #include <memory>
 
@@ -35,11 +38,14 @@ class LazyFree {
  private:
   class Batches;
 
+  bool make_way_for(size_t bytes);
+
   Heap& heap_;
   Worker& worker_;
   std::unique_ptr<Batches> batches_;
   size_t pending_objects_ = 0;
   size_t pending_bytes_ = 0;
+  size_t heap_before_backlog_ = 0;
   uint64_t freed_objects_ = 0;
 };
 
