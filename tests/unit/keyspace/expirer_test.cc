@@ -49,7 +49,7 @@ TEST_F(ExpirerTest, AFewDueKeysAmongManyAreFoundInAStepEach) {
   EXPECT_EQ(tick(), 0);
   advance_ms(11);
   EXPECT_EQ(expirer.estimate_overdue_keys(), 5U);
-  EXPECT_LE(tick(), 5 + 1);
+  EXPECT_LE(tick(), 5 + 2);  // And two to learn that there are no more.
   EXPECT_EQ(database.size(), 30'000U);
   EXPECT_EQ(expirer.estimate_overdue_keys(), 0U);
 }
