@@ -11,7 +11,7 @@ function(cowbell_fuzzer name)
   file(GLOB covered CONFIGURE_DEPENDS ${fuzzer_COVER})
   add_executable(${name} ${name}.cc ${covered})
   set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-  target_compile_options(${name} PRIVATE ${checks})
+  target_compile_options(${name} PRIVATE ${checks} -O1)
   # In a unity build a library brings all its files, the covered ones too. The first copy wins.
   target_link_options(${name} PRIVATE ${checks} LINKER:--allow-multiple-definition)
   target_link_libraries(${name} PRIVATE ${fuzzer_LINK})

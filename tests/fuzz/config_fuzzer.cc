@@ -48,8 +48,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Settings settings_again;
   Config again(settings_again);
   require(again.load_text(rewritten, "rewritten").has_value(), "a rewritten file loads");
-  for (const Directive& directive : config.directives()) {
-    require(directive.syntax.show() == again.find(directive.name)->syntax.show(),
+  for (size_t i = 0; i < config.directives().size(); ++i) {
+    require(config.directives()[i].syntax.show() == again.directives()[i].syntax.show(),
             "a rewrite keeps every value");
   }
   require(again.rewritten(rewritten, {}) == rewritten, "a second rewrite changes nothing");
