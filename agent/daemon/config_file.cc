@@ -66,7 +66,7 @@ Status take_targets(const std::string& path, const toml::node& node,
     for (const auto& [key, value] : *table)
       COWBELL_TRY(take_option(path, key, value, true, target));
   }
-  if (!target.contains("url")) return fail_at(path, node.source(), "a target needs a url");
+  if (target["url"].empty()) return fail_at(path, node.source(), "a target needs a url");
   return {};
 }
 

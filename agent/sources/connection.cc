@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 
+#include "agent/sources/split.h"
 #include "agent/sources/stream.h"
 
 namespace cowbell::agent {
@@ -111,7 +112,11 @@ Status log_in(Connection& connection, const Endpoint& endpoint) {
     return {};
   // The server's own words are not repeated: an "unknown command" error quotes the password.
   if (reply->text.starts_with("ERR max number")) return fail("the server has too many clients");
-  return Failure(Error{"the server refused the user name or password", EACCES});
+  // Spaces may be part of a password, so they are sent; but an editor may have left them.
+  const bool padded = trimmed(endpoint.password) != endpoint.password;
+  return Failure(Error{std::string("the server refused the user name or password") +
+                           (padded ? ", which begins or ends with a space" : ""),
+                       EACCES});
 }
 
 }  // namespace

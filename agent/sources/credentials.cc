@@ -15,10 +15,12 @@ Result<Endpoint> endpoint_with_credentials(std::string_view url, const std::stri
   if (!password_file.empty()) {
     const Result<std::string> text = read_file(password_file);
     COWBELL_TRY(text);
-    const std::vector<std::string_view> lines = split_at(*text, "\r\n");
-    if (lines.size() != 1) return fail(password_file + " must hold one line: the password");
     constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    endpoint->password = lines[0].substr(lines[0].starts_with(kByteOrderMark) ? 3 : 0);
+    std::vector<std::string_view> lines =
+        split_at(std::string_view(*text).substr(text->starts_with(kByteOrderMark) ? 3 : 0), "\r\n");
+    std::erase_if(lines, [](std::string_view line) { return trimmed(line).empty(); });
+    if (lines.size() != 1) return fail(password_file + " must hold one line: the password");
+    endpoint->password = lines[0];
   } else if (const char* password = std::getenv("COWBELL_PASSWORD")) {
     endpoint->password = password;
   }

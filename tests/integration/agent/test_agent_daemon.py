@@ -48,6 +48,7 @@ def test_a_bad_option_gets_one_line(arguments, words):
     ('password = "hunter2"', "password-file"),
     ("listen = ", "line 1"),
     ("[[target]]\ntls-ca = 'x'", "needs a url"),
+    ("\n[[target]]\nurl = ''", "line 2: a target needs a url"),
     (f"[[target]]\nurl = '{NOWHERE}'\ntune = 'off'", "line 3: tune belongs above"),
 ])
 def test_a_bad_file_gets_one_line(tmp_path, text, words):
@@ -64,7 +65,7 @@ def test_a_busy_port_or_state_folder_gets_one_line(start_agent):
 def test_a_file_gives_each_target_its_own_password(start_either, start_agent, tmp_path):
     first, second = start_either(requirepass="one two"), start_either()
     second("ACL", "SETUSER", "watcher", "on", ">hunter2", "+info")
-    (tmp_path / "first").write_bytes(b"\xef\xbb\xbfone two\r\n\r\n")
+    (tmp_path / "first").write_bytes(b"\xef\xbb\xbf\r\none two\r\n \t\r\n")
     (tmp_path / "agent.toml").write_bytes(f"""
         Tune = " OFF "
         [[target]]
@@ -83,6 +84,7 @@ def test_a_file_gives_each_target_its_own_password(start_either, start_agent, tm
 
 
 @pytest.mark.parametrize("password, words", [("hunter2", "refused the user name or password"),
+                                             ("right ", "ends with a space"),
                                              ("", "needs a password")])
 def test_a_wrong_password_gets_one_line(start_either, start_agent, password, words):
     agent = start_agent(start_either(requirepass="right"), env={"COWBELL_PASSWORD": password})
