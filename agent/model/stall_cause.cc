@@ -142,12 +142,14 @@ Suspect suspect_untimed_eviction(const StallClues& clues) {
                   keys)};
 }
 
+std::string busy_host(double waited) {
+  return "it waited " + duration_text(waited) + " for a CPU on a busy host";
+}
+
 std::string why_unknown(const StallClues& clues) {
   if (clues.stopped) return "the process was stopped by a signal or a debugger";
   const double waited = spent_seconds(clues.spent.cpu_wait_ns);
-  if (waited >= kShareToBlame * clues.seconds) {
-    return "it waited " + duration_text(waited) + " for a CPU on a busy host";
-  }
+  if (waited >= kShareToBlame * clues.seconds) return busy_host(waited);
   if (clues.after == nullptr) return "the server went away before it could be asked";
   return clues.spent.fork_ns ? "nothing that the probes or the server measure accounts for it"
                              : "the server reports nothing that accounts for it, and it is not "
@@ -157,16 +159,23 @@ std::string why_unknown(const StallClues& clues) {
 }  // namespace
 
 StallRecord explain_stall(const StallClues& clues) {
+  // Time spent waiting for a busy CPU stretches every cause alike, and not all of them count it.
+  const double waited = clues.throttled_seconds > 0 ? 0 : spent_seconds(clues.spent.cpu_wait_ns);
+  const double needed = kShareToBlame * std::max({clues.seconds - waited, clues.seconds / 3,
+                                                  clues.threshold_seconds});
+  // The server times its work by the wall clock, so whatever it was doing when it lost the CPU
+  // looks slow to it.
+  const auto less_waiting = [&](Suspect suspect) {
+    suspect.seconds = std::min(suspect.seconds, clues.seconds) - waited;
+    return suspect;
+  };
   const std::vector<std::vector<Suspect>> deepest_first{
       {suspect_throttling(clues), suspect_reclaim(clues)},
       {suspect_fork(clues), suspect_cow(clues), suspect_disk(clues)},
-      {suspect_eviction(clues), suspect_expiry(clues)},
-      {suspect_commands(clues)},
+      {less_waiting(suspect_eviction(clues)), less_waiting(suspect_expiry(clues))},
+      {less_waiting(suspect_commands(clues))},
       {suspect_untimed_eviction(clues)}};
   StallRecord record{.started_unix_ms = clues.started_unix_ms, .duration_seconds = clues.seconds};
-  // Time spent waiting for a busy CPU stretches every cause alike, and not all of them count it.
-  const double waited = clues.throttled_seconds > 0 ? 0 : spent_seconds(clues.spent.cpu_wait_ns);
-  const double needed = kShareToBlame * std::max(clues.seconds - waited, clues.seconds / 3);
   for (const std::vector<Suspect>& peers : deepest_first) {
     const Suspect& chief = *std::max_element(
         peers.begin(), peers.end(),
@@ -174,6 +183,7 @@ StallRecord explain_stall(const StallClues& clues) {
     if (clues.stopped || chief.seconds < needed) continue;
     record.cause = chief.cause;
     record.evidence = chief.evidence;
+    if (waited >= kShareToBlame * clues.seconds) record.evidence += "; " + busy_host(waited);
     return record;
   }
   record.evidence = why_unknown(clues);

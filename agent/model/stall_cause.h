@@ -15,6 +15,7 @@ namespace cowbell::agent {
 struct StallClues {
   int64_t started_unix_ms = 0;
   double seconds = 0;
+  double threshold_seconds = 0;
   CommandThreadTimes spent;  // From just before the stall to its end.
   std::optional<double> throttled_seconds;
   std::optional<ForkEvent> fork;

@@ -132,6 +132,7 @@ std::vector<StallRecord> StallTracker::polled(const std::shared_ptr<const Server
     });
     clues.started_unix_ms = poll->unix_ms - (poll->monotonic_us - sighting.started_us) / 1000;
     clues.seconds = static_cast<double>(sighting.ended_us - sighting.started_us) / 1e6;
+    clues.threshold_seconds = static_cast<double>(threshold_us_) / 1e6;
     if (throttled_us && throttled_us_) {
       clues.throttled_seconds = static_cast<double>(*throttled_us - *throttled_us_) / 1e6;
     }
