@@ -71,7 +71,7 @@ function makeChart(id, xText, yText) {
 }
 const stallChart = makeChart("stall-chart", timeText, durationText);
 const lifeChart = makeChart("life-chart", timeText, (rate) => `${countText(rate)}/s`);
-const copyChart = makeChart("copy-chart", durationText, (megabytes) => sizeText(megabytes * 2 ** 20));
+const copyChart = makeChart("copy-chart", durationText, sizeText);
 
 function line(label, colour, data) {
   return {label, data, showLine: true, pointRadius: 0, pointHitRadius: 6, borderWidth: 2,
@@ -147,7 +147,10 @@ function showSaves(saves) {
       showSaves(saves);
     };
   });
-  const curve = chosen?.copy_curve.map(([x, bytes]) => ({x, y: bytes / 2 ** 20})) ?? [];
+  const curve = chosen?.copy_curve.map(([x, bytes]) => ({x, y: bytes})) ?? [];
+  // Sizes are binary, so the marks are round only at powers of two.
+  const most = Math.max(4096, curve.at(-1)?.y ?? 0);
+  copyChart.options.scales.y.ticks.stepSize = 2 ** Math.ceil(Math.log2(most / 4));
   const label = curve.length ? `copied by the save of ${timeText(chosen.started_unix_ms)}`
                              : "no probed save is chosen";
   draw(copyChart, [line(label, CAUSE_COLOURS.cow, curve)], 0, chosen?.duration_seconds || 1);
@@ -166,7 +169,7 @@ function showFindings(findings, probes) {
   fillTable("findings", [
     ["Severity", (finding) => finding.severity, "status"],
     ["Check", (finding) => finding.check],
-    ["Evidence and fix", (finding) => `${finding.evidence} ${finding.fix}`, "prose"],
+    ["Evidence and fix", ({evidence, fix}) => fix ? `${evidence} Fix: ${fix}` : evidence, "prose"],
   ], findings, "");
   fillTable("probes", [
     ["Probe", (probe) => probe.probe],

@@ -73,6 +73,8 @@ def test_the_page(start_cowbell, start_agent, browser):
         browser.get(f"http://{agent.address}/")
         wait_until(lambda: text_of("probes"))
         if screenshot:
+            hidden = browser.execute_script("return document.body.scrollHeight - innerHeight")
+            browser.set_window_size(1400, 1290 + hidden)
             browser.save_screenshot(screenshot)
         assert text_of("state") == "up"
         assert text_of("saves").count("rdb ok") == saves
@@ -84,7 +86,7 @@ def test_the_page(start_cowbell, start_agent, browser):
         for row, save in ((2, records[-1]), (saves + 1, records[0])):
             browser.find_element(By.CSS_SELECTOR, f"#saves tr:nth-child({row})").click()
             curve, = plotted("copy-chart").values()
-            assert curve == [copied / 2**20 for _, copied in save["copy_curve"]]
+            assert curve == [copied for _, copied in save["copy_curve"]]
 
         Select(browser.find_element(By.ID, "target")).select_by_value(other)
         wait_until(lambda: MARKUP in text_of("figures"))
