@@ -25,14 +25,19 @@ std::optional<double> median_of(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+struct ForkParts {
+  double copy;  // Of the page tables; all of the fork if it was not probed.
+  double rest;
+};
+
 // Waits for memory or a CPU belong to that moment, not to the size of the server.
-double scaled_fork(const SaveRecord& save, double fork_seconds, const ForecastInputs& now) {
+ForkParts scaled_fork(const SaveRecord& save, double fork_seconds, const ForecastInputs& now) {
   const double work =
       fork_seconds - save.fork_off_cpu_seconds.value_or(0) - save.fork_reclaim_seconds.value_or(0);
   const double growth = ratio_of(now.page_table_bytes, save.page_table_bytes)
                             .value_or(ratio_of(now.dataset_bytes, save.dataset_bytes).value_or(1));
-  const double growing = save.fork_page_table_seconds.value_or(work);
-  return std::max(0.0, work + growing * (growth - 1));
+  const double copy = std::max(0.0, save.fork_page_table_seconds.value_or(work));
+  return {copy * growth, std::max(0.0, work - copy)};
 }
 
 // Random writes touch a share 1 - exp(-w) of the pages, where w is writes per page. A larger
@@ -60,7 +65,9 @@ double scaled_extra_memory(const SaveRecord& save, double extra, const ForecastI
 
 Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const ForecastInputs& now) {
   Forecast forecast;
-  std::vector<double> forks;
+  std::vector<double> copies;
+  // Beside the copy a fork has little to do, and whatever disturbs that only adds to it.
+  double least_rest = INFINITY;
   std::vector<double> extras;
   double at_least = 0;
   bool completed_since = false;
@@ -69,7 +76,11 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
     const bool complete = save->outcome == SaveOutcome::kOk;
     if (!complete && !save->extra_memory_bytes) continue;
     ++forecast.based_on_saves;
-    if (save->fork_seconds) forks.push_back(scaled_fork(*save, *save->fork_seconds, now));
+    if (save->fork_seconds) {
+      const ForkParts parts = scaled_fork(*save, *save->fork_seconds, now);
+      copies.push_back(parts.copy);
+      least_rest = std::min(least_rest, parts.rest);
+    }
     if (save->extra_memory_bytes) {
       const double extra =
           scaled_extra_memory(*save, static_cast<double>(*save->extra_memory_bytes), now);
@@ -79,7 +90,7 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
     }
     completed_since |= complete;
   }
-  forecast.fork_seconds = median_of(forks);
+  if (const auto copy = median_of(copies)) forecast.fork_seconds = *copy + least_rest;
   if (extras.empty() && at_least == 0) return forecast;
   const double extra = std::max(median_of(extras).value_or(0), at_least);
   forecast.extra_memory_bytes = std::llround(std::min(extra, 0x1p62));

@@ -1,8 +1,9 @@
 """Every group, in the order of the run and of the report."""
 
-from bench.groups import agent, eviction, expiry, growth, memory, save, soak, throughput, tuner
+from bench.groups import (agent, eviction, expiry, forecast, growth, memory, save, soak, throughput,
+                          tuner)
 
 GROUPS = [
     throughput.GROUP, memory.GROUP, save.GROUP, expiry.GROUP, eviction.GROUP, growth.GROUP,
-    agent.GROUP, save.VARIANTS_GROUP, tuner.GROUP, save.LARGE_GROUP, soak.GROUP,
+    agent.GROUP, forecast.GROUP, save.VARIANTS_GROUP, tuner.GROUP, save.LARGE_GROUP, soak.GROUP,
 ]

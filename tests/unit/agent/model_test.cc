@@ -155,6 +155,21 @@ TEST(ExplainStall, TheDeepestCauseWins) {
   EXPECT_EQ(explain_stall(clues).cause, StallCause::kCpuThrottling);
 }
 
+TEST(ExplainStall, ACommandThatOnlyLostTheCpuIsNotSlow) {
+  StallClues clues{.seconds = 1, .slow_commands = {{.duration_us = 1000 * kMs, .name = "SET"}}};
+  clues.spent.cpu_wait_ns = 950 * kMsInNs;
+  EXPECT_EQ(explain_stall(clues).cause, StallCause::kUnknown);
+  EXPECT_EQ(explain_stall(clues).evidence, "it waited 950 ms for a CPU on a busy host");
+  clues.spent.cpu_wait_ns = 500 * kMsInNs;
+  EXPECT_EQ(explain_stall(clues).cause, StallCause::kSlowCommand);
+  EXPECT_EQ(explain_stall(clues).evidence,
+            "SET took 1.0 s; it waited 500 ms for a CPU on a busy host");
+  // Without the wait it would have been nowhere near a stall.
+  clues.threshold_seconds = 1;
+  clues.spent.cpu_wait_ns = 700 * kMsInNs;
+  EXPECT_EQ(explain_stall(clues).cause, StallCause::kUnknown);
+}
+
 SaveRecord save_that_needed(int64_t megabytes, SaveOutcome outcome = SaveOutcome::kOk) {
   return {.outcome = outcome,
           .duration_seconds = 4,
@@ -181,6 +196,13 @@ TEST(Forecast, GrowsWithTheDataAndTheWriteRate) {
   EXPECT_EQ(doubled.fits, false);
   EXPECT_EQ(forecast_megabytes(saves, {.changes_per_second = 30'000}), 875);
   EXPECT_EQ(forecast_megabytes(saves, {.changes_per_second = 0}), 500);
+}
+
+TEST(Forecast, AColdFirstForkDoesNotRaiseTheNext) {
+  std::vector<SaveRecord> saves(2, save_that_needed(500));
+  saves[0].fork_page_table_seconds = saves[1].fork_page_table_seconds = 0.018;
+  saves[0].fork_seconds = 0.05;
+  EXPECT_DOUBLE_EQ(forecast_next_save(saves, {}).fork_seconds.value_or(0), 0.02);
 }
 
 TEST(Forecast, IgnoresAnOutlierButNotASaveThatWasCutShort) {
