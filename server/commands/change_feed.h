@@ -46,6 +46,8 @@ class ChangeFeed final : public KeyspaceObserver {
 
   void key_changed(int database, std::string_view key, KeyEvent kind, std::string_view event,
                    Client* by);
+  // Only the listeners hear of it: no watcher or blocked client does.
+  void tell(int database, std::string_view key, KeyEvent kind, std::string_view event, Client* by);
   void key_missed(int database, std::string_view key, Client* by) {
     if (!listeners_.empty()) tell(database, key, KeyEvent::kMiss, "keymiss", by);
   }
@@ -92,7 +94,6 @@ class ChangeFeed final : public KeyspaceObserver {
     int last_database = 0;
   };
 
-  void tell(int database, std::string_view key, KeyEvent kind, std::string_view event, Client* by);
   void add(Outlet& outlet, int database, Arguments effect) const;
   static void deliver(Outlet& outlet);
 
