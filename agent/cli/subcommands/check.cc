@@ -1,0 +1,96 @@
+#include "server/persistence/check.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "agent/cli/subcommand.h"
+#include "server/base/text.h"
+
+namespace cowbell::agent {
+namespace {
+
+using CheckVerdict = CheckReport::Verdict;
+
+// On standard error: each percent in place on a terminal, and each tenth on a line otherwise.
+class CheckProgressLine {
+ public:
+  ~CheckProgressLine() {
+    if (in_place_ && shown_ != 0) fmt::print(stderr, "\r\033[K");
+  }
+
+  void show(uint64_t done, uint64_t total) {
+    constexpr uint64_t kLeastWorthShowing = uint64_t{32} << 20;
+    if (total < kLeastWorthShowing) return;
+    const uint64_t step = in_place_ ? 1 : 10;
+    const uint64_t percent = done * 100 / total / step * step;
+    if (std::exchange(shown_, percent) == percent) return;
+    fmt::print(stderr, "Checked {}% of {}{}", percent, human_bytes(total), in_place_ ? '\r' : '\n');
+  }
+
+ private:
+  bool in_place_ = isatty(STDERR_FILENO) != 0;
+  uint64_t shown_ = 0;
+};
+
+void print_check_as_json(const CheckReport& report) {
+  constexpr std::array kVerdicts{"sound", "torn", "unusable"};
+  nlohmann::json json{{"verdict", kVerdicts[static_cast<size_t>(report.verdict)]},
+                      {"kind", report.is_aof ? "aof" : "rdb"}};
+  if (report.verdict != CheckVerdict::kSound) json["problem"] = report.problem;
+  if (report.verdict != CheckVerdict::kUnusable) {
+    json["bytes"] = report.bytes;
+    if (report.is_aof) json["commands"] = report.commands;
+    if (report.rdb_version) {
+      json.update({{"rdb_version", *report.rdb_version},
+                   {"keys", report.keys},
+                   {"libraries", report.libraries},
+                   {"checksummed", report.checksummed}});
+    }
+  }
+  fmt::print("{}\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void print_check_as_text(const CheckReport& report) {
+  if (report.verdict == CheckVerdict::kUnusable) return fmt::print("Unusable: {}\n", report.problem);
+  if (report.verdict == CheckVerdict::kTorn) {
+    fmt::print("Torn: {}\nA server will keep those bytes in a side file, and load the rest.\n",
+               report.problem);
+  } else {
+    fmt::print("Sound: {} of {}\n", report.is_aof ? "an AOF" : "an RDB", human_bytes(report.bytes));
+  }
+  if (report.rdb_version) {
+    fmt::print("RDB version {}: {} keys, {} function libraries, {}\n", *report.rdb_version,
+               report.keys, report.libraries, report.checksummed ? "checksum right" : "no checksum");
+  }
+  if (report.is_aof) fmt::print("{} whole commands\n", report.commands);
+}
+
+Result<int> run_check(const std::string& path, bool json) {
+  const Result<CheckReport> report = [&] {
+    CheckProgressLine line;
+    return check_stored_data(real_file_system(), path,
+                             [&](uint64_t done, uint64_t total) { line.show(done, total); });
+  }();
+  COWBELL_TRY(report);
+  (json ? print_check_as_json : print_check_as_text)(*report);
+  return static_cast<int>(report->verdict);
+}
+
+}  // namespace
+
+Subcommand check_subcommand() {
+  const auto path = std::make_shared<std::string>();
+  return {
+      .name = "check",
+      .help = "Verify an RDB file or an AOF. Exits 0 if it is sound, 1 if a start will repair its "
+              "end, and 2 if it cannot be loaded",
+      .options = {{"path", "An RDB file, or an AOF's folder, manifest or file", path.get(), true}},
+      .run = [path](const Invocation& invocation) { return run_check(*path, invocation.json); },
+  };
+}
+
+}  // namespace cowbell::agent

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <array>
+
+#include "server/base/log.h"
+#include "server/commands/client.h"
+#include "server/commands/clients.h"
+#include "server/commands/dispatcher.h"
+#include "server/commands/engine.h"
+#include "server/commands/hooks.h"
+#include "server/commands/host.h"
+#include "server/commands/write_log.h"
+#include "server/config/config.h"
+#include "server/config/settings.h"
+#include "server/persistence/child/spawner.h"
+#include "tests/unit/support/fake_clock.h"
+#include "tests/unit/support/fake_disk.h"
+#include "tests/unit/support/manual_worker.h"
+
+namespace cowbell {
+
+// Does the child's work at the moment of the fork. Its end is seen when the watcher is run.
+class InlineSpawner final : public Spawner, SnapshotRunner {
+ public:
+  int fork_errno = 0;
+  bool children_hang = false;  // Until they are killed, without having done anything.
+  int attempts = 0;
+
+  Result<std::unique_ptr<Child>> spawn(ChildKind /*kind*/, std::span<const int> /*kept*/,
+                                       const ChildJob& job) override {
+    ++attempts;
+    if (fork_errno != 0) return fail_errno("cannot fork", fork_errno);
+    auto child = std::make_unique<InlineChild>();
+    if (!children_hang) child->outcome = job(*this);
+    return child;
+  }
+
+ private:
+  struct InlineChild final : Child {
+    int pid() const override { return 1; }
+    ChildProgress progress() const override { return {}; }
+    void kill() override { outcome = outcome.value_or(fail("killed")); }
+    bool wait_for_end(int /*milliseconds*/) override { return outcome.has_value(); }
+    Status reap() override { return *outcome; }
+
+    std::optional<Status> outcome;
+  };
+
+  void report(uint64_t /*keys*/) override {}
+};
+
+// A whole server on a FakeDisk, whose threads run only when the test says so.
+class StoredServer : Host {
+ public:
+  explicit StoredServer(const FakeDisk::Image& image, std::string_view directives,
+                        const std::string& kernel_root = "/nonexistent")
+      : disk(image) {
+    log::set_level(log::Level::kNothing);
+    config.load_text(directives, "test.conf").value();
+    const Storage storage{disk, spawner, writer, syncer, janitor, watcher};
+    engine_.emplace(config, settings,
+                    Surroundings{clock, *this, upkeep_, upkeep_, storage, 1, 2, kernel_root});
+    services().clients.add(client);
+  }
+  ~StoredServer() override {
+    disk.before_step = nullptr;
+    services().clients.remove(client);
+  }
+
+  Status start() { return engine_->start(); }
+  Services& services() const { return engine_->services(); }
+
+  // The reply, in RESP. It is empty if the command was postponed.
+  std::string run(std::initializer_list<std::string_view> words) {
+    services().dispatcher.submit(client, Arguments(words.begin(), words.size()));
+    std::string reply(client.reply.buffer().view());
+    client.reply.buffer().clear();
+    return reply;
+  }
+  std::string info(const std::string& field) {
+    const std::string text = run({"INFO"});
+    const size_t found = text.find("\n" + field + ":");
+    if (found == std::string::npos) return "absent";
+    const size_t start = found + field.size() + 2;
+    return text.substr(start, text.find('\r', start) - start);
+  }
+  bool may_reply() const { return services().write_log.acknowledged >= client.log_position; }
+
+  void end_turn() const { services().hooks.turn_end(); }
+  void work(std::initializer_list<ManualWorker*> workers) const {
+    end_turn();
+    for (ManualWorker* worker : workers) {
+      worker->drain();
+      end_turn();
+    }
+  }
+  void work_on_disk() { work({&writer, &syncer, &janitor}); }
+  void work_on_all() { work({&writer, &watcher, &syncer, &janitor, &writer}); }
+  void tick() {
+    clock.advance_ms(100);
+    services().dispatcher.read_time();
+    services().hooks.tick();
+  }
+  void pass_seconds(int seconds) {
+    for (int ticks = 0; ticks < 10 * seconds; ++ticks) {
+      tick();
+      work_on_all();
+    }
+  }
+
+  FakeClock clock;
+  FakeDisk disk;
+  InlineSpawner spawner;
+  ManualWorker writer;
+  ManualWorker syncer;
+  ManualWorker janitor;
+  ManualWorker watcher;
+  Settings settings;
+  Config config{settings};
+  Client client;
+
+ private:
+  void serve_meanwhile() override {}
+  void keep_alive() override {}
+  void wake() override {}
+  void announce_stopping(bool /*stopping*/) override {}
+  void stop() override {}
+  void watch(int /*descriptor*/, std::function<void()> /*on_readable*/) override {}
+  void unwatch(int /*descriptor*/) override {}
+  Result<Client*> dial(const std::string& /*host*/, int64_t /*port*/, LinkPeer& /*peer*/) override {
+    return fail("there is no network");
+  }
+
+  ManualWorker upkeep_;
+  std::optional<Engine> engine_;
+};
+
+}  // namespace cowbell
