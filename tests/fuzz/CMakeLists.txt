@@ -4,7 +4,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 # Builds NAME.cc. The server's files that match COVER are compiled again with coverage feedback,
-# which the libraries lack; the rest comes from LINK. As a test it makes a short, seeded run.
+# which the libraries lack; the rest comes from LINK. As a test it makes a short, seeded run, from
+# the files in seeds/NAME if there are any.
 function(cowbell_fuzzer name)
   cmake_parse_arguments(fuzzer "" "" "COVER;LINK" ${ARGN})
   list(TRANSFORM fuzzer_COVER PREPEND ${PROJECT_SOURCE_DIR}/server/)
@@ -17,7 +18,11 @@ function(cowbell_fuzzer name)
   target_link_libraries(${name} PRIVATE ${fuzzer_LINK})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/bin)
   if(COWBELL_SANITIZE)
-    add_test(NAME ${name} COMMAND ${name} -seed=1 -runs=5000)
+    # libFuzzer adds what it finds to the first folder.
+    set(found ${CMAKE_CURRENT_BINARY_DIR}/${name}_found)
+    file(MAKE_DIRECTORY ${found})
+    file(GLOB seeds seeds/${name})
+    add_test(NAME ${name} COMMAND ${name} -seed=1 -runs=5000 ${found} ${seeds})
     add_dependencies(unit_tests ${name})
   else()
     set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -26,3 +31,9 @@ endfunction()
 
 cowbell_fuzzer(request_fuzzer COVER protocol/*.cc base/text.cc base/numbers.cc LINK cowbell_protocol)
 cowbell_fuzzer(config_fuzzer COVER config/config*.cc config/syntax.cc base/text.cc LINK cowbell_config)
+cowbell_fuzzer(rdb_fuzzer COVER persistence/input.cc persistence/rdb/*.cc types/listpack.cc
+  types/intset.cc types/stream_block.cc LINK cowbell_persistence)
+cowbell_fuzzer(aof_fuzzer COVER persistence/input.cc persistence/aof/log_reader.cc
+  LINK cowbell_persistence)
+cowbell_fuzzer(manifest_fuzzer COVER persistence/aof/manifest.cc base/text.cc
+  LINK cowbell_persistence)

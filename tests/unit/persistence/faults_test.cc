@@ -21,13 +21,13 @@ constexpr const char* kFirstIncrement = "/data/appendonlydir/appendonly.aof.1.in
 struct RunningServer : StoredServer {
   explicit RunningServer(std::string_view directives, const std::string& root = "/nonexistent")
       : StoredServer({}, directives, root) {
-    start().value();
+    EXPECT_TRUE(start());
   }
 };
 
 std::string value_after_cut(const FakeDisk& disk, std::string_view key) {
   StoredServer server(disk.after_cut(FakeDisk::Survives::kOnlySynced), "appendonly yes");
-  server.start().value();
+  EXPECT_TRUE(server.start());
   return server.run({"GET", key});
 }
 

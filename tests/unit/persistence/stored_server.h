@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <gtest/gtest.h>
 
 #include "server/base/log.h"
 #include "server/commands/client.h"
@@ -56,7 +56,7 @@ class StoredServer : Host {
                         const std::string& kernel_root = "/nonexistent")
       : disk(image) {
     log::set_level(log::Level::kNothing);
-    config.load_text(directives, "test.conf").value();
+    EXPECT_TRUE(config.load_text(directives, "test.conf"));
     const Storage storage{disk, spawner, writer, syncer, janitor, watcher};
     engine_.emplace(config, settings,
                     Surroundings{clock, *this, upkeep_, upkeep_, storage, 1, 2, kernel_root});
