@@ -102,9 +102,9 @@ class Checker {
     report.commands = replayed->commands;
     if (const auto& torn = replayed->torn) {
       report.verdict = CheckReport::Verdict::kTorn;
-      report.problem = fmt::format("{}/{}: at offset {}: it ends in {}, of {} bytes", folder,
-                                   torn->name, torn->tail.offset, torn->tail.what,
-                                   torn->size - torn->tail.offset);
+      report.problem =
+          fmt::format("{}/{}: at offset {}: it ends in {}, of {} bytes", folder, torn->name,
+                      torn->tail.offset, torn->tail.what, torn->size - torn->tail.offset);
     }
     return {};
   }

@@ -1,5 +1,6 @@
 #include "server/commands/persistence/aof_keeper.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "server/base/clock.h"
@@ -64,6 +65,20 @@ void AofKeeper::tidy() {
     log::warning("{} is not in the manifest. It is neither loaded nor deleted",
                  folder_->path_of(name));
   }
+}
+
+void AofKeeper::tidy_while_off() {
+  FileSystem& files = storage_.files;
+  const std::string path =
+      files.working_folder().value_or(".") + "/" + services_.settings.persistence.appenddirname;
+  if (!files.list(path) || !folder()) return;
+  // Whoever has to repair an AOF that lacks a file may need all the others.
+  const auto is_there = [&](const std::string& name) {
+    return files.size_of(folder_->path_of(name)).has_value();
+  };
+  const std::vector<std::string> names = folder_->live_names();
+  if (std::all_of(names.begin(), names.end(), is_there)) tidy();
+  folder_.reset();
 }
 
 void AofKeeper::turned_on(uint64_t bytes, uint64_t position) {

@@ -25,6 +25,8 @@ class AofKeeper {
   // Each turns the AOF on: in the files that were just loaded, or in new ones written at once.
   Status resume(uint64_t loaded_bytes);
   Status rebuild_in_foreground();
+  // At a start without the AOF: clears up after a BGREWRITEAOF that was cut short.
+  void tidy_while_off();
   // Follows a change of `appendonly` or `dir`.
   Status apply_settings();
   // Before the data is replaced behind the log's back, as a full sync does. It stops logging, and

@@ -91,6 +91,7 @@ Status Persistence::load(bool keep_due_keys) {
   const std::string manifest =
       fmt::format("{}/{}/{}.manifest", *here, settings.appenddirname, settings.appendfilename);
   if (files().size_of(manifest)) log::warning("{} is not loaded, since appendonly is no", manifest);
+  aof_.tidy_while_off();
   return {};
 }
 

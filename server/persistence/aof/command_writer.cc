@@ -2,6 +2,7 @@
 
 #include <initializer_list>
 
+#include "server/persistence/rdb/payload.h"
 #include "server/types/hash.h"
 #include "server/types/list.h"
 #include "server/types/set.h"
@@ -13,6 +14,16 @@ namespace cowbell::aof {
 namespace {
 
 constexpr size_t kItemsPerCommand = 64;
+constexpr size_t kLargestRestoredStream = size_t{512} << 20;
+
+// Whether an entry that has been deleted or trimmed is still pending, which XCLAIM cannot recreate.
+bool awaits_missing_entries(const StreamView& stream) {
+  bool awaits = false;
+  stream.groups().for_each([&](const StreamGroup& group) {
+    group.pending.for_each([&](const PendingEntry& entry) { awaits |= !stream.find(entry.id); });
+  });
+  return awaits;
+}
 
 class CommandWriter {
  public:
@@ -34,7 +45,7 @@ class CommandWriter {
       case Type::kSet: write_elements("SADD", SetView(value)); break;
       case Type::kSortedSet: write_sorted_set(SortedSetView(value)); break;
       case Type::kHash: write_hash(HashView(value)); break;
-      case Type::kStream: write_stream(StreamView(value)); break;
+      case Type::kStream: write_stream(value); break;
     }
     if (entry.timed()) command({"PEXPIREAT", key_, NumberText(entry.deadline())});
   }
@@ -88,7 +99,11 @@ class CommandWriter {
     });
   }
 
-  void write_stream(const StreamView& stream) {
+  void write_stream(const Value& value) {
+    const StreamView stream(value);
+    if (value.boxed->bytes() <= kLargestRestoredStream && awaits_missing_entries(stream)) {
+      return command({"RESTORE", key_, "0", rdb::dump_value(value, true)});
+    }
     stream.walk({}, StreamId::max(), Direction::kForward, [&](const StreamEntry& entry) {
       header('*', 3 + 2 * entry.field_count);
       put({"XADD", key_, entry.id.text()});

@@ -125,23 +125,26 @@ Status Folder::adopt_single_file() {
 std::vector<std::string> Folder::tidy() {
   const std::lock_guard lock(mutex_);
   delete_history();
-  const Manifest intent = read_intent();
-  std::vector<std::string> kept;
-  bool deleted = false;
-  for (std::string& name : unlisted_names()) {
-    if (intent.is_live(name) || files_.size_of(path_of(name)) == uint64_t{0}) {
-      deleted |= files_.remove(path_of(name)).has_value();
-    } else {
-      kept.push_back(std::move(name));
-    }
+  undo_install();
+  for (const std::string& name : unlisted_names()) {
+    if (files_.size_of(path_of(name)) == uint64_t{0}) files_.remove(path_of(name));
   }
-  // The proof must outlast what it is the proof for.
-  if (!deleted || files_.sync_folder(path_)) files_.remove(intent_path());
   files_.remove(draft_path());
   for (const std::string& name : files_.list(path_).value_or(std::vector<std::string>{})) {
     if (final_name_of(name) == name_) files_.remove(path_of(name));
   }
-  return kept;
+  return unlisted_names();
+}
+
+// Deletes the files of a new base whose manifest never took the old one's place.
+Status Folder::undo_install() {
+  const std::vector<std::string> names = read_intent().live_names();
+  for (const std::string& name : names) {
+    if (!manifest_.is_live(name)) COWBELL_TRY(files_.remove(path_of(name)));
+  }
+  // The proof must outlast what it is the proof for.
+  if (!names.empty()) COWBELL_TRY(files_.sync_folder(path_));
+  return files_.remove(intent_path());
 }
 
 void Folder::delete_history() {
@@ -221,11 +224,7 @@ Status Folder::install(const NewBase& base) {
 
   if (Status placed = put_in_place(base, manifest); !placed) {
     files_.remove(path_of(base.temporary));
-    bool undone = true;
-    for (const std::string& name : manifest.live_names()) {
-      if (!manifest_.is_live(name)) undone &= files_.remove(path_of(name)).has_value();
-    }
-    if (undone && files_.sync_folder(path_)) files_.remove(intent_path());
+    undo_install();
     return placed;
   }
   manifest_ = manifest;
@@ -235,6 +234,8 @@ Status Folder::install(const NewBase& base) {
 }
 
 Status Folder::put_in_place(const NewBase& base, const Manifest& manifest) {
+  // An earlier attempt may have failed, and failed to clear up too.
+  COWBELL_TRY(undo_install());
   COWBELL_TRY(files_.write_whole(intent_path(), manifest.text()));
   COWBELL_TRY(files_.sync_folder(path_));
   COWBELL_TRY(files_.rename(path_of(base.temporary), path_of(manifest.base->name)));

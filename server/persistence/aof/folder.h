@@ -64,6 +64,7 @@ class Folder {
   ListedFile next_file(Part part, std::string_view ending) const;
   Status replace_manifest(const Manifest& manifest);
   Status put_in_place(const NewBase& base, const Manifest& manifest);
+  Status undo_install();
   void delete_history();
 
   FileSystem& files_;

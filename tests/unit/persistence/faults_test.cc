@@ -71,7 +71,9 @@ TEST(HungDisk, ASlowSyncAloneDelaysNoReply) {
 TEST(Always, OneSyncServesAWholeTurn) {
   RunningServer server("appendonly yes\nappendfsync always");
   int syncs = 0;
-  server.disk.before_step = [&](std::string_view action, auto&&) { return syncs += action == "sync", 0; };
+  server.disk.before_step = [&](std::string_view action, auto&&) {
+    return syncs += action == "sync", 0;
+  };
   for (int write = 0; write < 50; ++write) server.run({"INCR", "key"});
   EXPECT_FALSE(server.may_reply());
   server.work_on_disk();
@@ -92,7 +94,9 @@ TEST(Always, SyncsPauseForAChildIfAsked) {
 
 TEST(FailedSync, IsCuredOnlyByANewBase) {
   RunningServer server("appendonly yes\nappendfsync always");
-  server.disk.before_step = [](std::string_view action, auto&&) { return action == "sync" ? EIO : 0; };
+  server.disk.before_step = [](std::string_view action, auto&&) {
+    return action == "sync" ? EIO : 0;
+  };
   server.run({"SET", "key", "1"});
   server.work_on_disk();
   server.disk.before_step = nullptr;
@@ -204,7 +208,8 @@ class FakeKernel : public testing::Test {
     put(path, std::to_string(megabytes * kMegabyte));
   }
   void host_has(int64_t megabytes) const {
-    put("/proc/meminfo", "MemTotal: 16000000 kB\nMemAvailable: " + std::to_string(megabytes * 1024) + " kB");
+    put("/proc/meminfo",
+        "MemTotal: 16000000 kB\nMemAvailable: " + std::to_string(megabytes * 1024) + " kB");
   }
   std::optional<std::string> verdict() const { return MemoryGuard(root).check(); }
 
@@ -217,14 +222,17 @@ TEST_F(FakeKernel, GuardKnowsAV2LimitOnAnAncestorAndDiscountsCachedFiles) {
   put("/sys/fs/cgroup/a.slice/b.service/memory.max", "max");
   put("/sys/fs/cgroup/a.slice/memory.max", 512);
   put("/sys/fs/cgroup/a.slice/memory.current", 510);
-  EXPECT_THAT(verdict(), Optional(std::string("cgroup /a.slice has only 2.00M of its 512.00M of memory left")));
+  EXPECT_THAT(
+      verdict(),
+      Optional(std::string("cgroup /a.slice has only 2.00M of its 512.00M of memory left")));
   put("/sys/fs/cgroup/a.slice/memory.stat", "anon 1\ninactive_file 100000000\nactive_file 0");
   EXPECT_EQ(verdict(), std::nullopt);
 }
 
 TEST_F(FakeKernel, GuardKnowsAV1ContainerAndActsSoonerWhenMemoryGoesFast) {
   put("/proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/1\n0::/");
-  put("/proc/self/mountinfo", "30 20 0:26 /docker/1 /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory");
+  put("/proc/self/mountinfo",
+      "30 20 0:26 /docker/1 /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory");
   put("/sys/fs/cgroup/memory/memory.limit_in_bytes", 512);
   put("/sys/fs/cgroup/memory/memory.usage_in_bytes", 460);
   MemoryGuard guard(root);

@@ -166,7 +166,8 @@ void expect_tidy(FakeDisk::Image image) {
 }
 
 // Power may be cut again during each start: those disks are added to `again`.
-void expect_kept(const std::string& directives, const Promises& promises, Promises* again = nullptr) {
+void expect_kept(const std::string& directives, const Promises& promises,
+                 Promises* again = nullptr) {
   for (const auto& promise : promises) {
     SCOPED_TRACE(describe_disk(promise.first));
     StoredServer server(promise.first, directives);
@@ -205,6 +206,7 @@ TEST_P(PowerCut, AtEveryStepAndAgainDuringTheRestart) {
 TEST_P(PowerCut, AfterAFailureAtEveryStep) {
   Promises promises;
   const size_t steps = CutScript(GetParam(), promises).run(0, 0, 0, [](size_t) { return false; });
+  Promises kept;
   // One step fails with EIO, or the disk is full for a run of them.
   for (const auto& fault : {std::pair(EIO, 1), std::pair(ENOSPC, 6)}) {
     for (size_t first = 0; first < steps && !HasFailure(); ++first) {
@@ -214,14 +216,21 @@ TEST_P(PowerCut, AfterAFailureAtEveryStep) {
       CutScript(GetParam(), promises).run(first, end, fault.first, [&](size_t step) {
         return step == end || step == end + 4 + first % 16;
       });
+      // Many runs leave the same disks.
+      std::erase_if(promises, [&](const auto& promise) {
+        return kept.contains(promise.first) && kept[promise.first] >= promise.second;
+      });
       expect_kept(GetParam(), promises);
+      for (const auto& [image, least] : promises) kept[image] = least;
     }
   }
+  RecordProperty("disks", std::to_string(kept.size()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Modes, PowerCut,
                          testing::Values("appendonly yes\nappendfsync always",
-                                         "appendonly yes\naof-use-rdb-preamble no", "appendonly no"));
+                                         "appendonly yes\naof-use-rdb-preamble no",
+                                         "appendonly no"));
 
 TEST(PowerCutWhileUpgrading, ASingleFileAofSurvives) {
   const std::string log = "*3\r\n$3\r\nSET\r\n$7\r\nnumbers\r\n$6\r\n000001\r\n";

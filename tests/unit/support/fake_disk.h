@@ -94,8 +94,8 @@ class FakeDisk final : public FileSystem {
   Status sync_folder(const std::string& folder) override {
     COWBELL_TRY(step("sync folder", folder));
     std::erase_if(unsynced_changes_, [&](const Names& change) {
-      const bool here = folder_of(change.begin()->first) == folder ||
-                        folder_of(change.rbegin()->first) == folder;
+      const bool here =
+          folder_of(change.begin()->first) == folder || folder_of(change.rbegin()->first) == folder;
       if (here) apply(change, synced_names_);
       return here;
     });
