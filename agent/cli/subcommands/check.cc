@@ -55,7 +55,8 @@ void print_check_as_json(const CheckReport& report) {
 }
 
 void print_check_as_text(const CheckReport& report) {
-  if (report.verdict == CheckVerdict::kUnusable) return fmt::print("Unusable: {}\n", report.problem);
+  if (report.verdict == CheckVerdict::kUnusable)
+    return fmt::print("Unusable: {}\n", report.problem);
   if (report.verdict == CheckVerdict::kTorn) {
     fmt::print("Torn: {}\nA server will keep those bytes in a side file, and load the rest.\n",
                report.problem);
@@ -64,7 +65,8 @@ void print_check_as_text(const CheckReport& report) {
   }
   if (report.rdb_version) {
     fmt::print("RDB version {}: {} keys, {} function libraries, {}\n", *report.rdb_version,
-               report.keys, report.libraries, report.checksummed ? "checksum right" : "no checksum");
+               report.keys, report.libraries,
+               report.checksummed ? "checksum right" : "no checksum");
   }
   if (report.is_aof) fmt::print("{} whole commands\n", report.commands);
 }
@@ -86,8 +88,9 @@ Subcommand check_subcommand() {
   const auto path = std::make_shared<std::string>();
   return {
       .name = "check",
-      .help = "Verify an RDB file or an AOF. Exits 0 if it is sound, 1 if a start will repair its "
-              "end, and 2 if it cannot be loaded",
+      .help =
+          "Verify an RDB file or an AOF. Exits 0 if it is sound, 1 if a start will repair its "
+          "end, and 2 if it cannot be loaded",
       .options = {{"path", "An RDB file, or an AOF's folder, manifest or file", path.get(), true}},
       .run = [path](const Invocation& invocation) { return run_check(*path, invocation.json); },
   };
