@@ -13,7 +13,8 @@ CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -si
 
 
 def fail_if_skipped_in_ci(report):
-    if report.skipped and os.environ.get("COWBELL_CI"):
+    needs_public_data = "public_data" in getattr(report, "keywords", ())
+    if report.skipped and os.environ.get("COWBELL_CI") and not needs_public_data:
         report.outcome = "failed"
         report.longrepr = f"no test may skip in CI: {report.longrepr}"
 

@@ -4,8 +4,9 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 # Builds NAME.cc. The server's files that match COVER are compiled again with coverage feedback,
-# which the libraries lack; the rest comes from LINK. As a test it makes a short, seeded run, from
-# the files in seeds/NAME if there are any.
+# which the libraries lack; the rest comes from LINK. A library is one object in a unity build, so
+# COVER must hold all that the fuzzer needs of it. As a test it makes a short, seeded run, from the
+# files in seeds/NAME if there are any.
 function(cowbell_fuzzer name)
   cmake_parse_arguments(fuzzer "" "" "COVER;LINK" ${ARGN})
   list(TRANSFORM fuzzer_COVER PREPEND ${PROJECT_SOURCE_DIR}/server/)
@@ -31,9 +32,9 @@ endfunction()
 
 cowbell_fuzzer(request_fuzzer COVER protocol/*.cc base/text.cc base/numbers.cc LINK cowbell_protocol)
 cowbell_fuzzer(config_fuzzer COVER config/config*.cc config/syntax.cc base/text.cc LINK cowbell_config)
-cowbell_fuzzer(rdb_fuzzer COVER persistence/input.cc persistence/rdb/*.cc types/listpack.cc
-  types/intset.cc types/stream_block.cc LINK cowbell_persistence)
+cowbell_fuzzer(rdb_fuzzer COVER persistence/input.cc persistence/output.cc persistence/rdb/*.cc
+  types/*.cc LINK cowbell_persistence)
 cowbell_fuzzer(aof_fuzzer COVER persistence/input.cc persistence/aof/log_reader.cc
-  LINK cowbell_persistence)
+  persistence/rdb/checksum.cc LINK cowbell_persistence)
 cowbell_fuzzer(manifest_fuzzer COVER persistence/aof/manifest.cc base/text.cc
   LINK cowbell_persistence)

@@ -26,8 +26,9 @@ void read_as_file(std::string_view bytes, Keyspace& keyspace) {
   StringSource source(bytes);
   Input input(source, bytes.size());
   const Result<rdb::Loaded> loaded = rdb::load(input, keyspace, {.verify_checksum = false});
-  require(loaded ? loaded->keys == keyspace.size() : loaded.error().message.starts_with("at offset"),
-          "every key is counted, or the error gives an offset");
+  require(
+      loaded ? loaded->keys == keyspace.size() : loaded.error().message.starts_with("at offset"),
+      "every key is counted, or the error gives an offset");
   for (int number = 0; number < keyspace.database_count(); ++number) {
     Database& database = keyspace.database(number);
     database.table().for_each([&](void* item) {
