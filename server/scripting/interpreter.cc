@@ -82,7 +82,8 @@ Interpreter& Interpreter::of(lua_State* state) {
 void* Interpreter::allocate(void* self, void* block, size_t old_size, size_t size) {
   auto& interpreter = *static_cast<Interpreter*>(self);
   const size_t total = interpreter.memory_ - old_size + size;
-  if (size > old_size && interpreter.capped_ && total > interpreter.memory_limit()) return nullptr;
+  const size_t most = interpreter.memory_limit() + interpreter.overdraft_;
+  if (size > old_size && interpreter.capped_ && total > most) return nullptr;
   void* resized = nullptr;
   if (size == 0) {
     std::free(block);
@@ -91,6 +92,16 @@ void* Interpreter::allocate(void* self, void* block, size_t old_size, size_t siz
   }
   interpreter.memory_ = total;
   return resized;
+}
+
+void Interpreter::begin_overdraft(lua_State* state, size_t bytes) {
+  end_overdraft();
+  if (memory_ + bytes > memory_limit()) {
+    lua_newuserdata(state, bytes);  // The one way to raise Lua's own error.
+    lua_pop(state, 1);
+  }
+  // Lua's table of strings may double, and JSON's escapes make a string up to six times as long.
+  overdraft_ = memory_ + 6 * bytes;
 }
 
 void Interpreter::collect_garbage() {

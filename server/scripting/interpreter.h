@@ -72,6 +72,10 @@ class Interpreter {
   ScriptHost& host(lua_State* state) const;
   void register_function(lua_State* state) const;
   void check_in(lua_State* state);
+  // For C code that leaks if an allocation fails. Runs out of memory now unless about `bytes` fit,
+  // and then allows for a poor estimate until end_overdraft().
+  void begin_overdraft(lua_State* state, size_t bytes);
+  void end_overdraft() { overdraft_ = 0; }
   std::array<unsigned short, 3>& random_state() { return random_state_; }
 
  private:
@@ -83,6 +87,7 @@ class Interpreter {
   const int64_t& memory_limit_;
   size_t memory_ = 0;
   size_t memory_after_collection_ = 0;
+  size_t overdraft_ = 0;
   bool capped_ = false;
   ScriptHost* host_ = nullptr;
   const FunctionRef<void(lua_State*)>* register_function_ = nullptr;

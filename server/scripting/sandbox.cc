@@ -1,7 +1,9 @@
 #include "server/scripting/sandbox.h"
 
+#include <memory>
 #include <utility>
 
+#include "server/scripting/interpreter.h"
 #include "server/scripting/redis_library.h"
 
 namespace cowbell::lua {
@@ -119,6 +121,8 @@ void protect_string_metatable(lua_State* state) {
 // as the script called it. It finds its own upvalues first in this closure, and ours come last.
 template <int kOwnUpvalues>
 int call_guarded(lua_State* state) {
+  const std::unique_ptr<Interpreter, void (*)(Interpreter*)> on_leaving(
+      &Interpreter::of(state), [](Interpreter* interpreter) { interpreter->end_overdraft(); });
   void* check = lua_touserdata(state, lua_upvalueindex(kOwnUpvalues + 2));
   reinterpret_cast<void (*)(lua_State*)>(check)(state);
   return lua_tocfunction(state, lua_upvalueindex(kOwnUpvalues + 1))(state);

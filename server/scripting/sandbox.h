@@ -17,7 +17,8 @@ void show_library_globals(lua_State* state, bool show);
 // As luaL_loadbuffer, but never takes the source for bytecode.
 int load_source(lua_State* state, std::string_view source, const char* chunk_name);
 
-// Makes `check` run first whenever the function `name` of the table on top is called.
+// Makes `check` run first whenever the function `name` of the table on top is called. An
+// overdraft that it begins ends with the call.
 void guard(lua_State* state, const char* name, void (*check)(lua_State*));
 
 // Each pushes a library's table, without the ways in which Lua's own could crash or hang the

@@ -166,9 +166,30 @@ bool spend_on_json(lua_State* state, int depth, double& budget) {
 // can make a string six times as long.
 void check_json_size(lua_State* state) {
   const int arguments = lua_gettop(state);
-  double budget = std::min<size_t>(Interpreter::of(state).memory_limit(), INT32_MAX / 16);
+  Interpreter& interpreter = Interpreter::of(state);
+  const double most = std::min<size_t>(interpreter.memory_limit(), INT32_MAX / 16);
+  double budget = most;
   if (arguments == 1) spend_on_json(state, 0, budget);
   lua_settop(state, arguments);
+  interpreter.begin_overdraft(state, static_cast<size_t>(most - budget));
+}
+
+// cjson.decode holds a buffer as large as its input, which it frees only after errors of its own.
+void check_room_to_decode(lua_State* state) {
+  constexpr size_t kTableBytes = 64;
+  constexpr size_t kItemBytes = 16;
+  const std::string_view json = lua_gettop(state) > 0 ? text_at(state, 1) : "";
+  size_t bytes = json.size();
+  bool in_string = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++i;
+    if (in_string) continue;
+    if (c == '[' || c == '{') bytes += kTableBytes;
+    if (c == ',' || c == ':' || c == '"') bytes += kItemBytes;
+  }
+  Interpreter::of(state).begin_overdraft(state, bytes);
 }
 
 void check_json_limit(lua_State* state, int argument) {
@@ -231,6 +252,7 @@ void open_cjson(lua_State* state) {
   lua_pushboolean(state, 0);
   lua_call(state, 1, 0);
   guard(state, "encode", check_json_size);
+  guard(state, "decode", check_room_to_decode);
   for (const char* name : {"encode_max_depth", "decode_max_depth"}) {
     guard(state, name, [](lua_State* caller) { check_json_limit(caller, 1); });
   }

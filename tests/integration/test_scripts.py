@@ -209,6 +209,15 @@ def test_memory_is_capped_and_given_back(start_cowbell, script, error):
     assert server("EVAL", "return {redis.call('echo', 'still here')}", 0) == [b"still here"]
 
 
+def test_json_that_does_not_fit_leaves_nothing_behind(start_cowbell):
+    server = start_cowbell(script_max_memory="4mb")
+    script = """local json = '["' .. ('x'):rep(500000) .. '"' .. (',[]'):rep(100000) .. ']'
+                for i = 1, 400 do assert(not pcall(cjson.decode, json)) collectgarbage() end"""
+    before = server.info("memory")["used_memory_rss"]
+    server("EVAL", script, 0)
+    assert server.info("memory")["used_memory_rss"] - before < 50 << 20
+
+
 def test_garbage_does_not_count_against_the_cap(start_cowbell):
     script = """local kept = {} for i = 1, 2400 do kept[i] = ('x'):rep(1000) .. i end
                 for i = 1, 300000 do local garbage = {i} end return #kept"""
