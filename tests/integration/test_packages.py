@@ -1,0 +1,109 @@
+"""What the Debian packages hold. tests/systemd installs them on a running system."""
+
+import gzip
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness import ROOT, Server, wait_until
+from harness.agent import Metrics, fetch
+from harness.packages import make_packages
+from harness.places import free_port
+
+pytestmark = pytest.mark.xdist_group("packages")
+
+UNITS = ["cowbell-server.service", "cowbell-server@.service", "cowbell-agent.service"]
+IS_ROOT = os.geteuid() == 0
+# Runs a program with an empty folder mounted over the checkout.
+WITHOUT_CHECKOUT = ["unshare", *([] if IS_ROOT else ["--map-root-user"]), "--mount", "sh", "-c",
+                    'mount -t tmpfs none "$0" && exec "$@"', str(ROOT)]
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    return make_packages(tmp_path_factory.mktemp("packages"))
+
+
+@pytest.fixture(scope="module")
+def root(packages, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("root")
+    for package in packages.values():
+        output_of("dpkg-deb", "--extract", package, folder)
+    return folder
+
+
+def test_only_the_profiler_needs_bcc(packages):
+    needs_bcc = {name: "bpfcc" in output_of("dpkg-deb", "--field", path, "Depends")
+                 for name, path in packages.items()}
+    assert needs_bcc == {"cowbell-server": False, "cowbell-agent": False, "cowbell-profiler": True}
+
+
+def test_no_file_is_in_two_packages_or_in_debians_redis(packages):
+    listings = [output_of("dpkg-deb", "--contents", path) for path in packages.values()]
+    files = [name for listing in listings for name in re.findall(r"^-.* \.(/.*)$", listing, re.M)]
+    assert "/usr/bin/cowbell" in files and len(files) == len(set(files))
+    assert not set(files) & set(output_of("dpkg", "-L", "redis-server", "redis-tools").split())
+
+
+def test_installed_paths_are_filled_in_and_exist(root):
+    named = set()
+    for folder in ("lib/systemd/system", "lib/tmpfiles.d", "share/cowbell"):
+        for path in (root / "usr" / folder).rglob("*.*"):
+            assert not re.search(r"@\w+dir@", path.read_text()), path
+            named.update(re.findall(r"/(usr/[\w./-]*\w)", path.read_text()))
+    assert "usr/share/doc/cowbell-agent/alerts.md" in named
+    assert [name for name in named if not (root / name).exists()] == []
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_exposure_is_at_most_3(root, unit):
+    output_of("systemd-analyze", "security", "--offline=true", "--threshold=30",
+              root / "usr/lib/systemd/system" / unit)
+
+
+@pytest.mark.parametrize("program", ["cowbell-server", "cowbell-agent", "cowbell"])
+def test_man_page_has_every_option_and_subcommand(root, program):
+    page = gzip.decompress((root / f"usr/share/man/man1/{program}.1.gz").read_bytes())
+    subprocess.run(["mandoc", "-Tlint", "-Wwarning"], input=page, check=True)
+    usage = output_of(root / "usr/bin" / program, "--help").partition("For example")[0]
+    words = re.findall(r"(?<=--)[a-z-]+", usage)
+    words += re.findall(r"^  (\w+)", usage.partition("Subcommands:")[2], re.M)
+    assert words
+    assert [word for word in words if word not in page.decode().replace("\\-", "-")] == []
+
+
+def test_programs_and_default_configuration_work_without_the_checkout(root, tmp_path):
+    programs, defaults = root / "usr/bin", root / "usr/share/cowbell/defaults"
+    address = f"127.0.0.1:{free_port()}"
+    with Server(programs / "cowbell-server", config=defaults / "server.conf",
+                prefix=WITHOUT_CHECKOUT) as server:
+        agent = subprocess.Popen(
+            [*WITHOUT_CHECKOUT, programs / "cowbell-agent", "--config", defaults / "agent.toml",
+             "--target", server.url, "--listen", address], cwd=tmp_path)
+
+        def metric(name, **labels):
+            try:
+                return Metrics(fetch(f"http://{address}/metrics"))(name, **labels)
+            except OSError:
+                return None
+
+        try:
+            wait_until(lambda: metric("cowbell_target_process_found" if IS_ROOT else "redis_up"))
+            server("SET", "key", "value")
+            server("BGSAVE")
+            wait_until(lambda: metric("cowbell_saves_total", kind="rdb", outcome="ok"), "the save")
+            assert metric("cowbell_fork_duration_seconds_count") == (1 if IS_ROOT else None)
+            for script in re.findall(r'<script[^>]* src="(.*?)"', fetch(f"http://{address}/")):
+                assert fetch(f"http://{address}/{script.lstrip('/')}")
+            tool = [*WITHOUT_CHECKOUT, programs / "cowbell"]
+            assert server.url in output_of(*tool, "report", "--agent", address)
+            output_of(*tool, "check", server.dir / "dump.rdb")
+        finally:
+            agent.kill()
+            agent.wait()
