@@ -82,6 +82,8 @@ class Call {
   }
   void changed_in(const Database& database, std::string_view key, KeyEvent kind,
                   std::string_view event, size_t count = 1);
+  // The same, for a change that has no keyspace notification.
+  void changed_quietly(std::string_view key) { changed(key, KeyEvent::kUnannounced, ""); }
   // Deletes a key, if it exists, and reports "del": for a collection that has become empty.
   bool remove(std::string_view key);
   // Has the command logged although it reported no key.

@@ -1,6 +1,9 @@
 #include "server/commands/collections.h"
 
 #include <algorithm>
+#include <vector>
+
+#include "server/types/list.h"
 
 namespace cowbell {
 
@@ -13,6 +16,30 @@ void store_collection(Call& call, std::string_view key, DetachedValue& result, s
     call.changed_everything(1);
   }
   call.reply().integer(static_cast<int64_t>(size));
+}
+
+void log_as_stored(Call& call, std::string_view key) {
+  constexpr size_t kWordsPerCommand = 1024;
+  const Value value = call.database().peek(key)->value();
+  call.log_as({"DEL", key});
+  std::vector<std::string> words{value.type == Type::kList ? "RPUSH" : "ZADD", std::string(key)};
+  const auto log_words = [&] {
+    if (words.size() > 2) call.log_as(std::vector<std::string_view>(words.begin(), words.end()));
+    words.resize(2);
+  };
+  const auto add_word = [&](std::string_view word) {
+    words.emplace_back(word);
+    if (words.size() == kWordsPerCommand) log_words();
+  };
+  if (value.type == Type::kList) {
+    ListView(value).for_each(add_word);
+  } else {
+    SortedSetView(value).for_each([&](const ScoredMember& scored) {
+      add_word(NumberText(scored.score));
+      add_word(scored.member);
+    });
+  }
+  log_words();
 }
 
 RankRange clamp_indexes(int64_t start, int64_t stop, size_t size) {

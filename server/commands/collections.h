@@ -20,6 +20,9 @@ inline Value read_collection(const Call& call, std::string_view key, Type type) 
 void store_collection(Call& call, std::string_view key, DetachedValue& result, size_t size,
                       KeyEvent kind, std::string_view event);
 
+// Logs the list or sorted set that a key now holds, in place of the command that made it.
+void log_as_stored(Call& call, std::string_view key);
+
 // An inclusive range whose negative ends count from the back, cut down to what exists.
 RankRange clamp_indexes(int64_t start, int64_t stop, size_t size);
 

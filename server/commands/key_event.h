@@ -6,6 +6,7 @@ namespace cowbell {
 
 // The classes of keyspace notification.
 enum class KeyEvent : uint16_t {
+  kUnannounced = 0,
   kGeneric = 1 << 0,
   kString = 1 << 1,
   kList = 1 << 2,

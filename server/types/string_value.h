@@ -18,6 +18,12 @@ inline Value make_string(Heap& heap, std::string_view bytes) {
   return {Type::kString, Encoding::kPlain, bytes};
 }
 
+// As if it had been changed in part.
+inline Value make_edited_string(Heap& heap, std::string_view bytes) {
+  if (bytes.size() > kLongestInlineString) return box_string(heap, bytes);
+  return {Type::kString, Encoding::kEdited, bytes};
+}
+
 inline std::string_view string_of(const Value& value) {
   return value.boxed == nullptr ? value.bytes : unbox_string(*value.boxed);
 }

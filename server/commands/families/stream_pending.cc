@@ -94,11 +94,12 @@ void pending_list(Call& call) {
 // What XCLAIM and XAUTOCLAIM are asked to do with each entry.
 struct Claim {
   enum class Outcome { kLeft, kClaimed, kGone };
+  static constexpr int64_t kCountsOn = -1;
 
   explicit Claim(const Call& call)
-      : least_idle_ms(to_integer(
-            call[4], call.name() == "xclaim" ? "Invalid min-idle-time argument for XCLAIM"
-                                             : "Invalid min-idle-time argument for XAUTOCLAIM")),
+      : least_idle_ms(to_integer(call[4], call.name() == "xclaim"
+                                              ? "Invalid min-idle-time argument for XCLAIM"
+                                              : "Invalid min-idle-time argument for XAUTOCLAIM")),
         delivered_ms(call.now_ms()) {}
 
   void read_option(const Call& call, size_t& i) {
@@ -117,8 +118,7 @@ struct Claim {
     } else if (takes("retrycount")) {
       const int64_t count = to_integer(call[++i], "Invalid RETRYCOUNT option argument for XCLAIM");
       // A count that has wrapped around comes back from the log.
-      const bool counts = count >= 0 || (count != -1 && call.client().must_be_obeyed());
-      deliveries = counts ? std::optional<uint64_t>(count) : std::nullopt;
+      deliveries = count >= 0 || call.client().must_be_obeyed() ? count : kCountsOn;
     } else if (takes("lastid")) {
       last_id = to_stream_id(call[++i]);
     } else {
@@ -141,16 +141,16 @@ struct Claim {
                            : !forces || (!entry && !restores)) {
       return Outcome::kLeft;
     }
-    entry && !only_ids ? reply_stream_entry(reply, *entry)
-                       : reply_stream_id(reply, id);
+    entry && !only_ids ? reply_stream_entry(reply, *entry) : reply_stream_id(reply, id);
     const uint64_t before = pending != nullptr ? pending->deliveries : 1;
-    session.deliver({&id, 1}, delivered_ms, deliveries.value_or(before + (only_ids ? 0 : 1)));
+    session.deliver({&id, 1}, delivered_ms,
+                    deliveries != kCountsOn ? deliveries : before + (only_ids ? 0 : 1));
     return Outcome::kClaimed;
   }
 
   int64_t least_idle_ms;
   int64_t delivered_ms;
-  std::optional<uint64_t> deliveries;
+  int64_t deliveries = kCountsOn;
   StreamId last_id;
   bool forces = false;
   bool only_ids = false;

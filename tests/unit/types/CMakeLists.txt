@@ -1,0 +1,1 @@
+cowbell_unit_tests(types_tests . cowbell_types)
