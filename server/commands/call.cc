@@ -129,7 +129,9 @@ int64_t Call::to_block_deadline(std::string_view seconds) const {
   const std::optional<long double> value = parse_long_double(seconds);
   if (!value) refuse("timeout is not a float or out of range");
   const long double milliseconds = std::ceil(*value * 1000);
-  if (milliseconds < 0) refuse("timeout is negative");
+  // Redis says so of a timeout that overflows, too.
+  if (milliseconds < 0 || milliseconds > static_cast<long double>(INT64_MAX))
+    refuse("timeout is negative");
   if (milliseconds > static_cast<long double>(INT64_MAX - now_ms()))
     refuse("timeout is out of range");
   return milliseconds == 0 ? 0 : now_ms() + static_cast<int64_t>(milliseconds);

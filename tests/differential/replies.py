@@ -9,12 +9,15 @@ Reducer = Callable[[Any], Any]
 
 
 def exact(reply: Any) -> Any:
-    """Keeps the RESP type, which equality between Python's values would ignore."""
+    """Keeps the RESP type, which equality between Python's values would ignore.
+
+    A RESP3 map or set has no order.
+    """
     kind = type(reply)
     if kind is bytes or kind is int:
         return reply
     if kind is Map:
-        return "Map", [(exact(key), exact(value)) for key, value in reply.items()]
+        return "Map", sorted(((exact(key), exact(item)) for key, item in reply.items()), key=repr)
     if isinstance(reply, list):
         items = [item if type(item) is bytes else exact(item) for item in reply]
         return kind.__name__, sorted(items, key=repr) if kind is Set else items
@@ -58,6 +61,15 @@ def without(*names: bytes) -> Reducer:
     return reduce
 
 
+def rules_unordered(reply: Any) -> Any:
+    """Redis words a user's command rules in the order of a hash table."""
+    if type(reply) is bytes:
+        return sorted(reply.split())
+    if type(reply) is Map:
+        return {name: rules_unordered(value) for name, value in reply.items()}
+    return [*map(rules_unordered, reply)] if isinstance(reply, list) else exact(reply)
+
+
 def geo_results(command: Command) -> Optional[Reducer]:
     options = {word.upper() for word in command}
     if b"ANY" in options:
@@ -82,6 +94,7 @@ REDUCERS = {
     **_each("hscan zscan", scanned(unordered_pairs)),
     # Redis calls the integer that INCRBYFLOAT leaves "embstr".
     b"object|encoding": lambda reply: exact(b"embstr" if reply == b"int" else reply),
+    **_each("acl|list acl|getuser", rules_unordered),
     b"hello": without(b"id"),
     b"xinfo|stream": without(b"radix-tree-keys", b"radix-tree-nodes"),
 }

@@ -179,7 +179,16 @@ std::optional<Denial> Selector::check(const KnownCommand& command, Arguments wor
 
 std::string Selector::describe_commands() const {
   std::string rules = starts_from_all_ ? "+@all" : "-@all";
-  for (const std::string& rule : command_rules_) rules += " " + rule;
+  // Replaying them shows which have no effect.
+  Selector replay(*commands_, false);
+  replay.allowed_.assign(allowed_.size(), starts_from_all_);
+  for (const std::string& rule : command_rules_) {
+    const std::vector<bool> before = replay.allowed_;
+    const bool had_first_words = !replay.allowed_first_words_.empty();
+    replay.apply_command_rule(rule[0] == '+', std::string_view(rule).substr(1));
+    if (replay.allowed_ != before || had_first_words || !replay.allowed_first_words_.empty())
+      rules += " " + rule;
+  }
   return rules;
 }
 

@@ -100,7 +100,8 @@ void set_pop(Call& call) {
   const size_t size = set.view().size();
   if (size == 0 || most == 0) return counted ? call.reply().set(0) : call.reply().null();
   if (counted && most >= size) {
-    reply_set_members(call.reply(), set.view());
+    // Redis counts taking them all as a read too.
+    reply_set_members(call.reply(), read_set(call, call[1]));
     call.changed(call[1], KeyEvent::kSet, "spop", size);
     call.remove(call[1]);
     return call.log_as({"DEL", call[1]});
