@@ -32,9 +32,10 @@ enum CommandFlag : uint32_t {
   kNoAsyncLoading = 1 << 16,
   kNoMulti = 1 << 17,
   kAllowBusy = 1 << 18,
+  kAsking = 1 << 19,
   // Ours, and not shown by COMMAND.
-  kNotQueued = 1 << 19,        // Runs at once inside MULTI.
-  kWhileSubscribed = 1 << 20,  // Allowed to a RESP2 client that has subscriptions.
+  kNotQueued = 1 << 20,        // Runs at once inside MULTI.
+  kWhileSubscribed = 1 << 21,  // Allowed to a RESP2 client that has subscriptions.
 };
 
 // ACL categories, in Redis's order. A command lists only those that its flags do not imply: read,

@@ -162,6 +162,7 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
       client.kind == Client::Kind::kScript ? services_.clock.monotonic_us() : now_us_;
   Buffer& output = client.reply.buffer();
   const size_t reply_start = output.size();
+  services_.keyspace.heap().thaw_if_child_gone();
   Call call(services_, client, command.name, words);
   // A script is shown before the commands that it runs.
   if (command.has(kSkipMonitor) && (command.categories & kAclScripting) != 0)

@@ -184,6 +184,7 @@ void Heap::freeze() {
   end_compaction();
   for (size_t list = 0; list < open_.size(); ++list) parked_[list].take_all_from(open_[list]);
   space_.freeze();
+  child_gone_ = false;
 }
 
 void Heap::thaw() {

@@ -11,6 +11,7 @@
 // Only the command thread may call it. A forked child may read blocks but must not call the heap.
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -41,6 +42,12 @@ class Heap {
   // Bracket the life of a forked child.
   void freeze();
   void thaw();
+  // Any thread may say so. The space is then reused from the next command on, since one turn of
+  // the event loop can write more than a memory limit has room for.
+  void note_child_gone() { child_gone_ = true; }
+  void thaw_if_child_gone() {
+    if (frozen() && child_gone_) thaw();
+  }
   bool frozen() const { return space_.frozen(); }
   bool is_shared(const void* block) const {
     return space_.frozen() && space_.is_shared(offset_of(block) / kChunkBytes);
@@ -93,6 +100,7 @@ class Heap {
   size_t used_bytes_ = 0;
   size_t peak_bytes_ = 0;
   bool compacting_ = false;
+  std::atomic<bool> child_gone_ = false;
 };
 
 }  // namespace cowbell

@@ -39,7 +39,9 @@ void SpareChunks::advise_all(int advice) const {
     madvise(space_.base() + chunk * kChunkBytes, kChunkBytes, advice);
 }
 
-void SpareChunks::hide_from_fork() { advise_all(MADV_DONTFORK); }
-void SpareChunks::after_fork() { advise_all(MADV_DOFORK); }
+// Not MADV_DONTFORK: the child's own allocations could land in the holes that it leaves, and be
+// wiped when the child gives that part of the heap back.
+void SpareChunks::hide_from_fork() { advise_all(MADV_WIPEONFORK); }
+void SpareChunks::after_fork() { advise_all(MADV_KEEPONFORK); }
 
 }  // namespace cowbell

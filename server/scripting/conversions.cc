@@ -17,7 +17,8 @@ std::string_view take(std::string_view& resp, size_t size) {
 
 void push_aggregate(lua_State* state, char kind, int length, std::string_view& resp) {
   const bool keyed = kind == '%' || kind == '~';
-  lua_createtable(state, keyed ? 0 : length, keyed ? length : 0);
+  // A keyed table is left to grow, so that `pairs` walks it in the order that it does in Redis.
+  lua_createtable(state, keyed ? 0 : length, 0);
   for (int i = 1; i <= length; ++i) {
     push_reply(state, resp);
     if (kind == '%') push_reply(state, resp);

@@ -112,6 +112,9 @@ def reducer_for(command: Command) -> Optional[Reducer]:
     name = name_of(command)
     if name.startswith((b"georadius", b"geosearch")):
         return geo_results(command)
+    # Redis 7.0 overflows as it negates this rank.
+    if name == b"lpos" and b"%d" % -2**63 in command:
+        return lambda reply: None
     return kind_only if name.endswith(b"|help") else REDUCERS.get(name)
 
 

@@ -15,7 +15,8 @@ from harness import ROOT, Error, Null, Status, redis_binary
 COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
 
 HASH_FIELD_DEADLINES = set(
-    b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist".split())
+    b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist "
+    b"hgetdel hgetex hsetex".split())
 # Neither server has a cluster or a module.
 ALWAYS_REFUSED = re.compile(rb"cluster\|.*|asking|read(only|write)|module\|(load|loadex|unload)")
 
@@ -52,6 +53,7 @@ def test_the_other_commands_play_the_same_scenes(start_cowbell, start_redis, tmp
 def test_commands_have_the_arities_flags_and_keys_that_they_have_in_redis(cowbell, reference):
     ours, theirs = command_table(cowbell), command_table(reference)
     assert set(ours) == set(cowbell("COMMAND", "LIST"))
+    assert cowbell("COMMAND", "COUNT") == reference("COMMAND", "COUNT") + len(HASH_FIELD_DEADLINES)
     assert ours.keys() - theirs.keys() == HASH_FIELD_DEADLINES
     assert theirs.keys() - ours.keys() == set()
     assert {name: (ours[name], theirs[name]) for name in theirs if ours[name] != theirs[name]} == {}

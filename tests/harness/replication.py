@@ -3,6 +3,7 @@
 from typing import Any, Union
 
 from harness.contents import contents
+from harness.places import redis_binary
 from harness.relay import Relay
 from harness.server import Server
 from harness.waiting import wait_until
@@ -34,9 +35,14 @@ def catch_up(replica: Server, primary: Server) -> None:
 
 def assert_in_step(replica: Server, primary: Server) -> None:
     catch_up(replica, primary)
-    expected = contents(primary)
+    expected, found = contents(primary), contents(replica)
     assert expected
-    assert contents(replica) == expected
+    if primary.program == redis_binary():  # It does not send how many entries a group has read.
+        for stored in [*expected.values(), *found.values()]:
+            for group in stored.value["groups"].values() if stored.type == "stream" else ():
+                del group["entries_read"]
+    assert found == expected, [(key, found.get(key), expected.get(key))
+                               for key in {*found, *expected} if found.get(key) != expected.get(key)]
     assert replica.info("keyspace").keys() == primary.info("keyspace").keys()
 
 

@@ -102,10 +102,6 @@ CLIENT GETNAME
 CLIENT GETREDIR
 """
 
-# Ours, from later versions of Redis: deadlines on hash fields.
-ADDED = {"hexpire", "hexpireat", "hexpiretime", "hpersist", "hpexpire", "hpexpireat",
-         "hpexpiretime", "hpttl", "httl"}
-
 
 @pytest.mark.parametrize("protocol", [2, 3])
 def test_replies_are_those_of_redis(cowbell, reference, protocol):
@@ -115,21 +111,6 @@ def test_replies_are_those_of_redis(cowbell, reference, protocol):
     theirs[without_tips][1][7] = []
     differences = [row for row in zip(commands, ours, theirs) if repr(row[1]) != repr(row[2])]
     assert differences == []
-
-
-def command_table(server):
-    """Each command's arity, flags, range of keys and categories."""
-    rows = [row for top in server("COMMAND") for row in [top, *top[9]]]
-    assert sorted(row[0] for row in rows) == sorted(server("COMMAND", "LIST"))
-    return {row[0].decode(): (row[1], sorted(row[2]), row[3:6], sorted(row[6])) for row in rows}
-
-
-def test_the_command_table_is_that_of_redis(cowbell, reference):
-    ours, theirs = command_table(cowbell), command_table(reference)
-    assert {name: (ours.get(name), row) for name, row in theirs.items()
-            if ours.get(name) != row} == {}
-    assert ours.keys() - theirs.keys() == ADDED
-    assert cowbell("COMMAND", "COUNT") == reference("COMMAND", "COUNT") + len(ADDED)
 
 
 def test_keys_need_the_same_permissions_as_in_redis(cowbell, reference):

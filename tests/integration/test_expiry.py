@@ -67,7 +67,9 @@ def test_expiries_by_path_and_their_lag(cowbell):
 
 def test_mass_expiry_keeps_to_its_share_of_each_tick(start_cowbell):
     server = start_cowbell(hz=500)
+    server("DEBUG", "SET-ACTIVE-EXPIRE", 0)
     set_many(server, "k", 100_000, "PX", 1)
+    server("DEBUG", "SET-ACTIVE-EXPIRE", 1)
     wait_until(lambda: server("DBSIZE") == 0)
     info = server.info()
     assert info["expired_time_cap_reached_count"] > 0

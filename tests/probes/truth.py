@@ -43,6 +43,8 @@ class Truth:
         assert 0.1 * working_ns < figures["command_cow_ns"] < 1.2 * own_ns
 
     def test_writes_after_the_child_has_gone_copy_nothing(self, subject):
+        # The kernel does copy a page that still waits in another CPU's batch for the LRU.
+        subject("pin")
         subject.fill(2000)
         subject("fork")
         subject("kill_child")

@@ -49,7 +49,9 @@ void memory_usage(Call& call) {
     if (!call.is(i, "samples") || i + 1 == call.size() || to_integer(call[i + 1]) < 0)
       refuse_syntax();
   }
-  const Entry* entry = call.database().peek(call[2]);
+  // A key that is due still takes its memory.
+  const TableOf<Entry>& table = call.database().table();
+  const Entry* entry = table.find(table.hash(call[2]), call[2]);
   if (entry == nullptr) return call.reply().null();
   call.reply().integer(int64_t(entry->bytes() + sizeof(Bucket) / Bucket::kSlots));
 }

@@ -14,7 +14,7 @@ namespace cowbell {
 namespace {
 
 // A name's place is its bit. Those that Redis hides are empty. The last is not one of CommandFlag.
-constexpr std::array<std::string_view, 20> kCommandFlagNames{"write",
+constexpr std::array<std::string_view, 21> kCommandFlagNames{"write",
                                                              "readonly",
                                                              "denyoom",
                                                              "admin",
@@ -33,8 +33,9 @@ constexpr std::array<std::string_view, 20> kCommandFlagNames{"write",
                                                              "no_async_loading",
                                                              "no_multi",
                                                              "allow_busy",
+                                                             "asking",
                                                              "movablekeys"};
-constexpr uint32_t kMovableKeysBit = 1 << 19;
+constexpr uint32_t kMovableKeysBit = 1 << 20;
 constexpr std::array<std::string_view, 10> kKeyFlagNames{
     "RO", "RW", "OW", "RM", "access", "update", "insert", "delete", "variable_flags", "not_key"};
 

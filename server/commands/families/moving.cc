@@ -228,7 +228,7 @@ CommandFamily moving_commands() {
   static constexpr Command kCommands[] = {
     {"dump", moving_dump, 2, kReadOnly, kAclKeyspace, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a key's value in the form that RESTORE takes."},
     {"restore", moving_restore, -4, kWrite | kDenyOom, kDangerous, {kRestored}, "Creates a key from what DUMP gave."},
-    {"restore-asking", moving_restore, -4, kWrite | kDenyOom, kDangerous, {kRestored}, "The same as RESTORE, as a cluster node sends it."},
+    {"restore-asking", moving_restore, -4, kWrite | kDenyOom | kAsking, kDangerous, {kRestored}, "The same as RESTORE, as a cluster node sends it."},
     {"migrate", moving_migrate, -6, kWrite, kDangerous, {key_at(3, kMigrateKeyFlags), keys_unknown(kMigrateKeyFlags)}, "Moves keys to another server.", migrate_keys},
   };
   // clang-format on

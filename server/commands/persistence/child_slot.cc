@@ -98,6 +98,7 @@ void ChildSlot::watch(Running& running, const std::string& kernel_root, bool gua
       guard.reset();
     }
   }
+  services_.keyspace.heap().note_child_gone();
   running.ended = true;
   services_.host.wake();
 }

@@ -279,6 +279,9 @@ NEWER = {
         ! HEXPIREAT timed unixseconds [NX | XX | GT | LT] FIELDS #member+
         ! HPEXPIREAT timed unixmillis [NX | XX | GT | LT] FIELDS #member+
         ! HPERSIST timed FIELDS #member+
+        ! HGETDEL timed FIELDS #member+
+        ! HGETEX timed [EX seconds | PX millis | PXAT unixmillis | PERSIST] FIELDS #member+
+        ! HSETEX timed [FNX | FXX] [EX seconds | EXAT unixseconds | KEEPTTL] FIELDS 1 member value
         2 ! (HTTL | HPTTL | HEXPIRETIME | HPEXPIRETIME) timed FIELDS #member+
     """,
 }

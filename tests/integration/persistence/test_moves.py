@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import ServerExited, binary, contents, redis_binary
-from harness.persistence import (NEWER_PEERS, SMALL_LIMITS, everything, files_in, fill_with_sample,
-                                 rewrite_aof, start_on_copy)
+from harness.persistence import (LIBRARY, NEWER_PEERS, SMALL_LIMITS, everything, files_in,
+                                 fill_with_sample, rewrite_aof, start_on_copy)
 from harness.random_commands import random_writes
 from harness.random_commands.templates import DATA, NEWER
 
@@ -34,6 +34,7 @@ def fill_and_store(server, form, field_deadlines):
         return server.dir / "dump.rdb"
     rewrite_aof(server)
     server.shared.pipeline(random_writes(seed + 1, 1000, families))
+    server("FUNCTION", "LOAD", "REPLACE", LIBRARY)
     return server.dir / "appendonlydir"
 
 
@@ -42,7 +43,8 @@ def fill_and_store(server, form, field_deadlines):
 def test_moving_in(start_server, start_cowbell, peer, form):
     source = start_server(peer, **FORMS[form], **SMALL_LIMITS)
     stored = fill_and_store(source, form, field_deadlines=peer != redis_binary())
-    expected = everything(source)
+    # Redis 7.0 does not log how many entries a group has read, so its files lack a little.
+    expected = everything(source.restart())
     source.stop()
     assert everything(start_on_copy(start_cowbell(start=False), stored)) == expected
 

@@ -32,9 +32,9 @@ def disturb(server, flush):
         ["SPOP", "big:set", 1000], ["ZINCRBY", "big:zset", 5, 7], ["HSET", "big:hash", 7, "new"],
         ["XTRIM", "stream", "MAXLEN", 1], ["HPERSIST", "timed:large", "FIELDS", 1, "a"],
         ["PFADD", "hyperloglog", "d"], ["FUNCTION", "FLUSH"]])
-    client.pipeline(random_writes(2, 3000, [*DATA, *NEWER]))
     client.pipeline(["PEXPIRE", key, 1] for key in client("KEYS", "*")[::3])
     wait_until(lambda: server.info("stats")["expired_keys"] > 20)
+    client.pipeline(random_writes(2, 3000, [*DATA, *NEWER]))
     client("CONFIG", "SET", "maxmemory-policy", "allkeys-random", "maxmemory", 1)
     wait_until(lambda: server.info("stats")["evicted_keys"] > 100)
     client("CONFIG", "SET", "maxmemory", 0)

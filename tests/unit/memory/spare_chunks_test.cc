@@ -39,6 +39,21 @@ TEST_F(Spares, AreKeptOnlyForALargeHeapAndUsedOnlyOnceReady) {
   EXPECT_EQ(worker_.waiting(), 1);
 }
 
+TEST_F(Spares, AreNotSharedWithAChildAndLeaveNoHoleInItsHeap) {
+  for (size_t chunk = 0; chunk <= kLarge; ++chunk) take_chunk();
+  worker_.drain();
+  ASSERT_TRUE(is_in_memory(kLarge));
+
+  spares_.hide_from_fork();
+  const auto exit_with_faults = [&] {
+    const bool has_hole = msync(space_.base(), space_.chunk_count() * kChunkBytes, MS_ASYNC) != 0;
+    _exit((has_hole ? 1 : 0) + (is_in_memory(kLarge) ? 2 : 0));
+  };
+  EXPECT_EXIT(exit_with_faults(), testing::ExitedWithCode(0), "");
+  spares_.after_fork();
+  EXPECT_EXIT(exit_with_faults(), testing::ExitedWithCode(2), "");
+}
+
 TEST_F(Spares, GoBackToTheKernelWithTheHeap) {
   std::set<size_t> taken;
   while (taken.size() <= kLarge) taken.insert(take_chunk());
