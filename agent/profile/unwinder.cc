@@ -102,10 +102,10 @@ std::vector<uint64_t> Unwinder::unwind(const cowbell_stack_sample& sample) {
   const auto take = [](Dwfl_Frame* frame, void* taken) {
     auto& list = *static_cast<std::vector<uint64_t>*>(taken);
     Dwarf_Addr address = 0;
-    bool interrupted = false;
-    if (!dwfl_frame_pc(frame, &address, &interrupted)) return int{DWARF_CB_ABORT};
+    bool was_running = false;
+    if (!dwfl_frame_pc(frame, &address, &was_running)) return int{DWARF_CB_ABORT};
     // A return address may lie just past the end of the function that called.
-    list.push_back(interrupted ? address : address - 1);
+    list.push_back(was_running ? address : address - 1);
     return int{list.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT};
   };
   // It reports an error where the copy of the stack ends, and the frames so far are still good.

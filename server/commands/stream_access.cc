@@ -149,7 +149,7 @@ void ConsumerSession::move_to(GroupPosition position) {
   group_.set_position(position);
   call_.changed_everything(1);
   call_.log_as({"XGROUP", "SETID", cell_.key(), group().name(), position.last_delivered.text(),
-        "ENTRIESREAD", NumberText(position.entries_read)});
+                "ENTRIESREAD", NumberText(position.entries_read)});
 }
 
 }  // namespace cowbell

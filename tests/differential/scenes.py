@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from harness import Server, contents, wait_until
+from harness import Error, Server, contents, wait_until
 
 Scene = Callable[[Server, Path], Iterator[Any]]
 SCENES: dict[str, Scene] = {}
@@ -51,7 +51,7 @@ def monitoring(server: Server, _: Path) -> Iterator[Any]:
 @shows("sync psync")
 def syncing(server: Server, _: Path) -> Iterator[Any]:
     server.start(repl_diskless_sync="no", repl_ping_replica_period=1000)
-    for command in ("SYNC",), ("PSYNC", "?", -1):
+    for command in ["SYNC"], ["PSYNC", "?", "-1"]:
         replica = server.client()
         replica.send(*command)
         while not (line := replica.stream.readline()).startswith(b"$"):
@@ -70,7 +70,7 @@ def failing_over(server: Server, _: Path) -> Iterator[Any]:
         server("SET", "k", "v")
         wait_until(lambda: bool(server("WAIT", 1, 100)))
         yield server("FAILOVER")
-        wait_until(lambda: server.info("replication")["master_failover_state"] == "no-failover")
+        wait_until(lambda: "no-failover" in server.info("replication").values())
         yield server("ROLE")[0], replica("ROLE")[0], contents(replica)
 
 
@@ -116,7 +116,7 @@ def killing(server: Server, _: Path) -> Iterator[Any]:
     caller = server.client()
     for kind, command in ("SCRIPT", ("EVAL", ENDLESS, 0)), ("FUNCTION", ("FCALL", "f", 0)):
         caller.send(*command)
-        wait_until(lambda: server.shared.reply("PING") != "PONG")
+        wait_until(lambda: isinstance(server.shared.reply("PING"), Error))
         yield server.shared.reply("PING"), server(kind, "KILL"), caller.read()
 
 

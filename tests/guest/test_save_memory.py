@@ -55,12 +55,11 @@ def test_memory_comes_back_after_each_of_five_saves_under_writes(guest, folder):
             write(KEYS // 3)
             during = charged() / before
             guest.run(f"kill -CONT {guest.children_of(server)}")
-            write_until(lambda: not client.info("persistence")["rdb_bgsave_in_progress"], "the save")
+            write_until(lambda: not client.info("persistence")["rdb_bgsave_in_progress"], "a save")
             assert client.info("persistence")["rdb_last_bgsave_status"] == "ok"
 
             write_until(lambda: charged() < LIMIT * before, "the memory to come back")
             write(KEYS // 3)
             after = charged() / before
             print(f"save {save}: {before >> 20} MB, {during:.3f} times during, {after:.3f} after")
-            print(guest.run("grep thp_split_pmd /proc/vmstat"), next(batches), __import__("time").time())
             assert after < LIMIT < during

@@ -30,7 +30,8 @@ class Site:
             self.redis("DEBUG", "POPULATE", KEYS, "key", 1000)
 
     def start_agent(self, options="", wrapper=""):
-        self.agent = self.guest.spawn(f"{wrapper} {AGENT} --state-dir {self.folder}/state {options}")
+        self.agent = self.guest.spawn(
+            f"{wrapper} {AGENT} --state-dir {self.folder}/state {options}")
         self.guest.wait_for_port(HTTP)
 
     def report(self):
@@ -61,7 +62,7 @@ class Site:
                 - self.figure(f"{cgroup}/memory.stat", "file"))
 
     def overwrite(self, step):
-        script = "for i = 0, ARGV[1] - 1, ARGV[2] do redis.call('SETRANGE', 'key:' .. i, 0, 'x') end"
+        script = "for i = 0, ARGV[1] - 1, ARGV[2] do redis.call('SETRANGE', 'key:'..i, 0, 'x') end"
         self.redis("EVAL", script, 0, KEYS, step)
 
     def save_under_writes(self):
@@ -164,6 +165,7 @@ def test_undo_brings_back_a_dirty_ratio_that_bytes_had_cleared(guest, site):
               "to": str(64 << 20), "evidence": "", "state": "kept", "outcome": "",
               "persisted": False, "began_unix_ms": 1, "updated_unix_ms": 1}
     guest.run("mkdir /var/lib/cowbell-tune")
-    guest.write("/var/lib/cowbell-tune/tuning.json", json.dumps({"version": 1, "changes": [change]}))
+    guest.write("/var/lib/cowbell-tune/tuning.json",
+                json.dumps({"version": 1, "changes": [change]}))
     site.undo()
     assert (guest.read(stem + "ratio"), guest.read(stem + "bytes")) == ("7", "0")

@@ -2,8 +2,9 @@
 
 from typing import Any, Union
 
-from harness.contents import contents
-from harness.places import redis_binary
+from harness.contents import Stored, contents
+from harness.persistence import NEWER_PEERS
+from harness.places import binary
 from harness.relay import Relay
 from harness.server import Server
 from harness.waiting import wait_until
@@ -33,16 +34,24 @@ def catch_up(replica: Server, primary: Server) -> None:
                "the replica to catch up")
 
 
+def _replicated(keys: dict[Any, Stored], replica: Server, primary: Server) -> dict[Any, Stored]:
+    """Leaves out what Redis and Valkey do not keep equal on their own replicas either."""
+    for stored in keys.values():
+        for group in stored.value["groups"].values() if stored.type == "stream" else ():
+            if primary.program != binary():
+                del group["consumers"]  # Not sent until they are given an entry.
+            if primary.program != binary() or replica.program in NEWER_PEERS:
+                del group["entries_read"]  # Redis 7.0 does not send it, and Redis 8 caps it.
+    return keys
+
+
 def assert_in_step(replica: Server, primary: Server) -> None:
     catch_up(replica, primary)
-    expected, found = contents(primary), contents(replica)
+    expected, found = (_replicated(contents(server), replica, primary)
+                       for server in (primary, replica))
     assert expected
-    if primary.program == redis_binary():  # It does not send how many entries a group has read.
-        for stored in [*expected.values(), *found.values()]:
-            for group in stored.value["groups"].values() if stored.type == "stream" else ():
-                del group["entries_read"]
     assert found == expected, [(key, found.get(key), expected.get(key))
-                               for key in {*found, *expected} if found.get(key) != expected.get(key)]
+                               for key in found | expected if found.get(key) != expected.get(key)]
     assert replica.info("keyspace").keys() == primary.info("keyspace").keys()
 
 

@@ -228,7 +228,8 @@ def test_passwords_are_shown_nowhere(start_cowbell):
     monitor = server.client()
     monitor("MONITOR")
     server.shared.pipeline([
-        ["AUTH", "hunter2"], ["HELLO", 2, "AUTH", "u", "hunter2"], ["ACL", "SETUSER", "u", ">hunter2"],
+        ["AUTH", "hunter2"], ["HELLO", 2, "AUTH", "u", "hunter2"],
+        ["ACL", "SETUSER", "u", ">hunter2"],
         ["CONFIG", "SET", "hz", 10, "masterauth", "hunter2", "tls-key-file-pass", "hunter2"],
         ["CONFIG", "SET", "requirpass", "hunter2"],
         ["MIGRATE", "127.0.0.1", server.port, "", 0, 1, "AUTH2", "u", "hunter2", "KEYS", "none"],

@@ -173,7 +173,8 @@ def test_rewrite_keeps_the_file_and_redis_reads_the_result(start_cowbell, start_
     real.chmod(0o640)
     path.symlink_to(real)
     server = start_cowbell(config=path, save=None)
-    server("CONFIG", "SET", "maxmemory", "3gb", "timeout", 0, "save", "8000 8", "masterauth", 'a "\n')
+    server("CONFIG", "SET", "maxmemory", "3gb", "timeout", 0, "save", "8000 8",
+           "masterauth", 'a "\n')
     server("ACL", "SETUSER", "app", "on", ">secret", "~it's", "(+get", "~b)")
     server("CONFIG", "REWRITE")
     text = real.read_text()

@@ -62,7 +62,8 @@ def test_large_values_and_pipelines(start_cowbell, keys, version):
     ("yes", ["client"]), ("optional", ["client", None]), ("no", ["client", None, "stranger"])])
 def test_client_certificates(start_either, keys, mode, served):
     server = start_either(**tls(keys, tls_auth_clients=mode))
-    assert [name for name in ("client", None, "stranger") if is_served(server, keys, name)] == served
+    names = ("client", None, "stranger")
+    assert [name for name in names if is_served(server, keys, name)] == served
 
 
 def test_protocol_versions(start_cowbell, keys):

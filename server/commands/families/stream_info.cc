@@ -94,7 +94,8 @@ void describe_stream(Call& call) {
   describe_id(reply, "max-deleted-entry-id", stream.history().max_deleted_id);
   describe_figure(reply, "entries-added", stream.history().entries_added);
   describe_id(reply, "recorded-first-entry-id", stream.first_id());
-  if (in_full) return describe_in_full(reply, stream, count < 0 ? 10 : count == 0 ? SIZE_MAX : count);
+  if (in_full)
+    return describe_in_full(reply, stream, count < 0 ? 10 : count == 0 ? SIZE_MAX : count);
 
   describe_figure(reply, "groups", stream.groups().size());
   for (const Direction direction : {Direction::kForward, Direction::kBackward}) {

@@ -24,7 +24,8 @@ class StreamRead {
     if (i == call.size()) refuse_syntax();
     const Arguments rest = call.words().subspan(i + 1);
     if (rest.size() % 2 != 0) {
-      refuse("Unbalanced XREAD list of streams: for each stream key an ID or '$' must be specified.");
+      refuse(
+          "Unbalanced XREAD list of streams: for each stream key an ID or '$' must be specified.");
     }
     if (for_group && !group_) refuse("Missing GROUP option for XREADGROUP");
     keys_ = rest.first(rest.size() / 2);
@@ -203,7 +204,8 @@ void stream_read(Call& call) {
   StreamRead(call, kForGroup).run();
 }
 
-// It must skip options as StreamRead does, or a group named "streams" would hide the keys from ACLs.
+// It must skip options as StreamRead does, or a group named "streams" would hide the keys from
+// ACLs.
 void find_stream_read_keys(Arguments words, KeyVisitor& visitor) {
   size_t i = 1;
   while (i < words.size() && !equals_ignoring_case(words[i], "streams")) {

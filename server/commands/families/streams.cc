@@ -42,7 +42,8 @@ class TrimOptions {
       if (limit_) refuse("syntax error, LIMIT cannot be used without the special ~ option");
       return trim_;
     }
-    const int64_t per_block = std::min<int64_t>(call.context().limits.stream_node_max_entries, 10000);
+    const int64_t per_block =
+        std::min<int64_t>(call.context().limits.stream_node_max_entries, 10000);
     const int64_t most = limit_.value_or(100 * (per_block > 0 ? per_block : 100));
     StreamTrim limited = *trim_;
     if (most != 0) limited.most = most;
@@ -145,7 +146,8 @@ void stream_trim(Call& call) {
   StreamEditor stream(cell);
   const size_t erased = trim_stream(call, stream, trim);
   if (erased != 0)
-    call.log_as({"XTRIM", call[1], "MAXLEN", NumberText(static_cast<int64_t>(stream.view().size()))});
+    call.log_as(
+        {"XTRIM", call[1], "MAXLEN", NumberText(static_cast<int64_t>(stream.view().size()))});
   call.reply().integer(static_cast<int64_t>(erased));
 }
 

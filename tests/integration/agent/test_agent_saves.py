@@ -182,7 +182,7 @@ def test_records_outlive_a_killed_agent(reference, start_agent):
     saves = await_saves(agent, 1)
     stalls = wait_until(lambda: agent.api("stalls"))
     file, = wait_until(lambda: list(agent.state_dir.glob("records/*.jsonl")))
-    wait_until(lambda: {'{"save"', '{"stall'} <= {line[:7] for line in file.read_text().split("\n")})
+    wait_until(lambda: {'{"save"', '{"stall'} <= {line[:7] for line in file.read_text().split()})
     agent.stop(kill=True)
     with file.open("a") as torn:
         torn.write('{"stall":{"started_unix')

@@ -1,17 +1,15 @@
 """Cowbell as the primary and the replica of itself, of Redis 7.0 and of each of COWBELL_PEERS."""
 
-import os
 import random
-from pathlib import Path
 
 import pytest
 
 from harness import binary, contents, redis_binary, wait_until
+from harness.persistence import NEWER_PEERS
 from harness.random_commands import random_writes
 from harness.random_commands.templates import DATA, NEWER
 from harness.replication import PROMPT, assert_in_step, catch_up, follow, syncs
 
-NEWER_PEERS = [Path(path) for path in os.environ.get("COWBELL_PEERS", "").split(":") if path]
 PEERS = [redis_binary(), *NEWER_PEERS]
 PAIRS = [(binary(), binary()), *((binary(), peer) for peer in PEERS),
          *((peer, binary()) for peer in PEERS)]

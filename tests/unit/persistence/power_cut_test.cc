@@ -26,7 +26,7 @@ std::string numbers_below(size_t count) {
 
 class CutScript {
  public:
-  CutScript(std::string directives, Promises& promises)
+  CutScript(const std::string& directives, Promises& promises)
       : server_({}, directives), promises_(promises) {}
 
   // Steps from `first` up to `end` fail with `code`. Power is cut at the steps that `cuts` picks.
