@@ -30,7 +30,9 @@ void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, Snapsho
                Output& output) {
   using rdb::Tag;
   rdb::Encoder out(output, options.compress);
-  output.put(fmt::format("REDIS{:04}", walk.version()));
+  const bool as_valkey = options.for_valkey && walk.version() != rdb::kUsualVersion;
+  const int version = as_valkey ? rdb::kValkeyVersion : walk.version();
+  output.put(as_valkey ? fmt::format("VALKEY{:03}", version) : fmt::format("REDIS{:04}", version));
   for (const auto& [name, value] : options.aux) {
     out.tag(Tag::kAux);
     out.key(name);
@@ -60,7 +62,7 @@ void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, Snapsho
     }
     write_access(out, keyspace, entry);
     const Value value = entry.value();
-    const Tag tag = rdb::tag_for(value);
+    const Tag tag = rdb::tag_for(value, version);
     out.tag(tag);
     out.key(entry.key());
     rdb::write_value(out, tag, value);

@@ -20,6 +20,8 @@ struct SnapshotOptions {
   bool compress = true;
   bool checksum = true;
   int64_t key_delay = 0;
+  // Valkey and Redis each have their own format for deadlines on hash fields.
+  bool for_valkey = false;
 
   // For a file.
   bool incremental_sync = true;

@@ -83,3 +83,11 @@ def contents(server: Server) -> dict[tuple[int, bytes], Stored]:
                     found[db, key] = Stored(str(kind), _value(client, key, kind, reply),
                                             None if deadline == -1 else deadline)
     return found
+
+
+def drop_from_groups(keys: dict[Any, Any], field: str) -> None:
+    """Leaves one fact about every stream's consumer groups out of a comparison."""
+    for stored in keys.values():
+        if isinstance(stored, Stored) and stored.type == "stream":
+            for group in stored.value["groups"].values():
+                del group[field]

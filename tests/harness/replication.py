@@ -2,7 +2,7 @@
 
 from typing import Any, Union
 
-from harness.contents import Stored, contents
+from harness.contents import Stored, contents, drop_from_groups
 from harness.persistence import NEWER_PEERS
 from harness.places import binary
 from harness.relay import Relay
@@ -36,12 +36,10 @@ def catch_up(replica: Server, primary: Server) -> None:
 
 def _replicated(keys: dict[Any, Stored], replica: Server, primary: Server) -> dict[Any, Stored]:
     """Leaves out what Redis and Valkey do not keep equal on their own replicas either."""
-    for stored in keys.values():
-        for group in stored.value["groups"].values() if stored.type == "stream" else ():
-            if primary.program != binary():
-                del group["consumers"]  # Not sent until they are given an entry.
-            if primary.program != binary() or replica.program in NEWER_PEERS:
-                del group["entries_read"]  # Redis 7.0 does not send it, and Redis 8 caps it.
+    if primary.program != binary():
+        drop_from_groups(keys, "consumers")  # Not sent until they are given an entry.
+    if primary.program != binary() or replica.program in NEWER_PEERS:
+        drop_from_groups(keys, "entries_read")  # Redis 7.0 does not send it, and Redis 8 caps it.
     return keys
 
 

@@ -86,7 +86,9 @@ void role_replconf(Call& call) {
       replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
     } else if (call.is(i, "ack") || call.is(i, "getack")) {
       return;
-    } else if (!call.is(i, "version")) {
+    } else if (call.is(i, "version")) {  // Redis never gives its version.
+      replica.reads_valkey_format = true;
+    } else {
       refuse(fmt::format("Unrecognized REPLCONF option: {}", call[i]));
     }
   }

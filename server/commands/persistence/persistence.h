@@ -36,7 +36,7 @@ class Persistence {
   // sets up a sink, passes it to `write` once, and adds whatever goes before and after. Requires
   // that the slot is free. See ChildSlot::start.
   using Write = FunctionRef<Status(ByteSink&)>;
-  Status fork_snapshot(const rdb::AuxFields& aux, std::span<const int> kept,
+  Status fork_snapshot(const rdb::AuxFields& aux, bool for_valkey, std::span<const int> kept,
                        const std::function<Status(Write write)>& around, ChildSlot::Done done);
 
   // After FLUSHALL, so that a restart does not bring the keys back.

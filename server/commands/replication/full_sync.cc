@@ -54,6 +54,9 @@ void FullSync::start_if_due() {
   std::vector<Replica*> waiting = at_stage(Replica::Stage::kAwaitingFork);
   std::erase_if(waiting, [&](const Replica* replica) { return now_ms < replica->not_before_ms; });
   if (waiting.empty()) return;
+  std::erase_if(waiting, [format = waiting.front()->reads_valkey_format](const Replica* replica) {
+    return replica->reads_valkey_format != format;
+  });
 
   const bool diskless = settings.repl_diskless_sync &&
                         std::all_of(waiting.begin(), waiting.end(), [](const Replica* replica) {
@@ -100,7 +103,8 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
     return sink.write(mark);
   };
   COWBELL_TRY(services_.persistence.fork_snapshot(
-      aux, {&output, 1}, write_marked, [this](const ChildEnd& end) { child_ended(end); }));
+      aux, waiting.front()->reads_valkey_format, {&output, 1}, write_marked,
+      [this](const ChildEnd& end) { child_ended(end); }));
 
   log::notice("A full sync of {} replica(s) has begun, {}", waiting.size(),
               route == Route::kPipe ? "diskless" : "through a file");

@@ -33,6 +33,7 @@ struct Replica {
   int64_t port = 0;
   bool takes_marked_snapshot = false;
   bool takes_new_id = false;
+  bool reads_valkey_format = false;
   bool wants_only_snapshot = false;
   bool sent_psync = false;
 

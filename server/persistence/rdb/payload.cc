@@ -26,7 +26,7 @@ std::string make_payload(int version, bool compress, FunctionRef<void(Encoder&)>
 
 std::string dump_value(const Value& value, bool compress) {
   return make_payload(version_for(value), compress, [&](Encoder& out) {
-    const Tag tag = tag_for(value);
+    const Tag tag = tag_for(value, version_for(value));
     out.tag(tag);
     write_value(out, tag, value);
   });

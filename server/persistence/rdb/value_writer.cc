@@ -41,7 +41,8 @@ void write_sorted_set(Encoder& out, const SortedSetView& sorted_set) {
   });
 }
 
-void write_hash(Encoder& out, const HashView& hash, bool timed) {
+void write_hash(Encoder& out, const HashView& hash, Tag tag) {
+  const bool timed = tag == Tag::kTimedHash;
   int64_t earliest = INT64_MAX;
   if (timed) {
     hash.for_each([&](const HashField& field) {
@@ -54,6 +55,7 @@ void write_hash(Encoder& out, const HashView& hash, bool timed) {
     if (timed) out.length(field.deadline == kNoDeadline ? 0 : field.deadline - earliest + 1);
     out.key(field.name);
     out.string(field.value);
+    if (tag == Tag::kValkeyTimedHash) out.output().put_raw(field.deadline);
   });
 }
 
@@ -63,7 +65,7 @@ int version_for(const Value& value) {
   return has_field_deadlines(value) ? kFieldDeadlineVersion : kUsualVersion;
 }
 
-Tag tag_for(const Value& value) {
+Tag tag_for(const Value& value, int version) {
   const bool packed = value.encoding == Encoding::kListpack;
   switch (value.type) {
     case Type::kString: return Tag::kString;
@@ -73,7 +75,8 @@ Tag tag_for(const Value& value) {
     case Type::kSortedSet: return packed ? Tag::kSortedSetListpack : Tag::kSortedSet;
     case Type::kHash:
       if (packed) return Tag::kHashListpack;
-      return has_field_deadlines(value) ? Tag::kTimedHash : Tag::kHash;
+      if (!has_field_deadlines(value)) return Tag::kHash;
+      return version == kValkeyVersion ? Tag::kValkeyTimedHash : Tag::kTimedHash;
     case Type::kStream: break;
   }
   return Tag::kStream2;
@@ -86,7 +89,8 @@ void write_value(Encoder& out, Tag tag, const Value& value) {
     case Tag::kSet: return write_set(out, SetView(value));
     case Tag::kSortedSet: return write_sorted_set(out, SortedSetView(value));
     case Tag::kHash:
-    case Tag::kTimedHash: return write_hash(out, HashView(value), tag == Tag::kTimedHash);
+    case Tag::kValkeyTimedHash:
+    case Tag::kTimedHash: return write_hash(out, HashView(value), tag);
     case Tag::kStream2: return write_stream(out, value);
     default: return out.string(value.bytes);
   }

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import ServerExited, binary, contents, redis_binary
+from harness.contents import drop_from_groups
 from harness.persistence import (LIBRARY, NEWER_PEERS, SMALL_LIMITS, everything, files_in,
                                  fill_with_sample, rewrite_aof, start_on_copy)
 from harness.random_commands import random_writes
@@ -38,6 +39,13 @@ def fill_and_store(server, form, field_deadlines):
     return server.dir / "appendonlydir"
 
 
+def assert_same(found, expected, peer, form):
+    if peer in NEWER_PEERS and form != "rdb":  # Redis 8 caps it as it runs a command.
+        for keys in (found, expected):
+            drop_from_groups(keys, "entries_read")
+    assert found == expected
+
+
 @each_peer
 @each_form
 def test_moving_in(start_server, start_cowbell, peer, form):
@@ -46,7 +54,7 @@ def test_moving_in(start_server, start_cowbell, peer, form):
     # Redis 7.0 does not log how many entries a group has read, so its files lack a little.
     expected = everything(source.restart())
     source.stop()
-    assert everything(start_on_copy(start_cowbell(start=False), stored)) == expected
+    assert_same(everything(start_on_copy(start_cowbell(start=False), stored)), expected, peer, form)
 
 
 @each_peer
@@ -63,7 +71,8 @@ def test_moving_out(start_server, start_cowbell, peer, form):
     checker = peer.with_name("redis-check-rdb" if form == "rdb" else "redis-check-aof")
     subprocess.run([checker, stored if form == "rdb" else stored / "appendonly.aof.manifest"],
                    check=True)
-    assert everything(start_on_copy(start_server(peer, start=False), stored)) == expected
+    loaded = start_on_copy(start_server(peer, start=False), stored)
+    assert_same(everything(loaded), expected, peer, form)
 
 
 @each_form

@@ -27,9 +27,14 @@ def test_random_writes_end_in_equal_contents(start_server, relay_to, leader, fol
     relay = relay_to(primary)
     families = [*DATA] if redis_binary() in (leader, follower) else [*DATA, *NEWER]
     seed = 10 * PAIRS.index((leader, follower)) + len(diskless)
+    without = ["flushall", "flushdb"]
+    if leader in NEWER_PEERS:
+        without.append("lset")  # They wrap an index past 32 bits, and that stops the link.
+    if follower in NEWER_PEERS:
+        without.append("xsetid")
 
     def write(step):
-        primary.shared.pipeline(random_writes(100 * seed + step, 1500, families))
+        primary.shared.pipeline(random_writes(100 * seed + step, 1500, families, without))
 
     write(0)
     follow(replica, relay, wait=False)

@@ -97,6 +97,22 @@ def test_what_a_blocked_client_takes_is_replicated(start):
     assert_in_step(replica, primary)
 
 
+def test_field_deadlines_are_sent_in_the_format_that_the_replica_reads(start_cowbell):
+    primary = start_cowbell(repl_diskless_sync="no")
+
+    def signature(*replconf):
+        replica = primary.client()
+        replica("REPLCONF", *replconf)
+        replica.send("SYNC")
+        next(line for line in replica.stream if line.startswith(b"$"))
+        return replica.stream.read(9)
+
+    assert signature("version", "9.1.0") == b"REDIS0010"
+    primary("HSETEX", "hash", "EX", 1000, "FIELDS", 1, "field", 1)
+    assert signature("version", "9.1.0") == b"VALKEY080"
+    assert signature("capa", "psync2") == b"REDIS0012"
+
+
 def test_redis_cli_takes_a_backup(start, start_redis, tmp_path):
     primary = start()
     primary("DEBUG", "POPULATE", 1000)
