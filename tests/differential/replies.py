@@ -88,7 +88,7 @@ REDUCERS = {
     # These describe the server's own memory, build or connections.
     **_each("dump function|dump memory|usage memory|doctor memory|malloc-stats object|refcount "
             "object|idletime info lolwut lastsave client|id client|info client|list command|count "
-            "latency|doctor command", kind_only),
+            "latency|doctor command memory|stats", kind_only),
     b"hgetall": unordered_pairs,
     **_each("scan sscan", scanned(unordered)),
     **_each("hscan zscan", scanned(unordered_pairs)),

@@ -1,8 +1,10 @@
 """Real stalls of each kind, on our server and on Redis, and the cause that the agent names."""
 
+import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -103,18 +105,35 @@ def test_disk(start_either, start_agent):
     assert stall_of(agent, lambda: server("SAVE"))["cause"] == "disk"
 
 
+# Each page is mapped many times over, so taking one back costs far more than filling a new one.
+HOLD_A_FILE = """
+import mmap, sys
+with open(sys.argv[1], "wb+") as file:
+    file.truncate(100 << 20)
+    views = [mmap.mmap(file.fileno(), 0) for _ in range(40)]
+for view in views:
+    view.madvise(mmap.MADV_RANDOM)
+    view[::4096]
+print(flush=True)
+sys.stdin.read()
+"""
+
+
 def test_reclaim(start_either, start_agent):
-    with Cgroup("memory") as group:
+    with Cgroup("memory") as group, contextlib.ExitStack() as holders:
         group.limit_memory(128 * MB)
         server = on_base_pages(start_either, prefix=group.prefix)
         agent = start_agent(server, stall_threshold_ms=20, heartbeat_ms=5)
 
-        def fill_the_group_with_unwritten_files():
+        def fill_the_group_with_a_mapped_file():
             server("FLUSHALL")
-            subprocess.run([*group.prefix, "dd", "if=/dev/zero", f"of={server.dir}/ballast",
-                            "bs=4k", "count=28000", "status=none"], check=True)
+            holders.close()
+            holder = holders.enter_context(subprocess.Popen(
+                [*group.prefix, sys.executable, "-c", HOLD_A_FILE, server.dir / "ballast"],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            assert holder.stdout.readline()
 
-        stall = stall_of(agent, lambda: fill(server, 80), fill_the_group_with_unwritten_files)
+        stall = stall_of(agent, lambda: fill(server, 80), fill_the_group_with_a_mapped_file)
         assert stall["cause"] == "reclaim"
         assert 0 < agent.metrics()("cowbell_memory_headroom_bytes", scope="cgroup") < 48 * MB
 
