@@ -61,6 +61,9 @@ Result<int> run_tool(int count, char** arguments) {
     parser.parse(count, arguments);
   } catch (const CLI::Success& request) {
     return parser.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    // Its own message repeats the words, and one of them may be a password.
+    return fail("an argument was not expected; --help lists them");
   }
   if (chosen == nullptr) return fail("name a subcommand; --help lists them");
   return chosen->run(invocation);

@@ -25,6 +25,12 @@ std::optional<double> median_of(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+// Such a save's cost is mostly fixed, and says nothing of a full server's.
+bool is_too_small_to_scale(const SaveRecord& save, const ForecastInputs& now) {
+  constexpr int64_t kSmallBytes = 64 << 20;
+  return save.dataset_bytes < kSmallBytes && ratio_of(now.dataset_bytes, save.dataset_bytes) > 10;
+}
+
 struct ForkParts {
   double copy;  // Of the page tables; all of the fork if it was not probed.
   double rest;
@@ -75,6 +81,7 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
     if (forecast.based_on_saves == kSavesConsulted) break;
     const bool complete = save->outcome == SaveOutcome::kOk;
     if (!complete && !save->extra_memory_bytes) continue;
+    if (is_too_small_to_scale(*save, now)) continue;
     ++forecast.based_on_saves;
     if (save->fork_seconds) {
       const ForkParts parts = scaled_fork(*save, *save->fork_seconds, now);

@@ -228,9 +228,22 @@ void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool pro
     const std::optional<int64_t> keys = poll->info.integer("current_save_keys_processed");
     if (std::exchange(save.keys_written, keys) != keys) save.progressed_us = poll->monotonic_us;
   }
+  give_up_on_overtaken(poll->asked_us);
   follow_without_probes(*poll, probed);
   close_settled(poll.get());
   poll_ = poll;
+}
+
+// Records are closed in order, so one whose end is never seen would hold up all the later ones.
+void SaveTracker::give_up_on_overtaken(int64_t now_us) {
+  for (size_t i = 0; i + 1 < open_.size(); ++i) {
+    OpenSave& save = open_[i];
+    if (save.ended_us || now_us - open_[i + 1].forked_us < kExitEventWaitUs) continue;
+    save.ended_us = save.latest_us;
+    save.overtaken = true;
+    save.record.outcome = SaveOutcome::kUnknown;
+    save.record.detail = "the next save began before its end was seen";
+  }
 }
 
 SaveTracker::OpenSave SaveTracker::open_from_poll(const ServerPoll& poll, bool running) const {
@@ -284,7 +297,7 @@ void SaveTracker::close_settled(const ServerPoll* poll) {
     SaveRecord& record = save.record;
     // The server's status is that of the last child to have ended.
     const bool last = open_.size() == 1 || !open_[1].ended_us;
-    if (poll != nullptr && last) {
+    if (poll != nullptr && last && !save.overtaken) {
       if (record.outcome == SaveOutcome::kUnknown) take_reported_result(record, poll->info);
       if (save.before && rise(*save.before, *poll, "saves_abandoned") > 0 &&
           (!record.probed || record.outcome != SaveOutcome::kOk)) {

@@ -60,6 +60,7 @@ class SaveTracker {
     CopyTotals at_fork;
     std::optional<int64_t> anonymous_at_fork;
     bool classified = false;
+    bool overtaken = false;
     std::optional<int64_t> ended_us;
     std::optional<int64_t> gone_since_us;
     std::optional<int64_t> cpu_ticks;
@@ -71,6 +72,7 @@ class SaveTracker {
   void end(OpenSave& save, const ChildExitEvent& exit);
   void follow_without_probes(const ServerPoll& poll, bool probed);
   OpenSave open_from_poll(const ServerPoll& poll, bool running) const;
+  void give_up_on_overtaken(int64_t now_us);
   void close_settled(const ServerPoll* poll);
 
   std::deque<OpenSave> open_;

@@ -9,7 +9,7 @@
 namespace cowbell::agent {
 namespace {
 
-constexpr int64_t kLoopWindowUs = 600'000'000;
+constexpr int64_t kLoopWindowUs = 3'600'000'000;
 constexpr int64_t kSettledUs = 60'000'000;
 constexpr size_t kMostSyncsKept = 1000;
 

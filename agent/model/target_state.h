@@ -95,6 +95,7 @@ struct Totals {
 struct TargetState {
   std::string name;
   Availability availability = Availability::kDown;
+  int64_t stalled_for_us = 0;              // Meaningful while it is stalled and still has a poll.
   std::string problem;                     // Why it is not up.
   std::shared_ptr<const ServerPoll> poll;  // The latest; null while the server is down.
 

@@ -173,8 +173,12 @@ void export_target(const TargetState& state, const Exposition& exposition, Scrap
     scrape.gauge("cowbell_target_state", "Whether the server is up, loading, stalled or down.",
                  {{"state", std::string(name)}}, name == name_of(state.availability));
   }
+  // Rules on this series expect redis_exporter's patience.
+  constexpr int64_t kPatienceUs = 15'000'000;
+  const bool is_only_slow = state.availability == Availability::kStalled && state.poll &&
+                            state.stalled_for_us < kPatienceUs;
   scrape.gauge("redis_up", "Whether the server answers.", {},
-               state.availability <= Availability::kLoading);
+               state.availability <= Availability::kLoading || is_only_slow);
   scrape.counter("cowbell_target_restarts_total", "Restarts that the agent has seen.", {},
                  state.totals.restarts);
   for (size_t cause = 0; cause < kStallCauseNames.size(); ++cause) {

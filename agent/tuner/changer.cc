@@ -95,10 +95,15 @@ Status Changer::restore(Change change, ChangeState end) {
 }
 
 Status Changer::audit(int64_t id) {
-  const Change change = copy_of(id);
+  Change change = copy_of(id);
   const Result<KnobValue> found = values_.read(*change.knob, change.target);
   COWBELL_TRY(found);
-  return found->text == change.to ? Status() : let_go(change, *found);
+  if (found->text != change.to) return let_go(change, *found);
+  // The value has outlasted a restart, so a later change of it is somebody's choice.
+  if (std::exchange(change.instance, found->instance) != found->instance) {
+    COWBELL_TRY(journal_.record(change));
+  }
+  return {};
 }
 
 Status Changer::let_go(const Change& change, const KnobValue& found) {

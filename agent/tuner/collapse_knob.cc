@@ -54,11 +54,14 @@ Status CollapseKnob::begin(Changer& changer, const TargetState& state) {
 }
 
 Status CollapseKnob::follow(Changer& changer, const Change& change, const TargetState& state) {
+  // Remembered here too, since a full disk keeps it out of the journal.
+  if (harmful_change_ == change.id) return changer.revert(change.id, harm_);
   if (!thread_) {
     if (!state.process) return {};
     Result<std::unique_ptr<HeapPages>> pages = HeapPages::open(root_, state.process);
     if (pages) {
-      thread_ = std::make_unique<CollapseThread>(target_, std::move(*pages), clock_, turn_);
+      thread_ = std::make_unique<CollapseThread>(target_, std::move(*pages), clock_, turn_,
+                                                 change.state == ChangeState::kKept);
     } else {
       COWBELL_TRY(changer.note(change, ChangeState::kRefused, pages.error().message));
     }
@@ -67,7 +70,9 @@ Status CollapseKnob::follow(Changer& changer, const Change& change, const Target
   const CollapseStatus now = thread_->status();
   if (!now.harm.empty()) {
     stop();
-    return changer.revert(change.id, now.harm);
+    harmful_change_ = change.id;
+    harm_ = now.harm;
+    return changer.revert(change.id, harm_);
   }
   if (now.denied) {
     stop();

@@ -34,6 +34,8 @@ class CollapseKnob {
   std::string root_;
   std::mutex& turn_;
   std::unique_ptr<CollapseThread> thread_;
+  int64_t harmful_change_ = 0;
+  std::string harm_;
 };
 
 }  // namespace cowbell::agent

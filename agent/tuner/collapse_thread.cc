@@ -14,8 +14,8 @@ bool rest_for(const std::stop_token& stop, int64_t microseconds) {
 }
 
 CollapseThread::CollapseThread(const Target& target, std::unique_ptr<HeapPages> pages,
-                               const Clock& clock, std::mutex& turn)
-    : collapser_(std::move(pages), clock) {
+                               const Clock& clock, std::mutex& turn, bool resumed)
+    : collapser_(std::move(pages), clock, resumed) {
   thread_ = std::jthread([this, &target, &turn](const std::stop_token& stop) {
     for (int64_t rest_us = 0; rest_for(stop, rest_us);) {
       const std::lock_guard my_turn(turn);

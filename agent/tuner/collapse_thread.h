@@ -12,7 +12,7 @@ class CollapseThread {
  public:
   // Those that share `turn` step one at a time, so that many servers cost no more than one core.
   CollapseThread(const Target& target, std::unique_ptr<HeapPages> pages, const Clock& clock,
-                 std::mutex& turn);
+                 std::mutex& turn, bool resumed);
 
   CollapseStatus status() const;
 

@@ -107,7 +107,8 @@ int64_t Collapser::collapse_next() {
   for (size_t scanned = 0; scanned < kRangesScannedPerStep && !pass.ranges.empty(); ++scanned) {
     const uint64_t range = pass.ranges.front();
     pass.ranges.pop_front();
-    if (pass.no_new_ranges && !were_huge_.contains(range)) continue;
+    const bool was_huge = resumed_ || were_huge_.contains(range);
+    if (pass.no_new_ranges && !was_huge) continue;
     if (pages_->own_bytes(range) < kNearlyFullBytes) continue;
     if (pages_->headroom_bytes() < kReserveBytes) {
       return give_up_for(kAfterObstacleUs, "less than 16 MiB of memory are free");
@@ -130,6 +131,7 @@ int64_t Collapser::collapse_next() {
       pass.to_retry.push_back(range);
     } else {
       ++pass.failed;
+      if (was_huge) pass.still_split.insert(range);
     }
     break;
   }
@@ -159,6 +161,8 @@ int64_t Collapser::end_round(const TargetState& state) {
   }
   rebuilt_after_forks_ = pass.forks;
   were_huge_ = std::move(pass.huge);
+  were_huge_.merge(pass.still_split);
+  resumed_ = false;
   status_.ready = true;
   status_.obstacle.clear();
   next_pass_us_ = clock_.monotonic_us() + (pass.failed > 0 ? kRefreshUs / 4 : kRefreshUs);

@@ -44,8 +44,10 @@ class Collapser {
  public:
   static constexpr int64_t kIdleUs = 100'000;
 
-  Collapser(std::unique_ptr<HeapPages> pages, const Clock& clock)
-      : pages_(std::move(pages)), clock_(clock) {}
+  // `resumed` is whether an earlier agent collapsed this heap, so that any range may have been
+  // huge.
+  Collapser(std::unique_ptr<HeapPages> pages, const Clock& clock, bool resumed)
+      : pages_(std::move(pages)), clock_(clock), resumed_(resumed) {}
 
   // Returns how many microseconds to rest before the next step.
   int64_t step(const TargetState& state);
@@ -62,6 +64,7 @@ class Collapser {
     int64_t overhead_before = 0;
     std::optional<std::string> no_new_ranges;  // The reason.
     std::set<uint64_t> huge;
+    std::set<uint64_t> still_split;
     int64_t failed = 0;
     int last_error = 0;
   };
@@ -74,6 +77,7 @@ class Collapser {
 
   std::unique_ptr<HeapPages> pages_;
   const Clock& clock_;
+  bool resumed_;
   CollapseStatus status_;
   std::optional<Pass> pass_;
   std::set<uint64_t> were_huge_;

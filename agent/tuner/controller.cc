@@ -49,6 +49,16 @@ TuningReport Controller::tick() {
   return report();
 }
 
+Status Controller::stop() {
+  if (!running_) return {};
+  const int64_t id = running_->id;
+  running_.reset();
+  const Result<Descriptor> lock = journal_.lock(/*wait=*/true);
+  COWBELL_TRY(lock);
+  const Change* change = journal_.find(id);
+  return change != nullptr && change->is_unsettled() ? changer_.recover(id) : Status();
+}
+
 Status Controller::act(bool window_ended) {
   const Result<Descriptor> lock = journal_.lock(/*wait=*/false);
   if (!lock && lock.error().code == EWOULDBLOCK) return {};

@@ -22,6 +22,8 @@ class Controller {
 
   // Call it several times a window. It waits for a server only in order to change or check a knob.
   TuningReport tick();
+  // Puts back a value that is still on trial, since nothing would check it.
+  Status stop();
 
  private:
   struct Watched {

@@ -34,11 +34,12 @@ struct Assignment {
   std::string text;
 };
 
+// The last file in order of name wins, and /etc/sysctl.conf is read as 99-sysctl.conf.
 struct BootFile {
   BootFile(const std::string& root, const Knob& knob)
       : is_sysctl(knob.path.starts_with(kSysctlFolder)),
         folder(root + (is_sysctl ? "/etc/sysctl.d" : "/etc/tmpfiles.d")),
-        name(fmt::format("{}-{}.conf", is_sysctl ? "90-cowbell" : "cowbell-tune", knob.name)) {}
+        name(fmt::format("{}-{}.conf", is_sysctl ? "zz-cowbell" : "cowbell-tune", knob.name)) {}
 
   bool is_sysctl;
   std::string folder;

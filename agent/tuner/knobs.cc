@@ -11,9 +11,13 @@
 namespace cowbell::agent {
 namespace {
 
-constexpr Knob host_knob(std::string_view name, std::string_view path,
+constexpr Knob host_knob(std::string_view name, std::string_view path, std::string_view advised,
                          std::string_view choices = "") {
-  return {.name = name, .scope = KnobScope::kHost, .choices = choices, .path = path};
+  return {.name = name,
+          .scope = KnobScope::kHost,
+          .choices = choices,
+          .path = path,
+          .advised = advised};
 }
 
 constexpr Knob server_number(std::string_view name, std::string_view usual, std::string_view goal) {
@@ -28,13 +32,15 @@ constexpr Knob advice_only(std::string_view name) { return {name, KnobScope::kAd
 
 constexpr std::array kKnobs{
     Knob{kCollapseKnob, KnobScope::kProcess, "on off"},
-    host_knob("thp-enabled", "/sys/kernel/mm/transparent_hugepage/enabled", "always madvise never"),
-    host_knob("thp-defrag", "/sys/kernel/mm/transparent_hugepage/defrag",
+    host_knob("thp-enabled", "/sys/kernel/mm/transparent_hugepage/enabled", "madvise never",
+              "always madvise never"),
+    host_knob("thp-defrag", "/sys/kernel/mm/transparent_hugepage/defrag", "defer",
               "always defer defer+madvise madvise never"),
-    host_knob("max-ptes-shared", "/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_shared"),
-    host_knob("overcommit-memory", "/proc/sys/vm/overcommit_memory", "0 1 2"),
-    host_knob("dirty-background", "/proc/sys/vm/dirty_background_"),
-    host_knob("dirty-limit", "/proc/sys/vm/dirty_"),
+    host_knob("max-ptes-shared", "/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_shared",
+              "256"),
+    host_knob("overcommit-memory", "/proc/sys/vm/overcommit_memory", "1", "0 1 2"),
+    host_knob("dirty-background", "/proc/sys/vm/dirty_background_", "67108864"),
+    host_knob("dirty-limit", "/proc/sys/vm/dirty_", "536870912"),
     server_number("hz", "10", ""),
     server_number("active-expire-effort", "1", "stale_percent"),
     server_number("maxmemory-samples", "5", "miss_ratio"),
@@ -55,6 +61,11 @@ constexpr std::array kKnobs{
     advice_only("restart"),
 };
 
+bool is_among(std::string_view list, std::string_view value) {
+  const auto words = split_at(list, " ");
+  return std::find(words.begin(), words.end(), value) != words.end();
+}
+
 std::string names_that_can_be_applied() {
   std::string names;
   for (const Knob& knob : kKnobs) {
@@ -69,13 +80,12 @@ std::string names_that_can_be_applied() {
 
 bool Knob::accepts(std::string_view value) const {
   if (scope == KnobScope::kAdviceOnly) return false;
-  if (!choices.empty()) {
-    const auto words = split_at(choices, " ");
-    return std::find(words.begin(), words.end(), value) != words.end();
-  }
+  if (!choices.empty()) return is_among(choices, value);
   if (is_dirty_limit() && value.ends_with('%')) value.remove_suffix(1);
   return parse_int64(value).value_or(-1) >= 0;
 }
+
+bool Knob::is_ever_advised(std::string_view value) const { return is_among(advised, value); }
 
 std::span<const Knob> all_knobs() { return kKnobs; }
 

@@ -21,6 +21,7 @@ inline std::string_view name_of(KnobScope scope) { return kKnobScopeNames[size_t
 struct Knob {
   // Whether `value` may be written. A journal or an agent's answer is checked with this.
   bool accepts(std::string_view value) const;
+  bool is_ever_advised(std::string_view value) const;
   // The kernel keeps such a limit in either of two files. Its value is "N" for bytes or "N%".
   bool is_dirty_limit() const { return path.ends_with('_'); }
 
@@ -30,6 +31,7 @@ struct Knob {
   std::string_view usual;    // A server's default, assumed when it hides its configuration.
   std::string_view goal;     // The signal that a change should lower, if a window can show it.
   std::string_view path;     // Of a host's knob.
+  std::string_view advised;  // The values that the rules propose for a host's knob.
 };
 
 inline constexpr std::string_view kCollapseKnob = "collapse";

@@ -69,6 +69,7 @@ Result<TuningReport> HostApplier::ask() const {
 Result<Trial> HostApplier::wait_for_baseline(const Knob& knob) const {
   const int64_t began_ms = tool_.clock.monotonic_ms();
   for (bool first = true;; first = false) {
+    if (tool_.is_interrupted()) return fail("interrupted");
     const Result<TuningReport> report = ask();
     COWBELL_TRY(report);
     Trial trial(knob, windows_of(*report, /*only_local=*/true), tool_.clock.monotonic_ms());
@@ -86,7 +87,7 @@ Result<Trial> HostApplier::wait_for_baseline(const Knob& knob) const {
 
 Trial::Verdict HostApplier::wait_for_verdict(const Trial& trial, int64_t window_ms) const {
   const int64_t deadline_ms = tool_.clock.monotonic_ms() + kMostWindowsWaited * window_ms;
-  while (tool_.clock.monotonic_ms() < deadline_ms) {
+  while (tool_.clock.monotonic_ms() < deadline_ms && !tool_.is_interrupted()) {
     tool_.pause();
     const Result<TuningReport> report = ask();
     if (!report) continue;
@@ -115,6 +116,10 @@ Result<int64_t> HostApplier::apply(const Knob& knob, bool retry) {
     const Change* latest = journal_.latest(knob, "");
     return latest != nullptr && latest->state == ChangeState::kKept ? latest->id : 0;
   }
+  // Whoever answers on the agent's port must not get to choose what root writes.
+  if (!knob.is_ever_advised(advice->proposal.to)) {
+    return fail("the agent proposes a value that no rule gives");
+  }
   const Change change{.knob = &knob,
                       .from = advice->from,
                       .to = advice->proposal.to,
@@ -133,7 +138,8 @@ Result<int64_t> HostApplier::apply(const Knob& knob, bool retry) {
   switch (verdict.kind) {
     case Trial::Verdict::kPending:
       COWBELL_TRY(changer_.recover(*id));
-      return fail("put back, since the agent stopped measuring");
+      return fail(tool_.is_interrupted() ? "put back, since the trial was interrupted"
+                                         : "put back, since the agent stopped measuring");
     case Trial::Verdict::kHarmful:
       COWBELL_TRY(changer_.revert(*id, verdict.account));
       return fail("reverted: " + verdict.account);

@@ -25,6 +25,7 @@ struct OneShot {
   std::function<Result<TuningReport>()> ask_agent;
   std::function<void()> pause;
   std::function<void(const std::string&)> say;
+  std::function<bool()> is_interrupted = [] { return false; };
 };
 
 }  // namespace cowbell::agent

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/tuner/controller.h"
+#include "server/base/log.h"
 
 namespace cowbell::agent {
 namespace {
@@ -30,6 +31,9 @@ class Tuner::Loop {
         const std::lock_guard lock(mutex_);
         report_ = std::move(report);
       } while (rest_for(stop, period_us));
+      if (const Status stopped = controller_.stop(); !stopped) {
+        log::warning("tuner: a value on trial is still in force: {}", stopped.error().message);
+      }
     });
   }
 

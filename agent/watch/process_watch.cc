@@ -14,7 +14,8 @@ ProcessWatch::ProcessWatch(std::string root, const Clock& clock, EventRouter* ro
 void ProcessWatch::find(int socket, const Info& info, TargetState& state) {
   Result<Process> found = find_socket_owner(root_, socket, info.integer("process_id").value_or(0));
   if (found && process_ && process_->alive() && process_->pid() == found->pid()) return;
-  if (watched_ && target_) router_->probes().unwatch(*target_);
+  // watch() replaces the old process, and still reports the end of a child that it left.
+  if (watched_ && target_ && !found) router_->probes().unwatch(*target_);
   watched_ = false;
   state.probe_target.reset();
   if (!found) {

@@ -132,6 +132,7 @@ bool TargetWatcher::keep_waiting(Exchange& exchange) {
       now_us - published_us_ >= kSavePollPeriodUs) {
     set_availability(Availability::kStalled,
                      exchange.stopped ? "its process is stopped" : "the server does not answer");
+    draft_.stalled_for_us = now_us - exchange.asked_us;
     process_.refresh(draft_);
     publish();
   }

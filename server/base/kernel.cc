@@ -1,5 +1,7 @@
 #include "server/base/kernel.h"
 
+#include <unistd.h>
+
 #include <fcntl.h>
 
 #include <array>
@@ -67,5 +69,7 @@ std::optional<std::string> read_huge_page_mode(const std::string& root) {
   std::optional<std::string> own = read_choice(root + kThpFolder + "hugepages-2048kB/enabled");
   return own && own != "inherit" ? own : read_thp_mode(root);
 }
+
+int64_t physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 }  // namespace cowbell

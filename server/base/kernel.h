@@ -34,4 +34,6 @@ std::optional<std::string> read_thp_mode(const std::string& root);
 // The same for 2 MB pages, whose own setting overrides the general one from Linux 6.8 on.
 std::optional<std::string> read_huge_page_mode(const std::string& root);
 
+int64_t physical_memory_bytes();
+
 }  // namespace cowbell

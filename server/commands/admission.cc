@@ -47,10 +47,8 @@ Verdict admit(Services& services, Client& client, const Request& request, std::s
     error = why;
     return Verdict::kRefused;
   };
-  // A reply would land in the middle of its stream.
   if (client.kind == Client::Kind::kReplica &&
       (request.command == nullptr || request.command->name != "replconf")) {
-    client.close(Client::Closing::kNow);
     return refused("ERR A replica may send only REPLCONF");
   }
   if (request.command == nullptr)

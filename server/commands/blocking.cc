@@ -13,9 +13,10 @@ Blocking::Blocking(Services& services) : services_(services) {
 }
 
 void Blocking::wait(Client& client, int64_t deadline_ms,
-                    std::function<void(Client&)> reply_at_deadline) {
+                    std::function<void(Client&)> reply_at_deadline,
+                    std::function<void()> on_release) {
   client.waiting = Client::Waiting::kBlocked;
-  waiters_[&client] = {deadline_ms, std::move(reply_at_deadline)};
+  waiters_[&client] = {deadline_ms, std::move(reply_at_deadline), std::move(on_release)};
   if (deadline_ms != 0) deadlines_.emplace(deadline_ms, &client);
 }
 
@@ -46,6 +47,8 @@ void Blocking::release(Client& client) {
     queue->second.clients.erase(place);
     if (queue->second.clients.empty()) queues_.erase(queue);
   }
+  if (node.mapped().on_release) node.mapped().on_release();
+  client.active_unix_ms = services_.keyspace.now_ms();
   client.waiting = Client::Waiting::kNo;
   client.wake();
 }

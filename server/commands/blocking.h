@@ -29,7 +29,8 @@ class Blocking {
   void wait_for_keys(Client& client, const KnownCommand& command, Arguments words, Arguments keys,
                      Type type, int64_t deadline_ms);
   // For any other wait. Whoever ends it early replies and then calls release().
-  void wait(Client& client, int64_t deadline_ms, std::function<void(Client&)> reply_at_deadline);
+  void wait(Client& client, int64_t deadline_ms, std::function<void(Client&)> reply_at_deadline,
+            std::function<void()> on_release = {});
   void release(Client& client);
   // Ends a wait with this error, or if it is empty, as the deadline would. False if there is none.
   bool interrupt(Client& client, std::string_view error = {});
@@ -60,6 +61,7 @@ class Blocking {
   struct Waiter {
     int64_t deadline_ms = 0;
     std::function<void(Client&)> reply_at_deadline;
+    std::function<void()> on_release;
     const KnownCommand* command = nullptr;
     OwnedWords words;
     Type type = Type::kString;

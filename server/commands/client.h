@@ -92,6 +92,7 @@ struct Client {
   uint64_t id = 0;
   int64_t connected_unix_ms = 0;
   int64_t active_unix_ms = 0;
+  bool has_spoken = false;  // Set by any input, even an empty line. Whoever asks clears it.
   std::string name;
   std::string held_pushes;  // They wait for the end of the reply that is being written.
 };

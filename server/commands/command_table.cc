@@ -112,6 +112,13 @@ const KnownCommand* CommandTable::find_by_name(std::string_view name) const {
   return nullptr;
 }
 
+const KnownCommand* CommandTable::find_despite_renaming(Arguments words) const {
+  if (const KnownCommand* command = find(words)) return command;
+  const KnownCommand* command = find_by_name(words[0]);
+  if (command == nullptr || command->subcommands.empty() || words.size() < 2) return command;
+  return find_subcommand(*command, words[1]);
+}
+
 bool CommandTable::rename(std::string_view name, std::string_view new_name) {
   Slot& from = slots_[slot_for(name)];
   Slot& to = slots_[slot_for(new_name)];

@@ -50,6 +50,8 @@ class CommandTable {
   const KnownCommand* find_top_level(std::string_view name) const;
   // By the table's own name, such as "config|get", whatever it has been renamed to.
   const KnownCommand* find_by_name(std::string_view name) const;
+  // A log and a primary give effects under their own names, whatever rename-command says.
+  const KnownCommand* find_despite_renaming(Arguments words) const;
   // An empty new name removes it. False if there is no such command, or the new name is taken.
   bool rename(std::string_view name, std::string_view new_name);
 

@@ -198,7 +198,7 @@ void CoreInfo::write_memory(InfoText& text) {
   text.field("allocator_allocated", use.heap);
   text.field("allocator_active", heap.resident_bytes());
   text.field("allocator_resident", heap.resident_bytes());
-  text.bytes("total_system_memory", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  text.bytes("total_system_memory", physical_memory_bytes());
   text.bytes("maxmemory", settings.maxmemory);
   text.field("maxmemory_policy", policy_name(settings.maxmemory_policy));
   text.field("allocator_frag_ratio", ratio(heap.resident_bytes(), use.heap), 2);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/commands/admission.h"
 #include "server/commands/blocking.h"
 #include "server/commands/call.h"
@@ -129,6 +130,11 @@ void Dispatcher::record_duration(const KnownCommand& command, Arguments words,
 
 void Dispatcher::reject(Client& client, const KnownCommand* command, std::string_view error) {
   if (command != nullptr) ++command->stats.rejected;
+  // The reply would land in the middle of its stream.
+  if (client.kind == Client::Kind::kReplica) {
+    log::warning("Closing a replica: {}", error);
+    return client.close(Client::Closing::kNow);
+  }
   std::string abort;
   if (command != nullptr && command->name == "exec") {
     services_.transactions.discard(client);

@@ -6,6 +6,7 @@
 #include "server/commands/access/acl.h"
 #include "server/commands/call.h"
 #include "server/commands/change_feed.h"
+#include "server/commands/clients.h"
 #include "server/commands/command_table.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/host.h"
@@ -125,7 +126,7 @@ void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, uns
   run_.reset();
   client_.reply.buffer().clear();
   client_.reply.buffer().trim();
-  services_.state.busy_error.clear();
+  if (!std::exchange(services_.state.busy_error, {}).empty()) services_.clients.resume_postponed();
   // Half of a script that SHUTDOWN NOSAVE ended must not be repeated anywhere.
   if (services_.shutdown.stopped()) services_.changes.abandon_unit();
   set_outlets(true, true);

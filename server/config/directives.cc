@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/base/kernel.h"
 #include "server/config/syntax.h"
 
 namespace cowbell {
@@ -193,7 +194,7 @@ std::vector<Directive> directives_of(ReplicationSettings& replication) {
       {"repl-ping-replica-period", integer(replication.repl_ping_replica_period, 1, INT32_MAX), 0,
        "repl-ping-slave-period"},
       {"repl-timeout", integer(replication.repl_timeout, 1, INT32_MAX)},
-      {"repl-backlog-size", bytes(replication.repl_backlog_size, 1)},
+      {"repl-backlog-size", bytes(replication.repl_backlog_size, 1, physical_memory_bytes())},
       {"repl-backlog-ttl", integer(replication.repl_backlog_ttl)},
       {"min-replicas-to-write", integer(replication.min_replicas_to_write, 0, INT32_MAX), 0,
        "min-slaves-to-write"},

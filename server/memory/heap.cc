@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "server/base/kernel.h"
+
 namespace cowbell {
 
 // There is one for each unit. Only a slab's first unit uses more than `head`.
@@ -62,7 +64,7 @@ void Heap::Link::take_all_from(Link& list) {
 }
 
 size_t Heap::default_capacity() {
-  const size_t ram = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  const size_t ram = physical_memory_bytes();
   return std::max(4 * ram, size_t{16} << 30);
 }
 

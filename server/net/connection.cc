@@ -12,6 +12,7 @@
 #include "server/commands/shutdown.h"
 #include "server/commands/write_log.h"
 #include "server/config/settings.h"
+#include "server/keyspace/keyspace.h"
 #include "server/net/connections.h"
 
 namespace cowbell {
@@ -66,6 +67,8 @@ void Connection::receive() {
   if (transfer.outcome == Transfer::Outcome::kDone) {
     input_.commit(transfer.bytes);
     ++services_.stats.reads;
+    client_.active_unix_ms = services_.keyspace.now_ms();
+    client_.has_spoken = true;
     services_.stats.net_input_bytes += transfer.bytes;
     serve(workspace->words);
   } else if (transfer.outcome == Transfer::Outcome::kEnded) {
@@ -233,6 +236,7 @@ void Connection::send() {
       write_needs_writable_ = true;
     } else if (transfer.outcome == Transfer::Outcome::kDone) {
       ++services_.stats.writes;
+      client_.active_unix_ms = services_.keyspace.now_ms();
       services_.stats.net_output_bytes += transfer.bytes;
       output.consume(transfer.bytes);
       released_ -= transfer.bytes;
@@ -248,6 +252,8 @@ Connection::AfterFlush Connection::flush() {
   // The command that is running will be followed by a flush.
   if (running_) return AfterFlush::kHeld;
   Buffer& output = client_.reply.buffer();
+  // What a push left after it overflowed is not whole.
+  if (client_.reply.overflowed()) drop_for_output();
   if (client_.closing != Client::Closing::kNow) {
     release_output();
     send();
@@ -283,7 +289,7 @@ void Connection::inspect(int64_t now_ms) {
   Buffer& output = client_.reply.buffer();
   if (timeout != 0 && idle_ms > timeout * 1000 && client_.kind == Client::Kind::kNormal &&
       client_.waiting == Client::Waiting::kNo && client_.subscriptions == 0 &&
-      !client_.is_monitor) {
+      !client_.is_monitor && released_ == output.size()) {
     log::verbose("Closing {}: idle for longer than timeout", facts_.address);
     return drop();
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/base/kernel.h"
 #include "server/base/log.h"
 #include "server/commands/clients.h"
 #include "server/commands/hooks.h"
@@ -25,9 +26,7 @@ size_t client_budget(const Settings& settings) {
 }  // namespace
 
 Connections::Connections(Services& services, Poller& poller)
-    : services_(services),
-      poller_(poller),
-      largest_reply_(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4) {
+    : services_(services), poller_(poller), largest_reply_(physical_memory_bytes() / 4) {
   services.hooks.tick.add([this] { inspect_some(); });
 }
 

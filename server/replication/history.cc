@@ -11,8 +11,10 @@ void History::record(size_t backlog_bytes) {
   backlog_bytes = std::max(backlog_bytes, kSmallestBacklog);
   if (backlog_bytes == capacity_) return;
   const std::array<std::string_view, 2> kept = bytes_from(first_offset());
-  const Buffer old = std::exchange(storage_, Buffer());
-  ring_ = storage_.reserve(backlog_bytes);
+  const std::unique_ptr<Reservation> old = std::exchange(
+      storage_, std::make_unique<Reservation>(backlog_bytes, Reservation::InChild::kAbsent));
+  storage_->commit(backlog_bytes);
+  ring_ = storage_->start();
   capacity_ = backlog_bytes;
   offset_ -= int64_t(std::exchange(length_, 0));
   write_at_ = 0;
@@ -47,7 +49,7 @@ void History::forget() {
   id_ = secure_random_hex(kIdLength);
   former_id_.assign(kIdLength, '0');
   former_end_ = -1;
-  storage_ = Buffer();
+  storage_.reset();
   ring_ = nullptr;
   capacity_ = length_ = write_at_ = 0;
 }

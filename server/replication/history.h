@@ -7,9 +7,10 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 
-#include "server/memory/buffer.h"
+#include "server/memory/reservation.h"
 
 namespace cowbell {
 
@@ -54,7 +55,7 @@ class History {
   int64_t offset_ = 0;
   int64_t former_end_ = -1;
 
-  Buffer storage_;  // Only for its memory, which stays out of forks.
+  std::unique_ptr<Reservation> storage_;
   char* ring_ = nullptr;
   size_t capacity_ = 0;
   size_t length_ = 0;

@@ -207,3 +207,15 @@ def test_daemon_with_a_pid_file_and_a_log_file(tmp_path):
     finally:
         os.kill(pid, signal.SIGTERM)
     wait_until(lambda: not (tmp_path / "pid").exists())
+
+
+def test_a_rewrite_starts_again_with_users_from_an_included_file(start_cowbell, tmp_path):
+    (tmp_path / "users.conf").write_text("user app on >old ~* +@all\n")
+    config = tmp_path / "main.conf"
+    config.write_text(f"include {tmp_path}/users.conf\n")
+    server = start_cowbell(config=config)
+    server("ACL", "SETUSER", "app", "resetpass", ">new")
+    server("CONFIG", "REWRITE")
+    client = server.restart().client()
+    assert "WRONGPASS" in client.reply("AUTH", "app", "old")
+    client("AUTH", "app", "new")

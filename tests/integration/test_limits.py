@@ -119,3 +119,26 @@ def test_idle_clients_are_closed_unless_they_listen(start_cowbell):
     subscriber("SUBSCRIBE", "a")
     assert idle.is_closed_by_server()
     assert server("PUBLISH", "a", 1) == 1
+
+
+def test_time_spent_blocked_is_not_idle_time(start_cowbell):
+    server = start_cowbell(timeout=1)
+    waiter = server.client()
+    waiter("CLIENT", "SETNAME", "waiter")
+    waiter.send("BLPOP", "queue", 0)
+
+    def idle_seconds():
+        return int(re.search(r"name=waiter .*?idle=(\d+)", server("CLIENT", "LIST").decode())[1])
+
+    wait_until(lambda: idle_seconds() >= 2)
+    server("RPUSH", "queue", "job")
+    assert idle_seconds() == 0
+    assert waiter.read() == [b"queue", b"job"]
+
+
+def test_a_message_over_the_limit_is_not_sent_in_part(start_cowbell):
+    server = start_cowbell(client_output_buffer_limit=["pubsub", "1mb", 0, 0])
+    subscriber = server.client()
+    subscriber("SUBSCRIBE", "news")
+    server("PUBLISH", "news", b"x" * 2_000_000)
+    assert subscriber.stream.read() == b""

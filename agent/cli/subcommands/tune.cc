@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include <cstdio>
 #include <ctime>
 #include <memory>
@@ -135,6 +137,8 @@ Result<int> show_tuning_history(const Invocation& invocation, const TuneArgument
   return 0;
 }
 
+volatile std::sig_atomic_t tune_interrupted = 0;
+
 Result<int> run_one_shot(const Invocation& invocation, const std::string& root,
                          std::vector<Endpoint> endpoints,
                          const std::function<Result<bool>(const OneShot&)>& work,
@@ -151,7 +155,11 @@ Result<int> run_one_shot(const Invocation& invocation, const std::string& root,
       [&](const std::string& line) {
         said.push_back(plain_text(line, 2000));
         if (!invocation.json) print_tune_line(line);
-      }};
+      },
+      [] { return tune_interrupted != 0; }};
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    std::signal(number, [](int /*number*/) { tune_interrupted = 1; });
+  }
   const Result<bool> all_well = work(tool);
   COWBELL_TRY(all_well);
   if (said.empty()) tool.say(when_silent);

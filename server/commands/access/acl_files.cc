@@ -46,10 +46,14 @@ Status Acl::start() {
 
 Status Acl::load(const std::vector<DeferredLine>& lines) {
   Users loaded;
+  std::map<std::string, std::string> files;
   for (const DeferredLine& line : lines) {
     const std::string& name = line.values[0];
     if (!is_valid_user_name(name))
       return fail(line.origin + ": a user's name cannot be empty or hold spaces");
+    // CONFIG REWRITE repeats the users of an included file.
+    const std::string file = line.origin.substr(0, line.origin.rfind(':'));
+    if (std::exchange(files[name], file) != file) loaded.erase(name);
     const auto [user, is_new] =
         loaded.try_emplace(name, name, services_.commands, services_.settings.security);
     if (!is_new) return fail(fmt::format("{}: Duplicate user '{}' found", line.origin, name));

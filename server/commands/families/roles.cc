@@ -66,14 +66,15 @@ void role_sync(Call& call) {
 }
 
 void role_replconf(Call& call) {
-  if (call.size() % 2 == 0) refuse_syntax();
   Replicas& replicas = call.services().replication.replicas();
   Replica& replica = replicas.of(call.client());
   // Any reply would land in the middle of a replica's stream.
   if (call.client().kind == Client::Kind::kReplica) {
-    if (call.is(1, "ack")) replicas.acknowledge(replica, parse_int64(call[2]).value_or(0));
+    if (call.size() > 2 && call.is(1, "ack"))
+      replicas.acknowledge(replica, parse_int64(call[2]).value_or(0));
     return;
   }
+  if (call.size() % 2 == 0) refuse_syntax();
   for (size_t i = 1; i < call.size(); i += 2) {
     if (call.is(i, "listening-port")) {
       replica.port = to_integer(call[i + 1]);

@@ -60,6 +60,11 @@ Result<aof::Folder*> AofKeeper::folder() {
   return folder_.get();
 }
 
+std::string AofKeeper::wanted_path() const {
+  return storage_.files.working_folder().value_or(".") + "/" +
+         services_.settings.persistence.appenddirname;
+}
+
 void AofKeeper::tidy() {
   for (const std::string& name : folder_->tidy()) {
     log::warning("{} is not in the manifest. It is neither loaded nor deleted",
@@ -69,9 +74,7 @@ void AofKeeper::tidy() {
 
 void AofKeeper::tidy_while_off() {
   FileSystem& files = storage_.files;
-  const std::string path =
-      files.working_folder().value_or(".") + "/" + services_.settings.persistence.appenddirname;
-  if (!files.list(path) || !folder()) return;
+  if (!files.list(wanted_path()) || !folder()) return;
   // Whoever has to repair an AOF that lacks a file may need all the others.
   const auto is_there = [&](const std::string& name) {
     return files.size_of(folder_->path_of(name)).has_value();
@@ -132,6 +135,10 @@ Status AofKeeper::apply_settings() {
     log_.withhold_replies(false);
     log::notice("The AOF is turned off");
     return {};
+  }
+  // Until the new folder had a base, no file would hold the writes that are acknowledged.
+  if (state_ == State::kOn && folder_->path() != wanted_path()) {
+    return fail("the AOF cannot move while it is on; set appendonly to no first");
   }
   const std::shared_ptr<aof::Folder> before = folder_;
   COWBELL_TRY(folder());
@@ -238,6 +245,8 @@ void AofKeeper::follow_log() {
       log::warning("Building the AOF failed: {}", broken->message);
     }
     start_over();
+    // A script that is running now logs nothing more, and its reply must wait all the same.
+    if (lost_) ++services_.write_log.appended;
   }
 
   const std::optional<Error>& write_error = log_.report().write_error;

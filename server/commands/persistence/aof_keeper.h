@@ -52,6 +52,7 @@ class AofKeeper {
   struct Rewrite;
 
   void tidy();
+  std::string wanted_path() const;
   void follow_log();
   void follow_rewrite();
   void install(const std::shared_ptr<Rewrite>& rewrite);

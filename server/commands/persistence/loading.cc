@@ -1,10 +1,13 @@
 #include "server/commands/persistence/loading.h"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/commands/client.h"
+#include "server/commands/clients.h"
 #include "server/commands/command_table.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/host.h"
@@ -18,6 +21,15 @@ namespace cowbell {
 namespace {
 
 constexpr int64_t kServeWhileLoadingUs = 5'000;
+constexpr uint64_t kMostSkipsLogged = 10;
+
+// As opposed to an error in the command itself, which a newer server may have understood.
+bool is_about_the_data(std::string_view error) {
+  constexpr std::array kStarts{"WRONGTYPE", "NOGROUP",         "BUSYKEY",
+                               "BUSYGROUP", "ERR no such key", "ERR index out of range"};
+  return std::any_of(kStarts.begin(), kStarts.end(),
+                     [&](const char* start) { return error.starts_with(start); });
+}
 
 }  // namespace
 
@@ -34,6 +46,7 @@ class Loading::Scope {
   ~Scope() {
     services_.keyspace.set_replaying(false);
     services_.state.loading = was_loading_;
+    services_.clients.resume_postponed();
   }
 
  private:
@@ -100,9 +113,7 @@ Result<rdb::Loaded> Loading::load_rdb_file(const std::string& path,
 }
 
 Status Loading::apply(Client& client, Arguments words) {
-  const KnownCommand* command = services_.commands.find(words);
-  // Effects are logged under their own names, whatever rename-command says.
-  if (command == nullptr) command = services_.commands.find_by_name(to_lower(words[0]));
+  const KnownCommand* command = services_.commands.find_despite_renaming(words);
   const auto name = [&] { return quote(words[0].substr(0, 64)); };
   if (command == nullptr || command->run == nullptr) return fail("unknown command " + name());
   if (!command->takes(words.size())) return fail(name() + " has the wrong number of arguments");
@@ -115,7 +126,10 @@ Status Loading::apply(Client& client, Arguments words) {
   const std::string_view reply = client.reply.buffer().view();
   // Before 7.0, Redis logged whole scripts, even one that went on to fail.
   if (reply.starts_with('-') && !is_script) {
-    return fail(fmt::format("{} failed: {}", name(), reply.substr(1, reply.find('\r') - 1)));
+    const std::string_view error = reply.substr(1, reply.find('\r') - 1);
+    if (!is_about_the_data(error)) return fail(fmt::format("{} failed: {}", name(), error));
+    if (++skipped_commands_ <= kMostSkipsLogged)
+      log::warning("Skipped {} in the AOF: {}", name(), error);
   }
   client.reply.buffer().clear();
   delay();
@@ -140,6 +154,9 @@ Result<uint64_t> Loading::load_aof(aof::Folder& folder) {
   };
   const auto replayed = aof::replay(files_, folder.path(), folder.live_names(), replayer);
   COWBELL_TRY(replayed);
+  if (const uint64_t skipped = std::exchange(skipped_commands_, 0)) {
+    log::warning("Skipped {} command(s) that need data which the AOF does not hold", skipped);
+  }
   log::notice("Loaded {} keys from the AOF in {:.3f} s", services_.keyspace.size(),
               (services_.clock.unix_ms() - started_unix_ms_) / 1000.0);
   if (!replayed->torn) return replayed->bytes;

@@ -37,6 +37,7 @@ class Loading {
   uint64_t done_bytes_ = 0;
   uint64_t total_bytes_ = 0;
   uint64_t delayed_ = 0;
+  uint64_t skipped_commands_ = 0;
   uint64_t last_keys_ = 0;
   uint64_t last_due_keys_ = 0;
 };

@@ -22,10 +22,12 @@ CatchingUp::CatchingUp(Services& services, const History& history, Replicas& rep
 void CatchingUp::wait(Client& client, size_t wanted, int64_t deadline_unix_ms) {
   waiting_[&client] = wanted;
   wants_acks_ = true;
-  services_.blocking.wait(client, deadline_unix_ms, [this](Client& answered) {
-    answered.reply.integer(int64_t(replicas_.count_reaching(answered.replication_offset)));
-    waiting_.erase(&answered);
-  });
+  services_.blocking.wait(
+      client, deadline_unix_ms,
+      [this](Client& answered) {
+        answered.reply.integer(int64_t(replicas_.count_reaching(answered.replication_offset)));
+      },
+      [this, &client] { waiting_.erase(&client); });
 }
 
 void CatchingUp::end_turn() {

@@ -141,11 +141,13 @@ size_t PrimaryLink::on_input(std::string_view input) {
 }
 
 Result<size_t> PrimaryLink::take(std::string_view input) {
-  if (stage_ == Stage::kStreaming) return take_stream(input);
-  if (stage_ == Stage::kLoading) {
+  // A script or a load that lets other clients in must not have its data changed under it.
+  const bool is_interrupting = !services_.state.busy_error.empty() || services_.state.loading;
+  if (stage_ == Stage::kLoading || (stage_ == Stage::kStreaming && is_interrupting)) {
     services_.clients.postpone(*client_);
     return 0;
   }
+  if (stage_ == Stage::kStreaming) return take_stream(input);
   if (stage_ == Stage::kReceiving) {
     Result<size_t> taken = snapshot_->receive(input);
     if (taken && snapshot_->complete()) stage_ = Stage::kLoading;

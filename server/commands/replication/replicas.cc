@@ -204,6 +204,9 @@ void Replicas::tick() {
   second_began_offset_ = history_.offset();
 
   for (Replica* replica : following_) {
+    // One that is loading its snapshot sends only empty lines.
+    if (std::exchange(replica->client->has_spoken, false) && replica->is_online())
+      replica->heard_ms = std::max(replica->heard_ms, now_ms - 999);
     if (replica->stage <= Replica::Stage::kAwaitingFile) {
       // An empty line keeps it from giving up.
       replica->client->reply.raw("\n");

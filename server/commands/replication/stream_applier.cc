@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "server/commands/command_table.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/server_state.h"
 
@@ -55,6 +56,8 @@ Result<StreamApplier::Progress> StreamApplier::apply_batch(Client& client, std::
   services_.dispatcher.prepare(client, {requests.data(), count});
   for (size_t i = 0; i < count; ++i) {
     const Arguments words = requests[i].words;
+    if (requests[i].command == nullptr)
+      requests[i].command = services_.commands.find_despite_renaming(words);
     const bool wants_ack = words.size() > 1 && equals_ignoring_case(words[0], "replconf") &&
                            equals_ignoring_case(words[1], "getack");
     const Result<bool> ran = wants_ack ? true : run(client, requests[i]);

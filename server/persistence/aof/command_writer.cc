@@ -113,8 +113,10 @@ class CommandWriter {
     // No command only creates a stream.
     if (stream.size() == 0) command({"XADD", key_, "MAXLEN", "0", "0-1", "x", "y"});
     const StreamHistory& history = stream.history();
-    command({"XSETID", key_, history.last_id.text(), "ENTRIESADDED",
-             std::to_string(history.entries_added), "MAXDELETEDID", history.max_deleted_id.text()});
+    // XSETID refuses a count outside these bounds, which RESTORE or an overflow can leave.
+    const auto added = std::clamp<uint64_t>(history.entries_added, stream.size(), INT64_MAX);
+    command({"XSETID", key_, history.last_id.text(), "ENTRIESADDED", std::to_string(added),
+             "MAXDELETEDID", history.max_deleted_id.text()});
     stream.groups().for_each([&](const StreamGroup& group) { write_group(group); });
   }
 

@@ -1,5 +1,7 @@
 #include "server/persistence/aof/log_writer.h"
 
+#include <algorithm>
+
 #include "server/base/worker.h"
 
 namespace cowbell::aof {
@@ -79,7 +81,9 @@ void LogWriter::run_steps() {
     const Status done = step.open ? switch_now(step.open) : append(step.bytes.view());
     lock.lock();
     if (step.open) {
-      report_.switched = done;
+      // A later switch is the one that is waited for now.
+      const auto switches = [](const Step& later) { return later.open != nullptr; };
+      if (std::none_of(steps_.begin(), steps_.end(), switches)) report_.switched = done;
       if (!done && file_ == nullptr) report_.broken = done.error();
     } else if (!done) {
       report_.write_error = done.error();

@@ -12,6 +12,7 @@ namespace {
 // Three bytes of LZF give at most 264.
 constexpr uint64_t kLzfGreatestRatio = 88;
 constexpr uint64_t kUnprovenBytes = uint64_t{128} << 10;
+constexpr uint64_t kMostItemsReserved = uint64_t{1} << 20;
 
 uint64_t checked_string_size(uint64_t size) {
   if (size > Decoder::kLongestString) throw Unreadable{"a string claims to be 2 GB or longer"};
@@ -65,7 +66,7 @@ double Decoder::text_score() {
 }
 
 size_t Decoder::plausible(uint64_t count) const {
-  return std::min(count, input_.remaining().value_or(kUnprovenBytes) / 2);
+  return std::min({count, input_.remaining().value_or(kUnprovenBytes) / 2, kMostItemsReserved});
 }
 
 }  // namespace cowbell::rdb

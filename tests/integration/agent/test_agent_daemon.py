@@ -251,3 +251,10 @@ def test_report_and_top(reference, start_agent):
                              (["top", "--target", NOWHERE], "does not watch")]:
         run = agent.tool(*arguments)
         assert run.returncode == 3 and words in run.stderr
+
+
+@pytest.mark.parametrize("stray", ["redis://:hunter2@127.0.0.1:1", "--password=hunter2"])
+def test_the_tool_does_not_repeat_a_stray_argument(stray):
+    done = subprocess.run([binary("cowbell"), "doctor", stray], capture_output=True, text=True)
+    assert done.returncode != 0 and "not expected" in done.stderr
+    assert "hunter2" not in done.stdout + done.stderr

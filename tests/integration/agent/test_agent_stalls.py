@@ -207,7 +207,8 @@ def test_a_stopped_server_is_stalled_and_delays_nothing(start_either, start_agen
     other("SET", "key", "value")
     wait_until(lambda: agent.metrics()("redis_db_keys", target=other.url, db="db0") == 1)
     metrics = agent.metrics()
-    assert metrics("redis_up", target=stopped.url) == 0
+    assert metrics("redis_up", target=stopped.url) == 1
+    wait_until(lambda: agent.metrics()("redis_up", target=stopped.url) == 0)
     assert metrics("redis_memory_used_bytes", target=stopped.url) is not None
     assert metrics("cowbell_target_state", target=other.url, state="up") == 1
     assert agent.tool("doctor").returncode == 2

@@ -177,3 +177,28 @@ def test_check_of_an_aof_in_use_and_of_a_copy(stopped, tmp_path):
     for path in (stopped.dir / "appendonlydir", tmp_path / "copy/appendonly.aof.manifest"):
         report = check(path)
         assert (report["verdict"], report["keys"], report["commands"]) == ("sound", 1, 4)
+
+
+def test_a_command_whose_key_was_never_logged_is_skipped_with_a_warning(start_cowbell):
+    server = start_cowbell(appendonly="yes")
+    server("DEBUG", "POPULATE", 1)
+    server("RENAME", "key:0", "moved")
+    server("SET", "later", 1)
+    assert server.restart(kill=True)("KEYS", "*") == [b"later"]
+    assert "no such key" in server.log()
+
+
+def test_a_stream_whose_count_has_overflowed_is_rewritten_as_commands(start_cowbell):
+    server = start_cowbell(appendonly="yes", aof_use_rdb_preamble="no")
+    server("XADD", "stream", "1-1", "a", "b")
+    server("XSETID", "stream", "1-1", "ENTRIESADDED", 2**63 - 1)
+    server("XADD", "stream", "2-1", "a", "b")
+    rewrite_aof(server)
+    assert server.restart()("XLEN", "stream") == 2
+
+
+def test_the_folder_cannot_change_under_the_aof(start_cowbell, tmp_path):
+    server = start_cowbell(appendonly="yes", enable_protected_configs="yes")
+    assert "appendonly" in server.shared.reply("CONFIG", "SET", "dir", str(tmp_path))
+    server("SET", "key", 1)
+    assert server.restart(kill=True)("GET", "key") == b"1"

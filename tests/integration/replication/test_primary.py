@@ -119,3 +119,54 @@ def test_redis_cli_takes_a_backup(start, start_redis, tmp_path):
     subprocess.run(["redis-cli", "-p", str(primary.port), "--rdb", tmp_path / "dump.rdb"],
                    check=True, timeout=60)
     assert contents(start_redis(dir=tmp_path)) == contents(primary)
+
+
+def test_a_replica_that_loads_for_longer_than_the_timeout_is_kept(start, start_either):
+    primary = start()
+    primary("CONFIG", "SET", "repl-timeout", 2)
+    primary("DEBUG", "POPULATE", 4000, "key", 1000)
+    replica = start_either(**PROMPT, key_load_delay=1000, rdbcompression="no",
+                           loading_process_events_interval_bytes=1024)
+    assert_in_step(follow(replica, primary), primary)
+    assert "silent" not in primary.log()
+
+
+def test_a_refusal_is_not_written_into_a_replicas_stream(start):
+    primary = start()
+    primary("ACL", "SETUSER", "copier", "on", "nopass", "+sync")
+    replica = primary.client()
+    replica("AUTH", "copier", "")
+    replica.send("SYNC")
+    wait_until(lambda: primary.info("replication")["connected_slaves"])
+    replica.send("REPLCONF", "ACK", 0)
+    assert b"NOPERM" not in replica.stream.read()
+
+
+def test_a_wait_that_was_unblocked_does_not_end_a_later_one(start, relay_to):
+    primary = start()
+    relay = relay_to(primary)
+    replica = follow(start(), relay)
+    relay.hold()
+    waiter = primary.client()
+    number = waiter("CLIENT", "ID")
+    waiter("SET", "key", 1)
+    waiter.send("WAIT", 1, 0)
+    wait_until(lambda: primary("CLIENT", "UNBLOCK", number, "ERROR"))
+    waiter.read()
+    waiter.send("BLPOP", "queue", 0)
+    relay.release()
+    catch_up(replica, primary)
+    primary("SET", "key", 2)
+    assert primary("WAIT", 1, 0) == 1
+    primary("RPUSH", "queue", "job")
+    assert waiter.read() == [b"queue", b"job"]
+
+
+def test_the_backlog_may_be_as_large_as_the_machine_and_no_larger(start):
+    primary = start()
+    replica = follow(start(), primary)
+    memory = primary.info("memory")["total_system_memory"]
+    assert "between" in primary.shared.reply("CONFIG", "SET", "repl-backlog-size", memory + 1)
+    primary("CONFIG", "SET", "repl-backlog-size", memory)
+    primary("SET", "key", 1)
+    assert_in_step(replica, primary)

@@ -168,3 +168,33 @@ def test_a_silent_primary_is_given_up(start, relay_to):
     relay.hold()
     replica("CONFIG", "SET", "repl-timeout", 1)
     wait_until(lambda: "repl-timeout" in replica.info().get("master_link_error", ""))
+
+
+def test_the_stream_waits_for_a_busy_script(start):
+    primary = start()
+    replica = follow(start(busy_reply_threshold=1), primary)
+    primary("FUNCTION", "LOAD", """#!lua name=spin
+        redis.register_function{function_name='spin', flags={'no-writes'}, callback=function()
+            while not redis.call('GET', 'key') do end
+        end}""")
+    catch_up(replica, primary)
+    caller = replica.client()
+    caller.send("FCALL_RO", "spin", 0)
+    wait_until(lambda: "BUSY" in str(replica.shared.reply("PING")))
+
+    primary("SET", "key", 1)
+    primary("FUNCTION", "FLUSH")
+    assert primary("WAIT", 1, 200) == 0
+    replica("FUNCTION", "KILL")
+    assert "killed" in str(caller.read())
+    assert_in_step(replica, primary)
+
+
+def test_renamed_commands_still_come_from_the_primary(start, tmp_path):
+    config = tmp_path / "redis.conf"
+    config.write_text('rename-command SET ""\nrename-command XGROUP ""\n')
+    primary = start()
+    replica = follow(start(config=config), primary)
+    primary("SET", "key", 1)
+    primary("XGROUP", "CREATE", "stream", "group", "$", "MKSTREAM")
+    assert_in_step(replica, primary)

@@ -80,6 +80,17 @@ TEST_F(SaveTrackerTest, ALostExitEventDoesNotLeaveTheSaveRunning) {
   EXPECT_EQ(finish("rdb_saves:1 rdb_last_bgsave_status:err").outcome, SaveOutcome::kFailed);
 }
 
+TEST_F(SaveTrackerTest, ASaveWhoseEndIsNeverSeenDoesNotHoldUpTheNext) {
+  fork();
+  tracker_.forked({.child_pid = 8}, 2000 * kMs, sample_at(2000), {});
+  tracker_.child_exited({.child_pid = 8});
+  tracker_.polled(poll_at(4000, "rdb_saves:2 rdb_last_bgsave_status:ok"), true);
+  const std::vector<SaveRecord> saves = tracker_.take_finished();
+  ASSERT_EQ(saves.size(), 2);
+  EXPECT_EQ(saves[0].outcome, SaveOutcome::kUnknown);
+  EXPECT_EQ(saves[1].outcome, SaveOutcome::kOk);
+}
+
 TEST_F(SaveTrackerTest, CollapsesAmplifyAndLaterCopiesAreCountedApart) {
   fork();
   tracker_.child_exited(
@@ -198,6 +209,13 @@ TEST(Forecast, GrowsWithTheDataAndTheWriteRate) {
   EXPECT_EQ(forecast_megabytes(saves, {.changes_per_second = 0}), 500);
 }
 
+TEST(Forecast, DoesNotScaleUpTheSaveOfANearlyEmptyServer) {
+  SaveRecord save = save_that_needed(1);
+  save.dataset_bytes = kMb;
+  EXPECT_EQ(forecast_megabytes({save}, {.dataset_bytes = 2 * kMb}), 2);
+  EXPECT_FALSE(forecast_next_save({save}, {.dataset_bytes = 10'000 * kMb}).extra_memory_bytes);
+}
+
 TEST(Forecast, AColdFirstForkDoesNotRaiseTheNext) {
   std::vector<SaveRecord> saves(2, save_that_needed(500));
   saves[0].fork_page_table_seconds = saves[1].fork_page_table_seconds = 0.018;
@@ -223,6 +241,16 @@ TEST(SyncLoop, ReplicasThatJoinTogetherAreNoLoopAndALoopClears) {
       detector.polled(*poll_at(21'000, "sync_full:5 master_repl_offset:80000000" + replicas));
   EXPECT_EQ(loop.value_or(SyncLoop()).stream_bytes_per_second, 4e6);
   EXPECT_FALSE(detector.polled(*poll_at(82'000, "sync_full:5" + replicas)));
+}
+
+TEST(SyncLoop, IsSeenWhenEachRoundTakesManyMinutes) {
+  SyncLoopDetector detector;
+  std::optional<SyncLoop> loop;
+  for (int round = 0; round <= 3; ++round) {
+    const std::string fields = "slave0:state=send_bulk sync_full:" + std::to_string(round);
+    loop = detector.polled(*poll_at(round * int64_t{900'000}, fields));
+  }
+  EXPECT_TRUE(loop);
 }
 
 TEST(SaveOverdue, CountsFromTheEarliestPointWhoseChangesAreReached) {

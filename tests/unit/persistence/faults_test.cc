@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "server/commands/persistence/persistence.h"
 #include "server/persistence/child/memory_guard.h"
 #include "tests/unit/persistence/stored_server.h"
 
@@ -66,6 +67,29 @@ TEST(HungDisk, ASlowSyncAloneDelaysNoReply) {
   }
   EXPECT_EQ(server.syncer.waiting(), 1);
   EXPECT_EQ(server.info("aof_delayed_fsync"), "1");
+}
+
+TEST(HungDisk, ARewriteWaitsForItsOwnSwitchOfFiles) {
+  RunningServer server("appendonly yes");
+  server.spawner.children_hang = true;
+  server.run({"BGREWRITEAOF"});
+  server.services().persistence.slot().cancel(ChildKind::kRewrite);
+  server.work({&server.watcher, &server.janitor});
+  server.run({"INCR", "key"});
+  server.spawner.children_hang = false;
+  ASSERT_THAT(server.run({"BGREWRITEAOF"}), StartsWith("+Background"));
+  server.work({&server.watcher});
+
+  // The other threads get their turn between the first rewrite's switch and the second's.
+  bool interleaved = false;
+  server.disk.before_step = [&](std::string_view action, const std::string& path) {
+    if (action == "write" && path.ends_with(".incr.aof") && !std::exchange(interleaved, true))
+      server.work({&server.janitor});
+    return 0;
+  };
+  server.pass_seconds(2);
+  EXPECT_TRUE(interleaved);
+  EXPECT_EQ(value_after_cut(server.disk, "key"), "$1\r\n1\r\n");
 }
 
 TEST(Always, OneSyncServesAWholeTurn) {

@@ -184,6 +184,44 @@ TEST_F(Conduct, AValueLostInARestartIsSetAgain) {
   EXPECT_THAT(history(), ElementsAre("hz lapsed", "hz kept"));
 }
 
+TEST_F(Conduct, StandsBackFromAValueThatOutlastedARestartAndWasThenPutBack) {
+  hit_expiry_limit();
+  start_agent(TuneMode::kApply, "hz");
+  pass_windows(20);
+  info["run_id"] = "second-run";
+  pass_windows(5);
+  config["hz"] = "10";
+  pass_windows(20);
+  EXPECT_THAT(writes, ElementsAre("hz=50"));
+}
+
+TEST_F(Conduct, AStopDuringATrialPutsTheValueBack) {
+  hit_expiry_limit();
+  start_agent(TuneMode::kApply, "hz");
+  while (writes.empty()) pass_second();
+  EXPECT_TRUE(controller->stop());
+  EXPECT_THAT(writes, ElementsAre("hz=50", "hz=10"));
+  EXPECT_THAT(history(), ElementsAre("hz interrupted"));
+}
+
+TEST_F(Conduct, ApplyPutsTheValueBackWhenItIsInterrupted) {
+  need_madvise();
+  start_agent(TuneMode::kAdvise);
+  pass_windows(5);
+  tool.is_interrupted = [this] { return !writes.empty(); };
+  EXPECT_EQ(apply("thp-enabled"), false);
+  EXPECT_THAT(writes, ElementsAre("thp-enabled=madvise", "thp-enabled=always"));
+}
+
+TEST_F(Conduct, ApplyWritesOnlyValuesThatARuleGives) {
+  need_madvise();
+  start_agent(TuneMode::kAdvise);
+  pass_windows(5);
+  for (Advice& advice : report.advice) advice.proposal.to = "always";
+  EXPECT_EQ(apply("thp-enabled"), false);
+  EXPECT_THAT(said, HasSubstr("no rule gives"));
+}
+
 TEST_F(Conduct, UndoUnwindsEveryStepAndTheAgentLeavesItSo) {
   info["expired_stale_perc"] = "30";
   rates["expired_keys"] = 1000;
@@ -296,7 +334,7 @@ TEST_F(Conduct, ApplyPersistsAndUndoRestoresARatio) {
   start_agent(TuneMode::kAdvise);
   EXPECT_EQ(apply("dirty-background"), true);
   EXPECT_EQ(host_value("dirty-background"), "67108864");
-  const std::string file = root + "/etc/sysctl.d/90-cowbell-dirty-background.conf";
+  const std::string file = root + "/etc/sysctl.d/zz-cowbell-dirty-background.conf";
   EXPECT_FALSE(read_file(file));
   EXPECT_EQ(apply("dirty-background", /*persist=*/true), true);
   EXPECT_THAT(*read_file(file), testing::EndsWith("\nvm.dirty_background_bytes = 67108864\n"));

@@ -190,7 +190,7 @@ class Collapsing : public TunerWorld {
 
   int forks = 0;
   Pages* pages = new Pages;
-  Collapser collapser{std::unique_ptr<HeapPages>(pages), clock};
+  Collapser collapser{std::unique_ptr<HeapPages>(pages), clock, false};
 };
 
 using Ranges = std::vector<uint64_t>;
@@ -267,6 +267,15 @@ TEST_F(Collapsing, CountsHiddenMemoryButAlwaysRebuilds) {
   pages->headroom = 1 << 20;
   fork();
   EXPECT_EQ(run_for(2), Ranges());
+}
+
+TEST_F(Collapsing, RebuildsWhatAnEarlierAgentCollapsedEvenWithLittleHeadroom) {
+  now.activity = Activity{.changes = 30'000};
+  auto* same = new Pages;
+  same->headroom = 500 << 20;
+  Collapser resumed(std::unique_ptr<HeapPages>(same), clock, true);
+  for (int step = 0; step < 10; ++step) resumed.step(*state());
+  EXPECT_EQ(same->tried, (Ranges{0, 1, 3}));
 }
 
 TEST_F(Collapsing, EndsForGoodIfTheProcessSwells) {
