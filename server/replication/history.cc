@@ -1,6 +1,7 @@
 #include "server/replication/history.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/base/random.h"
 

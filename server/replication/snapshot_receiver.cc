@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "server/base/numbers.h"
 #include "server/base/text.h"

@@ -3,6 +3,8 @@
 import contextlib
 from pathlib import Path
 
+import re
+
 import pytest
 
 from harness import encode, wait_until

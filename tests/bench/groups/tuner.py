@@ -12,9 +12,11 @@ from harness import Server, wait_until
 
 SAVES = 5
 
-UNTUNED = Row("tuner.fork-before", "Fork without the tuner (ms)")
+FIRST = Row("tuner.fork-first", "First fork after the fill (ms)")
+UNTUNED = Row("tuner.fork-before", "Second fork, still without the tuner (ms)")
 TUNED = Row("tuner.fork", "Fork with it (ms)")
-GAIN = Row("tuner.gain", "Times faster, on the slowest of five saves", figure("≥", 10))
+GAIN = Row("tuner.gain", "Times faster than the second, on the slowest of five saves",
+           figure("≥", 10))
 GROWTH = Row("tuner.rss", "Most that RSS grew (%)", figure("≤", 5))
 WAIT = Row("tuner.wait", "Longest client wait during a collapse (ms)")
 READY = Row("tuner.ready", "Longest time to be ready, after the start or a save (s)",
@@ -25,6 +27,8 @@ def _measure_peer(run: Run, name: str, server: Server) -> None:
     keys = run.count(KEYS)
     fill(server, keys, value_bytes=VALUE_BYTES)
     with steady_writes(server, keys) as writes:
+        # As in the save group, the first fork is not the one that a running server repeats.
+        run.record(FIRST, name, save(server, writes).fork_ms)
         run.record(UNTUNED, name, untuned := save(server, writes).fork_ms)
         before = resident_bytes(server.pid)
         forks, delays, sizes = [], [], []
@@ -54,4 +58,4 @@ def measure(run: Run) -> None:
 
 
 GROUP = Group("tuner", "The tuner on unmodified peers",
-              [UNTUNED, TUNED, GAIN, GROWTH, WAIT, READY], measure)
+              [FIRST, UNTUNED, TUNED, GAIN, GROWTH, WAIT, READY], measure)

@@ -123,10 +123,9 @@ def test_redis_cli_takes_a_backup(start, start_redis, tmp_path):
 
 def test_a_replica_that_loads_for_longer_than_the_timeout_is_kept(start, start_either):
     primary = start()
-    primary("CONFIG", "SET", "repl-timeout", 2)
-    primary("DEBUG", "POPULATE", 4000, "key", 1000)
-    replica = start_either(**PROMPT, key_load_delay=1000, rdbcompression="no",
-                           loading_process_events_interval_bytes=1024)
+    primary("CONFIG", "SET", "repl-timeout", 2, "rdbcompression", "no")
+    primary("DEBUG", "POPULATE", 4000, "key", 10_000)
+    replica = start_either(**PROMPT, key_load_delay=1000)
     assert_in_step(follow(replica, primary), primary)
     assert "silent" not in primary.log()
 

@@ -377,7 +377,7 @@ TEST_F(Conduct, ApplyTakesNoStrangeValueAndNoOtherHostsAdvice) {
   EXPECT_EQ(apply("thp-enabled"), false);
   report.boot_id = "elsewhere";
   EXPECT_EQ(apply("thp-enabled"), false);
-  EXPECT_THAT(said, HasSubstr("cannot be set to sometimes"));
+  EXPECT_THAT(said, HasSubstr("no rule gives"));
   EXPECT_THAT(said, HasSubstr("another host"));
   EXPECT_EQ(host_value("thp-enabled"), "always");
 }
