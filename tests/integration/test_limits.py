@@ -1,9 +1,8 @@
 """Past a stated limit, one client is refused and the others go on."""
 
 import contextlib
-from pathlib import Path
-
 import re
+from pathlib import Path
 
 import pytest
 
