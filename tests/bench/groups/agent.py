@@ -14,6 +14,8 @@ from bench.run import Group, Run
 from harness import Server
 from harness.agent import Agent
 
+LAPS = 10
+
 PIPELINED = Row("agent.pipelined", "More CPU per GET at pipeline 16 (%)", figure("≤", 2))
 UNPIPELINED = Row("agent.unpipelined", "More CPU per GET without a pipeline (%)")
 BYSTANDER = Row("agent.bystander", "The same, for a server that it does not watch (%)")
@@ -49,8 +51,10 @@ def _measure_commands(run: Run) -> None:
         fill(bystander, keys)
 
         def cost(of: Server, pipeline: int) -> float:
-            lap = saturate(run, of, GET, keys=keys, pipeline=pipeline, seconds=run.seconds(0.4))
-            return 1 / lap.thousands_per_cpu_second
+            # A shared host only ever slows a lap, by far more than the agent does.
+            laps = [saturate(run, of, GET, keys=keys, pipeline=pipeline, seconds=run.seconds(0.1))
+                    for _ in range(LAPS)]
+            return 1 / max(lap.thousands_per_cpu_second for lap in laps)
 
         # The difference is smaller than the noise of one pair.
         _compare(run, server, 5 * len(run.rounds), {
@@ -63,7 +67,7 @@ def _measure_saves(run: Run) -> None:
     with run.servers([run.subject], pinned=False) as servers:
         server = servers[run.subject]
         fill(server, keys, value_bytes=save.VALUE_BYTES)
-        _compare(run, server, len(run.rounds),
+        _compare(run, server, 4 * len(run.rounds),
                  {SAVE: lambda: save.rest_and_save(run, server, keys).seconds})
         if not run.wants(CPU, MEMORY):
             return
