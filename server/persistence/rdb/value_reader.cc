@@ -79,7 +79,9 @@ bool read_sorted_set(Decoder& in, Tag tag, SortedSetEditor sorted_set) {
 }
 
 void add_field(HashEditor& hash, const HashField& field, int64_t now_ms) {
-  require_sound(field.deadline >= kNoDeadline, "a hash field's deadline is negative");
+  // Valkey allows later ones than the format that we write can hold.
+  require_sound(field.deadline >= kNoDeadline && field.deadline <= int64_t{kLatestFieldDeadline},
+                "a hash field's deadline is out of range");
   if (field.deadline != kNoDeadline && field.deadline < now_ms) return;
   require_sound(hash.set(field.name, field.value, field.deadline), "a hash repeats a field");
 }
