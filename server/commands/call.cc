@@ -108,7 +108,8 @@ void Call::changed_in(const Database& database, std::string_view key, KeyEvent k
 }
 
 bool Call::remove(std::string_view key) {
-  Entry* entry = database_.peek(key);
+  // As in Redis, one that is due is reported as deleted, not as expired.
+  Entry* entry = database_.table().find(database_.table().hash(key), key);
   if (entry == nullptr) return false;
   database_.erase(*entry, Freeing{keyspace_.settings().lazyfree_lazy_server_del});
   changed(key, KeyEvent::kGeneric, "del", 0);

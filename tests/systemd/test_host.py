@@ -110,7 +110,10 @@ def test_probes_attach_without_root_or_name_perf_event_paranoid(debian, tier):
     off = {probe["probe"]: probe["obstacle"]
            for probe in json.loads(get(debian, "/api/v1/agent"))["probes"] if not probe["attached"]}
     assert set(off) == RULED_OUT[tier]
-    assert all("perf_event_paranoid" in obstacle for obstacle in off.values()), off
+    for obstacle in off.values():
+        if needed := re.fullmatch(r"the (\w+) probe is off", obstacle):
+            obstacle = off[needed[1]]
+        assert "perf_event_paranoid" in obstacle
     if "fork" not in off:
         check_that_a_save_is_measured(debian)
 

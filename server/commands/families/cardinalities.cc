@@ -50,7 +50,7 @@ void cardinality_add(Call& call) {
   std::vector<hll::Observation> observations;
   for (const std::string_view element : call.words().subspan(2))
     observations.push_back(hll::observe(element));
-  const bool changed = hll::raise(cell, observations);
+  const bool changed = (!cell.exists() || !observations.empty()) && hll::raise(cell, observations);
   if (changed) call.changed(call[1], KeyEvent::kString, "pfadd");
   call.reply().integer(changed ? 1 : 0);
 }

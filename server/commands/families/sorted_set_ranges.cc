@@ -136,7 +136,6 @@ void zset_store_range(Call& call) {
   const RankRange ranks = query.in(set);
   DetachedValue result(call.context(), Type::kSortedSet);
   SortedSetEditor copy(result);
-  copy.reserve(ranks.size());
   set.for_each(ranks, Direction::kForward,
                [&](const ScoredMember& scored) { copy.set(scored.member, scored.score); });
   store_collection(call, call[1], result, ranks.size(), KeyEvent::kSortedSet, call.name());

@@ -98,12 +98,11 @@ std::optional<std::string> look_up_pattern(const Call& call, std::string_view pa
 }
 
 // Looser than other numbers: it may be empty, or start with spaces.
-double to_sort_weight(const std::string& text) {
+std::optional<double> parse_sort_weight(const std::string& text) {
   char* end = nullptr;
   errno = 0;
   const double weight = std::strtod(text.c_str(), &end);
-  if (*end != '\0' || errno == ERANGE || std::isnan(weight))
-    refuse("One or more scores can't be converted into double");
+  if (*end != '\0' || errno == ERANGE || std::isnan(weight)) return std::nullopt;
   return weight;
 }
 
@@ -163,13 +162,18 @@ std::vector<SortItem> select_sorted(const Call& call, const Value& value, SortOp
   if (options.keeps_order) return copy_sort_items(value, window, Direction{options.descending});
 
   std::vector<SortItem> items = copy_sort_items(value, {0, size}, Direction::kForward);
+  bool all_are_numbers = true;
   for (SortItem& item : items) {
     if (options.by) item.text = look_up_pattern(call, *options.by, item.element);
     if (options.as_text) continue;
-    if (item.text || !options.by)
-      item.weight = to_sort_weight(item.text ? *item.text : item.element);
+    if (item.text || !options.by) {
+      const std::optional<double> weight = parse_sort_weight(item.text ? *item.text : item.element);
+      all_are_numbers &= weight.has_value();
+      item.weight = weight.value_or(0);
+    }
     item.text.reset();
   }
+  if (!all_are_numbers) refuse("One or more scores can't be converted into double");
   const auto before = [&](const SortItem& left, const SortItem& right) {
     return options.descending ? right < left : left < right;
   };

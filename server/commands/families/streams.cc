@@ -192,7 +192,7 @@ void stream_set_id(Call& call) {
   const StreamHistory old = stream.history();
   StreamEditor(cell).set_history({last_id, deleted != StreamId() ? deleted : old.max_deleted_id,
                                   added.value_or(old.entries_added)});
-  call.changed(call[1], KeyEvent::kStream, "xsetid");
+  stream_group_changed(call, call[1], "xsetid");  // Like those, it does not break a WATCH.
   call.reply().ok();
 }
 

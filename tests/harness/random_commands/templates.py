@@ -328,7 +328,7 @@ SESSION = {
         PUBSUB (CHANNELS [pattern] | NUMSUB channel+ | NUMPAT)
         PUBSUB (SHARDCHANNELS [pattern] | SHARDNUMSUB channel+)
         ! SUBSCRIBE channel ; PING [value] ; PUBSUB (CHANNELS | NUMSUB channel) ; UNSUBSCRIBE
-        ! PSUBSCRIBE pattern ; GET string ; PUBSUB NUMPAT ; PUNSUBSCRIBE
+        ! PSUBSCRIBE pattern ; GET 'absent' ; PUBSUB NUMPAT ; PUNSUBSCRIBE
         ! SSUBSCRIBE channel ; PUBSUB SHARDCHANNELS ; SUNSUBSCRIBE
         ! UNSUBSCRIBE [channel] ; PUNSUBSCRIBE [pattern] ; SUNSUBSCRIBE [channel]
     """,
