@@ -46,11 +46,15 @@ struct HyperLogLogUnion {
 
 void cardinality_add(Call& call) {
   KeyCell cell = call.open(call[1], Type::kString);
-  if (cell.exists()) to_hyperloglog(cell.value());
+  if (cell.exists()) {
+    if (call.size() == 2 && hll::View(string_of(cell.value())).has_header())
+      return call.reply().integer(0);
+    to_hyperloglog(cell.value());
+  }
   std::vector<hll::Observation> observations;
   for (const std::string_view element : call.words().subspan(2))
     observations.push_back(hll::observe(element));
-  const bool changed = (!cell.exists() || !observations.empty()) && hll::raise(cell, observations);
+  const bool changed = hll::raise(cell, observations);
   if (changed) call.changed(call[1], KeyEvent::kString, "pfadd");
   call.reply().integer(changed ? 1 : 0);
 }
