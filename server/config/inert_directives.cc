@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "server/config/syntax.h"
@@ -144,8 +145,16 @@ constexpr InertRow kOfOtherVersions[] = {
     {"vset-force-single-threaded-execution", kSwitch, "no"},
 };
 
+// As the words would be read back from one quoted argument.
+std::string singly_spaced(std::string text) {
+  const auto both_spaces = [](char left, char right) { return left == ' ' && right == ' '; };
+  text.erase(std::unique(text.begin(), text.end(), both_spaces), text.end());
+  if (text.ends_with(' ')) text.pop_back();
+  return text.starts_with(' ') ? text.substr(1) : text;
+}
+
 Result<std::string> checked_value(const InertRow& row, Arguments words) {
-  if (row.kind == kWords) return syntax::join(words);
+  if (row.kind == kWords) return singly_spaced(syntax::join(words));
   if (row.kind == kOnlyDefault) {
     if (equals_ignoring_case(words[0], row.initial)) return std::string(row.initial);
     return fail(fmt::format("only {} is supported", quote(row.initial)));
