@@ -227,7 +227,8 @@ DATA = {
     """,
     "hyperloglog": """
         4 ! PFADD hll (member+ | unique* | many*)
-        PFADD (hll | list)
+        PFADD hll
+        ! RPUSH 'hll:list' member ; PFADD 'hll:list'
         2 PFCOUNT (hll | hll | hll | string)+
         ! PFMERGE hll [hll | hll | list]+
         ! GET hll
