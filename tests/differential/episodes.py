@@ -48,6 +48,9 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
             if way < 0.06 and "eval" not in without and len(commands) == 1 and \
                     not reducer_for(commands[0]):
                 commands = [[b"EVAL", chance.choice(RELAYS), b"0", *commands[0]]]
+        for command in commands if "connection" in families else ():
+            if command[0].upper() == b"PFMERGE" and len(command) == 2:
+                command.append(command[1])  # Without a source, Redis 7.0 skips the key's ACL check.
         steps.append(Step(now_ms, commands))
         length += len(commands)
     return Episode(seed, protocol, chance.random() < 0.3, steps)

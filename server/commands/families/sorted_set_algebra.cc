@@ -188,6 +188,11 @@ void zset_combine_and_store(Call& call) {
   DetachedValue result(call.context(), Type::kSortedSet);
   SortedSetEditor set(result);
   set.reserve(scores.size());
+  // The longest member decides the encoding, and the compact one would lose the sign of a zero.
+  const auto longest = std::max_element(scores.begin(), scores.end(), [](auto& left, auto& right) {
+    return left.first.size() < right.first.size();
+  });
+  if (longest != scores.end()) set.set(longest->first, longest->second);
   for (const auto& [member, score] : scores) set.set(member, score);
   store_collection(call, call[1], result, scores.size(), KeyEvent::kSortedSet, call.name());
 }
