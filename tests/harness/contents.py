@@ -37,7 +37,8 @@ def _stream(reply: list[Any]) -> dict[str, Any]:
         groups[group[b"name"]] = {
             "last_delivered": group[b"last-delivered-id"],
             "entries_read": group[b"entries-read"],
-            "pending": [(id_, owner, count) for id_, owner, _, count in group[b"pending"]],
+            "pending": [(id_, owner) for id_, owner, *_ in group[b"pending"]],
+            "deliveries": [count for *_, count in group[b"pending"]],
             "consumers": sorted(_pairs(consumer)[b"name"] for consumer in group[b"consumers"]),
         }
     return {"entries": stream[b"entries"], "last_id": stream[b"last-generated-id"],

@@ -38,6 +38,7 @@ def _replicated(keys: dict[Any, Stored], replica: Server, primary: Server) -> di
     """Leaves out what Redis and Valkey do not keep equal on their own replicas either."""
     if primary.program != binary():
         drop_from_groups(keys, "consumers")  # Not sent until they are given an entry.
+        drop_from_groups(keys, "deliveries")  # Not sent when a consumer reads its history.
     if primary.program != binary() or replica.program in NEWER_PEERS:
         drop_from_groups(keys, "entries_read")  # Redis 7.0 does not send it, and Redis 8 caps it.
     return keys
