@@ -28,6 +28,8 @@ def test_random_writes_end_in_equal_contents(start_server, relay_to, leader, fol
     families = [*DATA] if redis_binary() in (leader, follower) else [*DATA, *NEWER]
     seed = 10 * PAIRS.index((leader, follower)) + len(diskless)
     without = ["flushall", "flushdb"]
+    if leader != binary():
+        without.append("bitfield")  # A key that a failed write created is not sent.
     if leader in NEWER_PEERS:
         without.append("lset")  # They wrap an index past 32 bits, and that stops the link.
     if follower in NEWER_PEERS:
