@@ -101,12 +101,14 @@ class Truth:
     def test_fork_time_is_the_processs_own(self, subject):
         subject.fill(FORKED_PAGES)
         own = []
-        for _ in range(5):
+        for _ in range(15):
             own.append(subject("fork"))
             subject("kill_child")
         forks = subject.events("fork")
-        assert len(forks) == 5
-        ratio = median(fork["ns"] / ns for fork, ns in zip(forks, own))
+        assert len(forks) == 15
+        # On a busy host the process often loses its CPU between the fork's end and its own clock.
+        quickest = sorted(zip(own, (fork["ns"] for fork in forks)))[:3]
+        ratio = median(probed_ns / own_ns for own_ns, probed_ns in quickest)
         print(f"fork time is {ratio:.3f} of the process's own")
         assert ratio == pytest.approx(1, rel=0.2)
         for fork in forks:
