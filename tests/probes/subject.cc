@@ -82,11 +82,13 @@ int64_t collapse(int64_t huge_pages) {
 
 // The child waits to be killed. A failure is answered with minus its errno.
 int64_t fork_child() {
+  const pid_t parent = getpid();
   const int64_t start = now_ns();
   child = fork();
   const int64_t duration = now_ns() - start;
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) kill(getpid(), SIGKILL);  // The parent died before that took hold.
     pause();
   }
   return child < 0 ? -errno : duration;
