@@ -1,8 +1,7 @@
 #include "server/base/kernel.h"
 
-#include <unistd.h>
-
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <array>
 #include <charconv>

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <csignal>
-
 #include <cstdio>
 #include <ctime>
 #include <memory>

@@ -85,8 +85,8 @@ class StreamRead {
     const int64_t wait_ms = to_integer(word, "timeout is not an integer or out of range");
     if (wait_ms < 0) refuse("timeout is negative");
     if (call_.ready_key()) return 0;  // The first run's deadline stands.
-    if (wait_ms > INT64_MAX - call_.now_ms()) return 0;
-    return wait_ms == 0 ? 0 : call_.now_ms() + wait_ms;
+    const bool is_endless = wait_ms == 0 || wait_ms > INT64_MAX - call_.now_ms();
+    return is_endless ? 0 : call_.now_ms() + wait_ms;
   }
 
   StreamId starting_point(size_t i) const {

@@ -192,7 +192,8 @@ void stream_set_id(Call& call) {
   const StreamHistory old = stream.history();
   StreamEditor(cell).set_history({last_id, deleted != StreamId() ? deleted : old.max_deleted_id,
                                   added.value_or(old.entries_added)});
-  stream_group_changed(call, call[1], "xsetid");  // Like those, it does not break a WATCH.
+  // As in Redis, it breaks no WATCH, just like a change to a group.
+  stream_group_changed(call, call[1], "xsetid");
   call.reply().ok();
 }
 

@@ -15,7 +15,6 @@ namespace cowbell {
 CatchingUp::CatchingUp(Services& services, const History& history, Replicas& replicas)
     : services_(services), history_(history), replicas_(replicas) {
   services.hooks.turn_end.add([this] { end_turn(); });
-  services.hooks.client_gone.add([this](Client& client) { waiting_.erase(&client); });
   services.shutdown.set_delay(*this);
 }
 
