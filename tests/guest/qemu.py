@@ -32,7 +32,8 @@ class Guest(Machine):
         with open(self._console, "wb") as console:
             self._qemu = subprocess.Popen([
                 "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
-                "-accel", "tcg",
+                # With a thread for each CPU, one can run kernel text that the other is patching.
+                "-accel", "tcg,thread=single",
                 # Later models' vector and string instructions are slow to emulate.
                 "-cpu", "Westmere", "-smp", "2", "-m", "2048", "-serial", "stdio",
                 "-drive", f"file={self._disk},format=raw,if=none,id=root,cache=unsafe",
