@@ -22,6 +22,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 include(cmake/folders.cmake)
 
+add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(probes)
 add_subdirectory(agent)

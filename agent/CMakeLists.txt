@@ -7,7 +7,7 @@ find_file(COWBELL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQ
 # sources/kernel is built with the BPF programs, in probes/.
 file(GLOB sources CONFIGURE_DEPENDS sources/*.cc)
 add_library(cowbell_agent_sources STATIC ${sources})
-target_link_libraries(cowbell_agent_sources PUBLIC cowbell_base PRIVATE PkgConfig::hiredis OpenSSL::SSL)
+target_link_libraries(cowbell_agent_sources PUBLIC cowbell_common PRIVATE PkgConfig::hiredis OpenSSL::SSL)
 cowbell_library(cowbell_agent_model model cowbell_agent_sources)
 cowbell_library(cowbell_agent_watch watch cowbell_agent_model cowbell_agent_kernel)
 cowbell_library(cowbell_agent_tuner tuner cowbell_agent_model)
@@ -36,7 +36,7 @@ find_package(CURL REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(cowbell ${sources})
 target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_persistence CURL::libcurl)
+target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_formats CURL::libcurl)
 target_link_options(cowbell PRIVATE LINKER:--as-needed)
 
 add_subdirectory(profile)

@@ -33,5 +33,5 @@ add_dependencies(cowbell_skeletons cowbell_skeleton_headers)
 target_include_directories(cowbell_skeletons SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cowbell_skeletons INTERFACE PkgConfig::libbpf)
 
-cowbell_library(cowbell_agent_kernel ${PROJECT_SOURCE_DIR}/agent/sources/kernel cowbell_base)
+cowbell_library(cowbell_agent_kernel ${PROJECT_SOURCE_DIR}/agent/sources/kernel cowbell_common)
 target_link_libraries(cowbell_agent_kernel PRIVATE cowbell_skeletons)

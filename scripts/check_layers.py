@@ -4,37 +4,34 @@ import re
 import sys
 from pathlib import Path
 
-SERVER_LAYERS = [
+# Each folder may include itself and those before it.
+SERVER_LAYERS = ["common"] + [
     f"server/{name}" for name in
-    "base memory table types keyspace protocol persistence replication config scripting commands "
-    "net".split()
+    "store/memory store/table store/types store/keyspace formats config core commands features "
+    "net app".split()
 ]
-AGENT_LAYERS = [
+AGENT_LAYERS = ["common", "probes"] + [
     f"agent/{name}" for name in "sources model watch tuner outputs daemon cli profile".split()
 ]
-INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:server|agent|probes|tests|\.\.)/[^">]+)')
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:common|server|agent|probes|tests|\.\.)/[^">]+)')
 
 
 def layer_of(path: str) -> str:
-    """The folder below the top one, or the top one for a file directly in it, or for any probe."""
-    return "/".join(Path(path).parent.parts[:1 if path.startswith("probes/") else 2])
+    """The listed folder that holds it, or else its own folder."""
+    listed = (layer for layer in SERVER_LAYERS + AGENT_LAYERS if path.startswith(layer + "/"))
+    return max(listed, key=len, default=str(Path(path).parent))
 
 
 def up_to(layer: str, layers: list[str]) -> list[str]:
-    """A file above the layers, such as main.cc, may use them all. An unlisted layer, none."""
-    if "/" not in layer:
-        return [*layers, layer]
     return layers[:layers.index(layer) + 1] if layer in layers else []
 
 
 def allowed_layers(layer: str) -> list[str]:
-    if layer.startswith("server"):
-        return up_to(layer, SERVER_LAYERS)
     if layer == "probes":
         return ["probes"]
     # `cowbell check` reads data files with the server's own code.
-    last_of_server = "server/persistence" if layer == "agent/cli" else "server/base"
-    return ["probes", *up_to(last_of_server, SERVER_LAYERS), *up_to(layer, AGENT_LAYERS)]
+    formats = up_to("server/formats", SERVER_LAYERS) if layer == "agent/cli" else []
+    return up_to(layer, SERVER_LAYERS) + up_to(layer, AGENT_LAYERS) + formats
 
 
 def violations(path: str) -> list[str]:

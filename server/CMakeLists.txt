@@ -4,28 +4,25 @@ pkg_check_modules(formats REQUIRED IMPORTED_TARGET liblzf libisal)
 pkg_check_modules(lua REQUIRED IMPORTED_TARGET lua5.1-c++)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
-cowbell_library(cowbell_base base fmt::fmt spdlog::spdlog Threads::Threads)
-set_source_files_properties(base/version.cc PROPERTIES
-  COMPILE_DEFINITIONS COWBELL_VERSION="${PROJECT_VERSION}")
-cowbell_library(cowbell_memory memory cowbell_base)
-cowbell_library(cowbell_table table cowbell_memory)
-cowbell_library(cowbell_types types cowbell_table)
-cowbell_library(cowbell_keyspace keyspace cowbell_types)
-cowbell_library(cowbell_protocol protocol cowbell_memory)
-cowbell_library(cowbell_persistence persistence cowbell_keyspace cowbell_protocol PkgConfig::formats)
-cowbell_library(cowbell_replication replication cowbell_persistence)
-cowbell_library(cowbell_config config cowbell_replication OpenSSL::Crypto)
-cowbell_library(cowbell_scripting scripting cowbell_protocol lua5.1-cjson lua5.1-bitop
-  PkgConfig::lua OpenSSL::Crypto)
-cowbell_library(cowbell_commands commands cowbell_config cowbell_scripting)
-cowbell_library(cowbell_net net cowbell_commands OpenSSL::SSL PkgConfig::systemd)
+cowbell_library(cowbell_memory store/memory cowbell_common)
+cowbell_library(cowbell_table store/table cowbell_memory)
+cowbell_library(cowbell_types store/types cowbell_table)
+cowbell_library(cowbell_keyspace store/keyspace cowbell_types)
+cowbell_library(cowbell_formats formats cowbell_keyspace PkgConfig::formats)
+cowbell_library(cowbell_config config cowbell_formats OpenSSL::Crypto)
 
-# commands/families/NAME.cc defines NAME_commands(). The command table includes this list of them.
-file(GLOB families CONFIGURE_DEPENDS commands/families/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cc commands/*.cc features/*.cc app/engine.cc)
+add_library(cowbell_engine STATIC ${sources})
+target_link_libraries(cowbell_engine PUBLIC cowbell_config lua5.1-cjson lua5.1-bitop PkgConfig::lua)
+cowbell_library(cowbell_net net cowbell_engine OpenSSL::SSL PkgConfig::systemd)
+
+# commands/NAME.cc and NAME_commands.cc define NAME_commands(). The command table includes this list.
+file(GLOB families CONFIGURE_DEPENDS commands/*.cc core/*_commands.cc features/*/*_commands.cc)
+list(TRANSFORM families REPLACE "_commands[.]cc" ".cc")
 list(TRANSFORM families REPLACE ".*/(.*)[.]cc" "COWBELL_FAMILY(\\1_commands)\n")
 string(JOIN "" families ${families})
 file(CONFIGURE OUTPUT generated/families.inc CONTENT "${families}")
 include_directories(${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-add_executable(cowbell-server main.cc)
+add_executable(cowbell-server app/main.cc app/server.cc)
 target_link_libraries(cowbell-server PRIVATE cowbell_net)

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "agent/cli/subcommand.h"
-#include "server/base/version.h"
+#include "common/version.h"
 
 namespace cowbell::agent {
 

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

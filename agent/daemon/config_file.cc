@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "agent/daemon/settings.h"
-#include "server/base/kernel.h"
-#include "server/base/text.h"
+#include "common/kernel.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

@@ -13,8 +13,8 @@
 #include "agent/model/findings.h"
 #include "agent/sources/stream.h"
 #include "agent/tuner/tuner.h"
-#include "server/base/log.h"
-#include "server/base/version.h"
+#include "common/log.h"
+#include "common/version.h"
 
 namespace cowbell::agent {
 namespace {

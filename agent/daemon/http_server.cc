@@ -8,8 +8,8 @@
 #include "agent/daemon/page.h"
 #include "agent/outputs/api.h"
 #include "agent/outputs/metrics.h"
-#include "server/base/log.h"
-#include "server/base/numbers.h"
+#include "common/log.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

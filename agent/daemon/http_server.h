@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/outputs/exposition.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 struct mg_context;
 

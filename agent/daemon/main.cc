@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "agent/daemon/daemon.h"
-#include "server/base/version.h"
+#include "common/version.h"
 
 namespace cowbell::agent {
 namespace {

@@ -8,7 +8,7 @@
 #include "agent/sources/kernel/probes.h"
 #include "agent/tuner/options.h"
 #include "agent/watch/target_watcher.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

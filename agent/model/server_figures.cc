@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/sources/split.h"
-#include "server/base/numbers.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "agent/model/server_figures.h"
 #include "agent/sources/split.h"
-#include "server/base/numbers.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "agent/model/findings.h"
 #include "agent/model/record_json.h"
-#include "server/base/version.h"
+#include "common/version.h"
 
 namespace cowbell::agent {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "agent/model/findings.h"
 #include "agent/outputs/scrape.h"
-#include "server/base/version.h"
+#include "common/version.h"
 
 namespace cowbell::agent {
 namespace {

@@ -7,7 +7,7 @@
 #include "agent/outputs/metrics.h"
 #include "agent/outputs/redis_fields.h"
 #include "agent/outputs/scrape.h"
-#include "server/base/numbers.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

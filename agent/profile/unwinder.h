@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/result.h"
 #include "probes/stacks.h"
-#include "server/base/result.h"
 
 struct Dwfl;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/sources/split.h"
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 namespace {

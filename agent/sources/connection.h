@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/sources/endpoint.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

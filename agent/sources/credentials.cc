@@ -4,7 +4,7 @@
 
 #include "agent/sources/split.h"
 #include "agent/sources/stream.h"
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 

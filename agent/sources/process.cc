@@ -7,8 +7,8 @@
 
 #include "agent/sources/folder.h"
 #include "agent/sources/split.h"
-#include "server/base/kernel.h"
-#include "server/base/numbers.h"
+#include "common/kernel.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

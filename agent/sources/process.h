@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/base/descriptor.h"
-#include "server/base/result.h"
+#include "common/descriptor.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

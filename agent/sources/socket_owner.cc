@@ -11,7 +11,7 @@
 
 #include "agent/sources/folder.h"
 #include "agent/sources/split.h"
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 namespace {

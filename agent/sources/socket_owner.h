@@ -4,7 +4,7 @@
 #include <string>
 
 #include "agent/sources/process.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "agent/sources/endpoint.h"
-#include "server/base/descriptor.h"
-#include "server/base/result.h"
+#include "common/descriptor.h"
+#include "common/result.h"
 
 struct ssl_st;
 

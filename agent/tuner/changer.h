@@ -9,7 +9,7 @@
 
 #include "agent/tuner/journal.h"
 #include "agent/tuner/knob_values.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

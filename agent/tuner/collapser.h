@@ -19,7 +19,7 @@
 
 #include "agent/model/target_state.h"
 #include "agent/tuner/heap_pages.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

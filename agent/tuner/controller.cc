@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "agent/tuner/host_knobs.h"
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 namespace {

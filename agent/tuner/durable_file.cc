@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell::agent {
 namespace {

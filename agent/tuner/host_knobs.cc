@@ -8,8 +8,8 @@
 
 #include "agent/sources/split.h"
 #include "agent/tuner/durable_file.h"
-#include "server/base/descriptor.h"
-#include "server/base/kernel.h"
+#include "common/descriptor.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 namespace {

@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/tuner/durable_file.h"
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 namespace {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "agent/tuner/knobs.h"
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell::agent {
 

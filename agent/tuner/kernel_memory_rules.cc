@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "agent/tuner/rules.h"
-#include "server/base/kernel.h"
-#include "server/base/numbers.h"
+#include "common/kernel.h"
+#include "common/numbers.h"
 
 namespace cowbell::agent {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "agent/sources/split.h"
-#include "server/base/numbers.h"
-#include "server/base/text.h"
+#include "common/numbers.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

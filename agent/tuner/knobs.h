@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

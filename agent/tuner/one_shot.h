@@ -8,7 +8,7 @@
 
 #include "agent/tuner/knob_values.h"
 #include "agent/tuner/report.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

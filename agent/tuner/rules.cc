@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "server/base/numbers.h"
-#include "server/base/text.h"
+#include "common/numbers.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/tuner/controller.h"
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 namespace {

@@ -7,7 +7,7 @@
 #include "agent/model/metric_sink.h"
 #include "agent/model/target_state.h"
 #include "agent/tuner/options.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

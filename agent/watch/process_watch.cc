@@ -1,7 +1,7 @@
 #include "agent/watch/process_watch.h"
 
 #include "agent/sources/socket_owner.h"
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 

@@ -8,7 +8,7 @@
 #include "agent/model/save_tracker.h"
 #include "agent/model/target_state.h"
 #include "agent/watch/event_router.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

@@ -9,9 +9,9 @@
 
 #include "agent/model/record_json.h"
 #include "agent/sources/split.h"
-#include "server/base/descriptor.h"
-#include "server/base/kernel.h"
-#include "server/base/log.h"
+#include "common/descriptor.h"
+#include "common/kernel.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 namespace {

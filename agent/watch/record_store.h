@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "agent/model/records.h"
-#include "server/base/result.h"
-#include "server/base/worker.h"
+#include "common/result.h"
+#include "common/worker.h"
 
 namespace cowbell::agent {
 

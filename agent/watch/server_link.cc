@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "agent/model/units.h"
-#include "server/base/text.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

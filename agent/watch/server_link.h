@@ -8,7 +8,7 @@
 #include "agent/model/stall_tracker.h"
 #include "agent/model/target_state.h"
 #include "agent/sources/connection.h"
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell::agent {
 

@@ -7,7 +7,7 @@
 #include "agent/model/forecast.h"
 #include "agent/model/server_figures.h"
 #include "agent/model/units.h"
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 namespace {

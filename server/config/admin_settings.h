@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell {
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <filesystem>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "server/base/result.h"
-#include "server/base/text.h"
+#include "common/result.h"
+#include "common/text.h"
 
 namespace cowbell {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 #include "server/config/syntax.h"
 
 namespace cowbell {

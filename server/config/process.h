@@ -2,7 +2,7 @@
 
 // The settings that concern the process and not the server in it.
 
-#include "server/base/result.h"
+#include "common/result.h"
 #include "server/config/admin_settings.h"
 
 namespace cowbell {

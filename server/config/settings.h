@@ -1,11 +1,11 @@
 #pragma once
 
 #include "server/config/admin_settings.h"
+#include "server/config/persistence_settings.h"
+#include "server/config/replication_settings.h"
 #include "server/config/server_settings.h"
-#include "server/keyspace/keyspace_settings.h"
-#include "server/persistence/persistence_settings.h"
-#include "server/replication/replication_settings.h"
-#include "server/types/encoding_limits.h"
+#include "server/store/keyspace/keyspace_settings.h"
+#include "server/store/types/encoding_limits.h"
 
 namespace cowbell {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-#include "server/base/numbers.h"
+#include "common/numbers.h"
 
 namespace cowbell::syntax {
 namespace {

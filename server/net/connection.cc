@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <array>
 
-#include "server/base/log.h"
-#include "server/commands/clients.h"
-#include "server/commands/dispatcher.h"
-#include "server/commands/server_state.h"
-#include "server/commands/shutdown.h"
-#include "server/commands/write_log.h"
+#include "common/log.h"
 #include "server/config/settings.h"
-#include "server/keyspace/keyspace.h"
+#include "server/core/clients.h"
+#include "server/core/dispatcher.h"
+#include "server/core/server_state.h"
+#include "server/core/shutdown.h"
+#include "server/core/write_log.h"
 #include "server/net/connections.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {

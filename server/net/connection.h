@@ -5,11 +5,11 @@
 
 #include <memory>
 
-#include "server/commands/client.h"
-#include "server/commands/services.h"
+#include "server/core/client.h"
+#include "server/core/services.h"
+#include "server/formats/resp/request_reader.h"
 #include "server/net/poller.h"
 #include "server/net/transport.h"
-#include "server/protocol/request_reader.h"
 
 namespace cowbell {
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "server/base/kernel.h"
-#include "server/base/log.h"
-#include "server/commands/clients.h"
-#include "server/commands/hooks.h"
-#include "server/commands/server_state.h"
+#include "common/kernel.h"
+#include "common/log.h"
 #include "server/config/settings.h"
-#include "server/keyspace/keyspace.h"
+#include "server/core/clients.h"
+#include "server/core/hooks.h"
+#include "server/core/server_state.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {

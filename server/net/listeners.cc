@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "server/base/log.h"
+#include "common/log.h"
 #include "server/net/sockets.h"
 
 namespace cowbell {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/base/result.h"
+#include "common/result.h"
 #include "server/config/server_settings.h"
 #include "server/net/poller.h"
 

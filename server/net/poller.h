@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell {
 

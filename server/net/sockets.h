@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <string>
 
-#include "server/base/descriptor.h"
-#include "server/base/result.h"
-#include "server/commands/client.h"
+#include "common/descriptor.h"
+#include "common/result.h"
+#include "server/core/client.h"
 
 namespace cowbell {
 

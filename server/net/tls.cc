@@ -9,8 +9,8 @@
 #include <cstring>
 #include <sstream>
 
-#include "server/base/log.h"
-#include "server/base/text.h"
+#include "common/log.h"
+#include "common/text.h"
 #include "server/config/settings.h"
 
 namespace cowbell {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/base/result.h"
+#include "common/result.h"
 #include "server/net/transport.h"
 
 struct ssl_ctx_st;

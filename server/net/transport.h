@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell {
 

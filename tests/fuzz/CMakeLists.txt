@@ -9,7 +9,7 @@ endif()
 # files in seeds/NAME if there are any.
 function(cowbell_fuzzer name)
   cmake_parse_arguments(fuzzer "" "" "COVER;LINK" ${ARGN})
-  list(TRANSFORM fuzzer_COVER PREPEND ${PROJECT_SOURCE_DIR}/server/)
+  list(TRANSFORM fuzzer_COVER PREPEND ${PROJECT_SOURCE_DIR}/)
   file(GLOB covered CONFIGURE_DEPENDS ${fuzzer_COVER})
   add_executable(${name} ${name}.cc ${covered})
   set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
@@ -30,11 +30,13 @@ function(cowbell_fuzzer name)
   endif()
 endfunction()
 
-cowbell_fuzzer(request_fuzzer COVER protocol/*.cc base/text.cc base/numbers.cc LINK cowbell_protocol)
-cowbell_fuzzer(config_fuzzer COVER config/config*.cc config/syntax.cc base/text.cc LINK cowbell_config)
-cowbell_fuzzer(rdb_fuzzer COVER persistence/input.cc persistence/output.cc persistence/rdb/*.cc
-  types/*.cc LINK cowbell_persistence)
-cowbell_fuzzer(aof_fuzzer COVER persistence/input.cc persistence/aof/log_reader.cc
-  persistence/rdb/checksum.cc LINK cowbell_persistence)
-cowbell_fuzzer(manifest_fuzzer COVER persistence/aof/manifest.cc base/text.cc
-  LINK cowbell_persistence)
+cowbell_fuzzer(request_fuzzer COVER server/formats/resp/*.cc common/text.cc common/numbers.cc
+  LINK cowbell_formats)
+cowbell_fuzzer(config_fuzzer COVER server/config/config*.cc server/config/syntax.cc common/text.cc
+  LINK cowbell_config)
+cowbell_fuzzer(rdb_fuzzer COVER server/formats/io/*put.cc server/formats/rdb/*.cc
+  server/store/types/*.cc LINK cowbell_formats)
+cowbell_fuzzer(aof_fuzzer COVER server/formats/io/input.cc server/formats/aof/log_reader.cc
+  server/formats/io/checksum.cc LINK cowbell_formats)
+cowbell_fuzzer(manifest_fuzzer COVER server/formats/aof/manifest.cc common/text.cc
+  LINK cowbell_formats)

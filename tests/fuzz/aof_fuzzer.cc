@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "server/persistence/aof/log_reader.h"
+#include "server/formats/aof/log_reader.h"
 #include "tests/fuzz/require.h"
 
 namespace cowbell {

@@ -1,4 +1,4 @@
-#include "server/persistence/aof/manifest.h"
+#include "server/formats/aof/manifest.h"
 #include "tests/fuzz/require.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

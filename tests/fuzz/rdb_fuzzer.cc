@@ -1,8 +1,8 @@
 // An input is an RDB file, or else a version byte and the records of a RESTORE payload. Checksums
 // are not verified, since they would keep nearly every input from the code behind them.
 
-#include "server/persistence/rdb/loader.h"
-#include "server/persistence/rdb/payload.h"
+#include "server/formats/rdb/loader.h"
+#include "server/formats/rdb/payload.h"
 #include "tests/fuzz/require.h"
 #include "tests/unit/support/test_keyspace.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "server/protocol/reply.h"
-#include "server/protocol/request_reader.h"
+#include "server/formats/resp/reply.h"
+#include "server/formats/resp/request_reader.h"
 #include "tests/fuzz/require.h"
 
 namespace cowbell {

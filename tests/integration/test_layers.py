@@ -9,18 +9,19 @@ from harness import ROOT
 
 
 @pytest.mark.parametrize("path, header, allowed", [
-    ("server/commands/families/keys.cc", "server/keyspace/entry.h", True),
-    ("server/main.cc", "server/net/loop.h", True),
-    ("server/keyspace/entry.cc", "server/commands/call.h", False),
-    ("server/base/log.cc", "../net/loop.h", False),
+    ("server/commands/keys.cc", "server/store/keyspace/entry.h", True),
+    ("server/app/main.cc", "server/net/loop.h", True),
+    ("server/store/keyspace/entry.cc", "server/core/call.h", False),
+    ("server/store/table/bucket.h", "server/store/keyspace/entry.h", False),
+    ("common/log.cc", "../server/net/loop.h", False),
     ("server/net/loop.cc", "agent/model/save.h", False),
-    ("server/unlisted/file.cc", "server/base/log.h", False),
-    ("agent/model/save.cc", "server/base/log.h", True),
-    ("agent/model/save.cc", "server/keyspace/entry.h", False),
+    ("server/unlisted/file.cc", "common/log.h", False),
+    ("agent/model/save.cc", "common/log.h", True),
+    ("agent/model/save.cc", "server/store/keyspace/entry.h", False),
     ("agent/sources/proc.cc", "agent/model/save.h", False),
     ("probes/fork.bpf.c", "probes/common/maps.h", True),
     ("probes/common/maps.h", "agent/model/save.h", False),
-    ("agent/cli/check.cc", "server/persistence/rdb.h", True),
+    ("agent/cli/check.cc", "server/formats/check.h", True),
 ])
 def test_layers(tmp_path, path, header, allowed):
     (tmp_path / path).parent.mkdir(parents=True)

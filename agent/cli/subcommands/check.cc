@@ -1,4 +1,4 @@
-#include "server/persistence/check.h"
+#include "server/formats/check.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "agent/cli/subcommand.h"
-#include "server/base/text.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

@@ -9,7 +9,7 @@
 #include "agent/sources/credentials.h"
 #include "agent/sources/split.h"
 #include "agent/watch/target_watcher.h"
-#include "server/base/log.h"
+#include "common/log.h"
 
 namespace cowbell::agent {
 namespace {

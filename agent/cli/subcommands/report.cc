@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "agent/cli/api_view.h"
-#include "server/base/clock.h"
-#include "server/base/numbers.h"
-#include "server/base/text.h"
+#include "common/clock.h"
+#include "common/numbers.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "agent/sources/kernel/kernel_support.h"
 #include "agent/sources/kernel/recipes.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 struct bpf_link;
 struct bpf_object;

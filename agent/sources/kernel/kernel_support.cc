@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 
 namespace cowbell::agent {
 namespace {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "server/base/result.h"
+#include "common/result.h"
 
 struct btf;
 

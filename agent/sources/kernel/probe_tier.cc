@@ -1,5 +1,5 @@
 #include "agent/sources/kernel/probes.h"
-#include "server/base/text.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 

@@ -10,7 +10,7 @@
 
 #include "agent/sources/kernel/events.h"
 #include "agent/sources/kernel/figures.h"
-#include "server/base/result.h"
+#include "common/result.h"
 
 namespace cowbell::agent {
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 
 namespace cowbell::agent {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "agent/sources/kernel/bpf_object.h"
 #include "agent/sources/kernel/events.h"
+#include "common/result.h"
 #include "probes/shared.h"
-#include "server/base/result.h"
 
 struct ring_buffer;
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/base/descriptor.h"
+#include "common/descriptor.h"
 #include "tests/bench/generator/options.h"
 #include "tests/bench/generator/replies.h"
 #include "tests/bench/generator/requests.h"

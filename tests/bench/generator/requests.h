@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "server/base/random.h"
+#include "common/random.h"
 #include "tests/bench/generator/options.h"
 
 namespace cowbell::load {

@@ -1,4 +1,4 @@
-#include "server/keyspace/evictor.h"
+#include "server/store/keyspace/evictor.h"
 
 #include <gtest/gtest.h>
 

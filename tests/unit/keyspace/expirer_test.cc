@@ -1,4 +1,4 @@
-#include "server/keyspace/expirer.h"
+#include "server/store/keyspace/expirer.h"
 
 #include <gtest/gtest.h>
 

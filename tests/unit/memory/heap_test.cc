@@ -1,11 +1,11 @@
-#include "server/memory/heap.h"
+#include "server/store/memory/heap.h"
 
 #include <gtest/gtest.h>
 
 #include <cstring>
 
-#include "server/base/random.h"
-#include "server/memory/buffer.h"
+#include "common/random.h"
+#include "server/store/memory/buffer.h"
 
 namespace cowbell {
 namespace {

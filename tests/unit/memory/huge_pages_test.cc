@@ -1,4 +1,4 @@
-#include "server/memory/huge_pages.h"
+#include "server/store/memory/huge_pages.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

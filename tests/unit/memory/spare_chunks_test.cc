@@ -1,4 +1,4 @@
-#include "server/memory/spare_chunks.h"
+#include "server/store/memory/spare_chunks.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

@@ -1,1 +1,1 @@
-cowbell_unit_tests(persistence_tests . cowbell_commands)
+cowbell_unit_tests(persistence_tests . cowbell_engine)

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "server/commands/persistence/persistence.h"
-#include "server/persistence/child/memory_guard.h"
+#include "server/features/persistence/memory_guard.h"
+#include "server/features/persistence/persistence.h"
 #include "tests/unit/persistence/stored_server.h"
 
 namespace cowbell {
@@ -74,7 +74,7 @@ TEST(HungDisk, ARewriteWaitsForItsOwnSwitchOfFiles) {
   server.spawner.children_hang = true;
   server.run({"BGREWRITEAOF"});
   server.services().persistence.slot().cancel(ChildKind::kRewrite);
-  server.work({&server.watcher, &server.janitor});
+  server.work({&server.watcher, &server.file_worker});
   server.run({"INCR", "key"});
   server.spawner.children_hang = false;
   ASSERT_THAT(server.run({"BGREWRITEAOF"}), StartsWith("+Background"));
@@ -84,7 +84,7 @@ TEST(HungDisk, ARewriteWaitsForItsOwnSwitchOfFiles) {
   bool interleaved = false;
   server.disk.before_step = [&](std::string_view action, const std::string& path) {
     if (action == "write" && path.ends_with(".incr.aof") && !std::exchange(interleaved, true))
-      server.work({&server.janitor});
+      server.work({&server.file_worker});
     return 0;
   };
   server.pass_seconds(2);

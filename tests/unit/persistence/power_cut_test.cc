@@ -6,7 +6,7 @@
 
 #include <deque>
 
-#include "server/persistence/aof/manifest.h"
+#include "server/formats/aof/manifest.h"
 #include "tests/unit/persistence/stored_server.h"
 
 namespace cowbell {

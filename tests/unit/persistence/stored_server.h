@@ -2,17 +2,17 @@
 
 #include <gtest/gtest.h>
 
-#include "server/base/log.h"
-#include "server/commands/client.h"
-#include "server/commands/clients.h"
-#include "server/commands/dispatcher.h"
-#include "server/commands/engine.h"
-#include "server/commands/hooks.h"
-#include "server/commands/host.h"
-#include "server/commands/write_log.h"
+#include "common/log.h"
+#include "server/app/engine.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/persistence/child/spawner.h"
+#include "server/core/client.h"
+#include "server/core/clients.h"
+#include "server/core/dispatcher.h"
+#include "server/core/hooks.h"
+#include "server/core/host.h"
+#include "server/core/write_log.h"
+#include "server/features/persistence/spawner.h"
 #include "tests/unit/support/fake_clock.h"
 #include "tests/unit/support/fake_disk.h"
 #include "tests/unit/support/manual_worker.h"
@@ -57,9 +57,9 @@ class StoredServer : Host {
       : disk(image) {
     log::set_level(log::Level::kNothing);
     EXPECT_TRUE(config.load_text(directives, "test.conf"));
-    const Storage storage{disk, spawner, writer, syncer, janitor, watcher};
+    const Storage storage{disk, spawner, writer, syncer, file_worker, watcher};
     engine_.emplace(config, settings,
-                    Surroundings{clock, *this, upkeep_, upkeep_, storage, 1, 2, kernel_root});
+                    Environment{clock, *this, upkeep_, upkeep_, storage, 1, 2, kernel_root});
     services().clients.add(client);
   }
   ~StoredServer() override {
@@ -94,8 +94,8 @@ class StoredServer : Host {
       end_turn();
     }
   }
-  void work_on_disk() { work({&writer, &syncer, &janitor}); }
-  void work_on_all() { work({&writer, &watcher, &syncer, &janitor, &writer}); }
+  void work_on_disk() { work({&writer, &syncer, &file_worker}); }
+  void work_on_all() { work({&writer, &watcher, &syncer, &file_worker, &writer}); }
   void tick() {
     clock.advance_ms(100);
     services().dispatcher.read_time();
@@ -113,7 +113,7 @@ class StoredServer : Host {
   InlineSpawner spawner;
   ManualWorker writer;
   ManualWorker syncer;
-  ManualWorker janitor;
+  ManualWorker file_worker;
   ManualWorker watcher;
   Settings settings;
   Config config{settings};

@@ -1,1 +1,1 @@
-cowbell_unit_tests(protocol_tests . cowbell_protocol)
+cowbell_unit_tests(protocol_tests . cowbell_formats)

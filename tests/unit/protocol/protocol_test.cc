@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "server/protocol/reply.h"
-#include "server/protocol/request_reader.h"
+#include "server/formats/resp/reply.h"
+#include "server/formats/resp/request_reader.h"
 
 namespace cowbell {
 namespace {

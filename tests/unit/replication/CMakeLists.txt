@@ -1,1 +1,1 @@
-cowbell_unit_tests(replication_tests . cowbell_replication)
+cowbell_unit_tests(replication_tests . cowbell_engine)

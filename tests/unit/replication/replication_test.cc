@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "server/base/random.h"
-#include "server/replication/history.h"
-#include "server/replication/snapshot_receiver.h"
+#include "common/random.h"
+#include "server/features/replication/history.h"
+#include "server/features/replication/snapshot_receiver.h"
 
 namespace cowbell {
 namespace {

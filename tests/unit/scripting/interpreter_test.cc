@@ -1,15 +1,15 @@
 // What whole-process tests cannot see without the sanitizers: hostile input to our own libraries,
 // and allocations that fail at any point.
 
-#include "server/scripting/interpreter.h"
+#include "server/features/scripting/lua/interpreter.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <string>
 
-#include "server/base/random.h"
-#include "server/scripting/function_libraries.h"
+#include "common/random.h"
+#include "server/features/scripting/lua/function_libraries.h"
 #include "tests/unit/support/fake_clock.h"
 
 namespace cowbell {

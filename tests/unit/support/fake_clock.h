@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "server/base/clock.h"
+#include "common/clock.h"
 
 namespace cowbell {
 

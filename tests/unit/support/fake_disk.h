@@ -8,8 +8,8 @@
 #include <map>
 #include <set>
 
-#include "server/base/random.h"
-#include "server/persistence/file_system.h"
+#include "common/random.h"
+#include "server/formats/io/file_system.h"
 
 namespace cowbell {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "server/keyspace/database.h"
-#include "server/types/set.h"
+#include "server/store/keyspace/database.h"
+#include "server/store/types/set.h"
 
 namespace cowbell {
 

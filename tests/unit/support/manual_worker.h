@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "server/base/worker.h"
+#include "common/worker.h"
 
 namespace cowbell {
 

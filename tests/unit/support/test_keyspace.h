@@ -1,9 +1,9 @@
 #pragma once
 
-#include "server/base/random.h"
-#include "server/keyspace/keyspace.h"
-#include "server/types/encoding_limits.h"
-#include "server/types/string_value.h"
+#include "common/random.h"
+#include "server/store/keyspace/keyspace.h"
+#include "server/store/types/encoding_limits.h"
+#include "server/store/types/string_value.h"
 #include "tests/unit/support/fake_clock.h"
 #include "tests/unit/support/manual_worker.h"
 

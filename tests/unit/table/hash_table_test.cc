@@ -1,11 +1,11 @@
-#include "server/table/hash_table.h"
+#include "server/store/table/hash_table.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "server/base/random.h"
-#include "server/memory/heap_account.h"
+#include "common/random.h"
+#include "server/store/memory/heap_account.h"
 
 namespace cowbell {
 namespace {

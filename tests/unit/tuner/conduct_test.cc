@@ -1,5 +1,5 @@
 #include "agent/tuner/one_shot.h"
-#include "server/base/random.h"
+#include "common/random.h"
 #include "tests/unit/tuner/world.h"
 
 namespace cowbell::agent {

@@ -11,7 +11,7 @@
 
 #include "agent/tuner/controller.h"
 #include "agent/tuner/host_knobs.h"
-#include "server/base/kernel.h"
+#include "common/kernel.h"
 #include "tests/unit/support/fake_clock.h"
 
 namespace cowbell::agent {

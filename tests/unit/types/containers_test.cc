@@ -7,12 +7,12 @@
 #include <map>
 #include <set>
 
-#include "server/base/random.h"
-#include "server/types/encoding_limits.h"
-#include "server/types/hash.h"
-#include "server/types/list.h"
-#include "server/types/set.h"
-#include "server/types/sorted_set.h"
+#include "common/random.h"
+#include "server/store/types/encoding_limits.h"
+#include "server/store/types/hash.h"
+#include "server/store/types/list.h"
+#include "server/store/types/set.h"
+#include "server/store/types/sorted_set.h"
 
 namespace cowbell {
 namespace {

@@ -1,11 +1,11 @@
-#include "server/types/geography.h"
+#include "server/store/types/geography.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "server/base/random.h"
+#include "common/random.h"
 
 namespace cowbell::geo {
 namespace {

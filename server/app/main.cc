@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/log.h"
+#include "common/version.h"
+#include "server/app/server.h"
+#include "server/config/config.h"
+#include "server/config/process.h"
+#include "server/config/settings.h"
+
+namespace {
+
+constexpr const char* kUsage = R"(Usage: cowbell-server [redis.conf] [--directive value...]...
+       cowbell-server - (reads the configuration from standard input)
+       cowbell-server --version
+
+For example: cowbell-server /etc/cowbell/server.conf --port 7777 --maxmemory 1gb
+)";
+
+int refuse_to_start(const cowbell::Error& error) {
+  std::fprintf(stderr, "cowbell-server: %s\n", error.message.c_str());
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace cowbell;
+  const std::vector<std::string_view> arguments(argv + 1, argv + argc);
+  const std::string_view first = arguments.empty() ? "" : arguments.front();
+  if (first == "-v" || first == "--version") {
+    std::printf("Cowbell server v=%s, compatible with Redis server v=7.0.15\n", version());
+    return EXIT_SUCCESS;
+  }
+  if (first == "-h" || first == "--help") {
+    std::fputs(kUsage, stdout);
+    return EXIT_SUCCESS;
+  }
+
+  Settings settings;
+  Config config(settings);
+  if (const Status loaded = config.load(arguments); !loaded) return refuse_to_start(loaded.error());
+  if (const Status started = start_process(settings.process); !started)
+    return refuse_to_start(started.error());
+  log::notice("Cowbell {} is starting", version());
+  if (!config.without_effect().empty()) {
+    log::notice("These directives have no effect here: {}",
+                fmt::join(config.without_effect(), ", "));
+  }
+
+  Server server(config, settings);
+  const Status served = server.run();
+  finish_process(settings.process);
+  if (served) {
+    log::notice("Stopped");
+  } else {
+    if (!settings.process.logfile.empty()) log::warning("Cannot start: {}", served.error().message);
+    refuse_to_start(served.error());
+  }
+  // The kernel frees a large heap far sooner than its destructors would.
+  std::fflush(nullptr);
+  std::_Exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,72 @@
+#pragma once
+
+// The event loop, with the engine and the sockets that it drives.
+
+#include <atomic>
+#include <memory>
+
+#include "common/clock.h"
+#include "common/worker.h"
+#include "server/app/engine.h"
+#include "server/core/host.h"
+#include "server/net/connections.h"
+#include "server/net/listeners.h"
+#include "server/net/service_manager.h"
+#include "server/net/tls.h"
+
+namespace cowbell {
+
+class Server final : public Host {
+ public:
+  // Takes over SIGTERM, SIGINT and SIGCHLD.
+  Server(Config& config, Settings& settings);
+
+  // Listens, loads, and serves until it is told to stop.
+  Status run();
+
+  void serve_meanwhile() override;
+  void keep_alive() override { service_manager_.alive(); }
+  void wake() override;
+  void announce_stopping(bool stopping) override {
+    stopping ? service_manager_.stopping() : service_manager_.ready();
+  }
+  void stop() override { wake(); }
+  void watch(int descriptor, std::function<void()> on_readable) override;
+  void unwatch(int descriptor) override { poller_.remove(descriptor); }
+  Result<Client*> dial(const std::string& host, int64_t port, LinkPeer& peer) override;
+
+ private:
+  // Beyond one for each client.
+  static constexpr int64_t kOwnDescriptors = 32;
+
+  Status listen();
+  Status allow_descriptors();
+  Status listen_for_tls();
+  void accept(std::unique_ptr<Transport> transport);
+  void read_signals();
+  void stop_if_signalled();
+  bool end_turn();
+
+  SystemClock clock_;
+  ServiceManager service_manager_{clock_};
+  Poller poller_;
+  Descriptor signals_;
+  Descriptor wakeups_;
+  std::atomic<bool> wakeup_pending_ = false;
+  std::unique_ptr<Worker> lazy_free_worker_ = start_worker_thread("cowbell-free");
+  std::unique_ptr<Worker> huge_page_worker_ = start_worker_thread("cowbell-huge");
+  RealStorage storage_;
+  Engine engine_;
+  Services& services_ = engine_.services();
+  Connections connections_{services_, poller_};
+  Listeners listeners_{poller_,
+                       [this](Descriptor socket) { accept(plain_transport(std::move(socket))); }};
+  Tls tls_;
+  Listeners tls_listeners_{poller_,
+                           [this](Descriptor socket) { accept(tls_.accept(std::move(socket))); }};
+  size_t dials_ = 0;
+  int stop_signal_ = 0;
+  bool child_signalled_ = false;
+};
+
+}  // namespace cowbell

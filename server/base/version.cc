@@ -1,7 +1,0 @@
-#include "server/base/version.h"
-
-namespace cowbell {
-
-const char* version() { return COWBELL_VERSION; }
-
-}  // namespace cowbell

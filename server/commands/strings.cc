@@ -1,0 +1,264 @@
+#include <algorithm>
+#include <cmath>
+
+#include "common/numbers.h"
+#include "server/commands/support/expiry_options.h"
+#include "server/core/command.h"
+#include "server/store/keyspace/keyspace.h"
+#include "server/store/types/string_value.h"
+
+namespace cowbell {
+namespace {
+
+// The options of SET and GETEX.
+struct StringOptions {
+  enum class Timing { kNone, kEx, kPx, kExAt, kPxAt, kKeep, kPersist };
+
+  bool only_if_missing = false;
+  bool only_if_present = false;
+  bool returns_old = false;
+  Timing timing = Timing::kNone;
+  std::string_view amount;
+
+  bool has_deadline() const { return timing >= Timing::kEx && timing <= Timing::kPxAt; }
+  int64_t deadline(const Call& call) const {
+    constexpr std::array kForms{kInSeconds, kInMilliseconds, kAtSecond, kAtMillisecond};
+    return to_key_deadline(call, amount, kForms[size_t(timing) - size_t(Timing::kEx)], 1);
+  }
+
+  static StringOptions read(const Call& call, size_t first, bool for_set) {
+    StringOptions options;
+    for (size_t i = first; i < call.size(); ++i) {
+      const auto timed = [&](std::string_view name, Timing named) {
+        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != named))
+          return false;
+        options.timing = named;
+        return true;
+      };
+      if (for_set && call.is(i, "nx") && !options.only_if_present) {
+        options.only_if_missing = true;
+      } else if (for_set && call.is(i, "xx") && !options.only_if_missing) {
+        options.only_if_present = true;
+      } else if (for_set && call.is(i, "get")) {
+        options.returns_old = true;
+      } else if (i + 1 < call.size() &&
+                 (timed("ex", Timing::kEx) || timed("px", Timing::kPx) ||
+                  timed("exat", Timing::kExAt) || timed("pxat", Timing::kPxAt))) {
+        options.amount = call[++i];
+      } else if (!(for_set ? timed("keepttl", Timing::kKeep)
+                           : timed("persist", Timing::kPersist))) {
+        refuse_syntax();
+      }
+    }
+    return options;
+  }
+};
+
+// Returns whether there was one.
+bool reply_with_string(Call& call, std::string_view key) {
+  const std::optional<Value> value = call.read(key, Type::kString);
+  value ? call.reply().bulk(string_of(*value)) : call.reply().null();
+  return value.has_value();
+}
+
+// Returns false if a condition prevented it.
+bool store_string(Call& call, std::string_view key, std::string_view bytes,
+                  const StringOptions& options = {}) {
+  int64_t deadline =
+      options.timing == StringOptions::Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
+  if (options.has_deadline()) deadline = options.deadline(call);
+  if (options.returns_old) reply_with_string(call, key);
+  Database& database = call.database();
+  const uint64_t hash = database.table().hash(key);
+  Entry* old = database.peek(hash, key);
+  if (old != nullptr ? options.only_if_missing : options.only_if_present) return false;
+
+  database.put(hash, old, key, make_string(call.keyspace().heap(), bytes), deadline);
+  call.changed(key, KeyEvent::kString, "set");
+  if (options.has_deadline()) {
+    call.changed(key, KeyEvent::kGeneric, "expire", 0);
+    call.log_as({"SET", key, bytes, "PXAT", NumberText(deadline)});
+  }
+  return true;
+}
+
+void string_set(Call& call) {
+  const StringOptions options =
+      call.size() == 3 ? StringOptions{} : StringOptions::read(call, 3, true);
+  const bool stored = store_string(call, call[1], call[2], options);
+  if (!options.returns_old) stored ? call.reply().ok() : call.reply().null();
+}
+
+void find_set_key(Arguments words, KeyVisitor& visitor) {
+  const bool reads = std::any_of(words.begin() + 3, words.end(), [](std::string_view word) {
+    return equals_ignoring_case(word, "get");
+  });
+  visitor.visit(words[1], reads ? kKeyRW | kKeyAccess | kKeyUpdate : kKeyOW | kKeyUpdate);
+}
+
+template <StringOptions::Timing kTiming>
+void string_set_timed(Call& call) {
+  store_string(call, call[1], call[3], {.timing = kTiming, .amount = call[2]});
+  call.reply().ok();
+}
+
+void string_setnx(Call& call) {
+  call.reply().integer(store_string(call, call[1], call[2], {.only_if_missing = true}) ? 1 : 0);
+}
+
+void string_getset(Call& call) { store_string(call, call[1], call[2], {.returns_old = true}); }
+
+void string_mset(Call& call) {
+  if (call.size() % 2 == 0) call.refuse_arity();
+  const bool only_if_missing = call.name() == "msetnx";
+  for (size_t i = 1; only_if_missing && i < call.size(); i += 2) {
+    if (call.database().find(call[i]) != nullptr) return call.reply().integer(0);
+  }
+  for (size_t i = 1; i < call.size(); i += 2) store_string(call, call[i], call[i + 1]);
+  only_if_missing ? call.reply().integer(1) : call.reply().ok();
+}
+
+void string_get(Call& call) { reply_with_string(call, call[1]); }
+
+void string_mget(Call& call) {
+  Reply& reply = call.reply();
+  reply.array(call.size() - 1);
+  for (const std::string_view key : call.words().subspan(1)) {
+    const Entry* entry = call.read(key);
+    entry != nullptr && entry->type() == Type::kString ? reply.bulk(string_of(entry->value()))
+                                                       : reply.null();
+  }
+}
+
+void string_getdel(Call& call) {
+  if (!reply_with_string(call, call[1])) return;
+  call.remove(call[1]);
+  call.changed_everything(1);
+}
+
+void string_getex(Call& call) {
+  const StringOptions options = StringOptions::read(call, 2, false);
+  if (!reply_with_string(call, call[1])) return;
+  Entry& entry = *call.database().peek(call[1]);
+  if (options.has_deadline()) {
+    apply_key_deadline(call, call[1], entry, options.deadline(call));
+  } else if (options.timing == StringOptions::Timing::kPersist) {
+    remove_key_deadline(call, call[1], entry);
+  }
+}
+
+void string_strlen(Call& call) {
+  call.reply().integer(
+      int64_t(string_of(call.read(call[1], Type::kString).value_or(Value{})).size()));
+}
+
+void string_getrange(Call& call) {
+  int64_t first = to_integer(call[2]);
+  int64_t last = to_integer(call[3]);
+  const std::string_view bytes = string_of(call.read(call[1], Type::kString).value_or(Value{}));
+  const auto size = static_cast<int64_t>(bytes.size());
+  if (first < 0 && last < 0 && first > last) return call.reply().bulk("");
+  if (first < 0) first = std::max<int64_t>(size + first, 0);
+  last = std::min(last < 0 ? std::max<int64_t>(size + last, 0) : last, size - 1);
+  call.reply().bulk(first > last ? "" : bytes.substr(first, last - first + 1));
+}
+
+void overwrite_string(Call& call, KeyCell& cell, size_t offset, std::string_view bytes,
+                      std::string_view event) {
+  if (offset + bytes.size() > call.max_string_size()) {
+    refuse("string exceeds maximum allowed size (proto-max-bulk-len)");
+  }
+  const std::span<char> whole = edit_string(cell, offset + bytes.size());
+  std::copy(bytes.begin(), bytes.end(), whole.data() + offset);
+  call.changed(cell.key(), KeyEvent::kString, event);
+  call.reply().integer(int64_t(whole.size()));
+}
+
+void string_setrange(Call& call) {
+  const int64_t offset = to_integer(call[2]);
+  if (offset < 0) refuse("offset is out of range");
+  KeyCell cell = call.open(call[1], Type::kString);
+  if (call[3].empty()) return call.reply().integer(int64_t(string_of(cell.value()).size()));
+  overwrite_string(call, cell, offset, call[3], "setrange");
+}
+
+void string_append(Call& call) {
+  KeyCell cell = call.open(call[1], Type::kString);
+  if (cell.exists())
+    return overwrite_string(call, cell, string_of(cell.value()).size(), call[2], "append");
+  cell.assign(make_string(call.keyspace().heap(), call[2]));
+  call.changed(call[1], KeyEvent::kString, "append");
+  call.reply().integer(int64_t(call[2].size()));
+}
+
+void add_to_counter(Call& call, int64_t amount) {
+  KeyCell cell = call.open(call[1], Type::kString);
+  int64_t value = cell.exists() ? to_integer(string_of(cell.value())) : 0;
+  if (__builtin_add_overflow(value, amount, &value))
+    refuse("increment or decrement would overflow");
+  cell.assign({Type::kString, Encoding::kPlain, NumberText(value)});
+  call.changed(call[1], KeyEvent::kString, "incrby");
+  call.reply().integer(value);
+}
+
+void string_incr(Call& call) { add_to_counter(call, 1); }
+void string_decr(Call& call) { add_to_counter(call, -1); }
+void string_incrby(Call& call) { add_to_counter(call, to_integer(call[2])); }
+
+void string_decrby(Call& call) {
+  const int64_t amount = to_integer(call[2]);
+  if (amount == INT64_MIN) refuse("decrement would overflow");
+  add_to_counter(call, -amount);
+}
+
+void string_incrbyfloat(Call& call) {
+  KeyCell cell = call.open(call[1], Type::kString);
+  const std::optional<long double> old =
+      cell.exists() ? parse_long_double(string_of(cell.value())) : 0.0L;
+  const std::optional<long double> amount = parse_long_double(call[2]);
+  if (!old || !amount) refuse("value is not a valid float");
+  if (!std::isfinite(*old + *amount)) refuse("increment would produce NaN or Infinity");
+  const std::string sum = format_long_double(*old + *amount);
+  cell.assign(make_string(call.keyspace().heap(), sum));
+  call.changed(call[1], KeyEvent::kString, "incrbyfloat");
+  call.log_as({"SET", call[1], sum, "KEEPTTL"});
+  call.reply().bulk(sum);
+}
+
+}  // namespace
+
+CommandFamily strings_commands() {
+  using Timing = StringOptions::Timing;
+  constexpr uint32_t kGrows = kWrite | kDenyOom;
+  constexpr KeySpec kReads = key_at(1, kKeyRO | kKeyAccess);
+  constexpr KeySpec kUpdates = key_at(1, kKeyRW | kKeyAccess | kKeyUpdate);
+  constexpr KeySpec kOverwrites = key_at(1, kKeyOW | kKeyUpdate);
+  // clang-format off
+  static constexpr Command kCommands[] = {
+    {"append", string_append, 3, kGrows | kFast, kAclString, {key_at(1, kKeyRW | kKeyInsert)}, "Adds to the end of a string."},
+    {"decr", string_decr, 2, kGrows | kFast, kAclString, {kUpdates}, "Takes one from a counter."},
+    {"decrby", string_decrby, 3, kGrows | kFast, kAclString, {kUpdates}, "Takes an amount from a counter."},
+    {"get", string_get, 2, kReadOnly | kFast, kAclString, {kReads}, "Gives a key's string."},
+    {"getdel", string_getdel, 2, kWrite | kFast, kAclString, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Gives a string and deletes its key."},
+    {"getex", string_getex, -2, kWrite | kFast, kAclString, {kUpdates}, "Gives a string and changes its deadline."},
+    {"getrange", string_getrange, 4, kReadOnly, kAclString, {kReads}, "Gives part of a string."},
+    {"getset", string_getset, 3, kGrows | kFast, kAclString, {kUpdates}, "Stores a string and gives the one before."},
+    {"incr", string_incr, 2, kGrows | kFast, kAclString, {kUpdates}, "Adds one to a counter."},
+    {"incrby", string_incrby, 3, kGrows | kFast, kAclString, {kUpdates}, "Adds an amount to a counter."},
+    {"incrbyfloat", string_incrbyfloat, 3, kGrows | kFast, kAclString, {kUpdates}, "Adds a fraction to a counter."},
+    {"mget", string_mget, -2, kReadOnly | kFast, kAclString, {keys_in(1, -1, kKeyRO | kKeyAccess)}, "Gives several keys' strings."},
+    {"mset", string_mset, -3, kGrows, kAclString, {keys_in(1, -1, kKeyOW | kKeyUpdate, 2)}, "Stores several strings."},
+    {"msetnx", string_mset, -3, kGrows, kAclString, {keys_in(1, -1, kKeyOW | kKeyInsert, 2)}, "Stores several strings if none of the keys exists."},
+    {"psetex", string_set_timed<Timing::kPx>, 4, kGrows, kAclString, {kOverwrites}, "Stores a string for some milliseconds."},
+    {"set", string_set, -3, kGrows, kAclString, {key_at(1, kKeyRW | kKeyAccess | kKeyUpdate | kKeyVariable)}, "Stores a string.", find_set_key},
+    {"setex", string_set_timed<Timing::kEx>, 4, kGrows, kAclString, {kOverwrites}, "Stores a string for some seconds."},
+    {"setnx", string_setnx, 3, kGrows | kFast, kAclString, {key_at(1, kKeyOW | kKeyInsert)}, "Stores a string if the key does not exist."},
+    {"setrange", string_setrange, 4, kGrows, kAclString, {key_at(1, kKeyRW | kKeyUpdate)}, "Overwrites part of a string."},
+    {"strlen", string_strlen, 2, kReadOnly | kFast, kAclString, {key_at(1, kKeyRO)}, "Gives a string's length."},
+    {"substr", string_getrange, 4, kReadOnly, kAclString, {kReads}, "Gives part of a string."},
+  };
+  // clang-format on
+  return kCommands;
+}
+
+}  // namespace cowbell

@@ -1,0 +1,41 @@
+#include "server/commands/support/expiry_options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/numbers.h"
+#include "server/store/keyspace/keyspace.h"
+
+namespace cowbell {
+
+int64_t to_key_deadline(const Call& call, std::string_view word, DeadlineForm form, int64_t least) {
+  int64_t deadline = to_integer(word);
+  if (deadline < least || __builtin_mul_overflow(deadline, form.unit_ms, &deadline) ||
+      __builtin_add_overflow(deadline, form.relative ? call.now_ms() : 0, &deadline)) {
+    refuse(fmt::format("invalid expire time in '{}' command", call.name()));
+  }
+  return deadline;
+}
+
+void apply_key_deadline(Call& call, std::string_view key, Entry& entry, int64_t deadline) {
+  if (deadline <= call.now_ms() && !call.keyspace().replaying()) {
+    const bool lazily = call.keyspace().settings().lazyfree_lazy_expire;
+    call.database().erase(entry, Freeing{lazily});
+    call.changed(key, KeyEvent::kGeneric, "del");
+    return call.log_as({lazily ? "UNLINK" : "DEL", key});
+  }
+  call.database().set_deadline(entry, std::max<int64_t>(deadline, 0));
+  call.changed(key, KeyEvent::kGeneric, "expire");
+  call.log_as({"PEXPIREAT", key, NumberText(deadline)});
+}
+
+bool remove_key_deadline(Call& call, std::string_view key, Entry& entry) {
+  if (!entry.timed()) return false;
+  call.database().set_deadline(entry, kNoDeadline);
+  call.changed(key, KeyEvent::kGeneric, "persist");
+  call.log_as({"PERSIST", key});
+  return true;
+}
+
+}  // namespace cowbell

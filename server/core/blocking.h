@@ -1,0 +1,85 @@
+#pragma once
+
+// Clients whose reply is still to come. One that waits for keys has its command run again when one
+// of them changes, so a blocking command needs no second implementation.
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "server/core/key_map.h"
+#include "server/core/owned_words.h"
+#include "server/core/services.h"
+#include "server/store/types/value.h"
+
+namespace cowbell {
+
+struct Client;
+struct KnownCommand;
+
+class Blocking {
+ public:
+  explicit Blocking(Services& services);
+
+  // Deadlines are Unix times in milliseconds, and 0 means none. Called from a second run, this
+  // leaves the client waiting as it was. A stream's readers are also run when it has gone.
+  void wait_for_keys(Client& client, const KnownCommand& command, Arguments words, Arguments keys,
+                     Type type, int64_t deadline_ms);
+  // For any other wait. Whoever ends it early replies and then calls release().
+  void wait(Client& client, int64_t deadline_ms, std::function<void(Client&)> reply_at_deadline,
+            std::function<void()> on_release = {});
+  void release(Client& client);
+  // Ends a wait with this error, or if it is empty, as the deadline would. False if there is none.
+  bool interrupt(Client& client, std::string_view error = {});
+  void interrupt_all(std::string_view error);
+
+  void signal(int database, std::string_view key) {
+    if (!queues_.empty()) mark_ready(queues_.find(KeyView(database, key)));
+  }
+  void signal_all(int database);
+  // Between commands.
+  void serve_ready() {
+    if (!ready_.empty()) serve_all_ready();
+  }
+  void time_out(int64_t now_ms);
+  std::optional<int64_t> next_deadline_ms() const;
+
+  bool is_retrying(const Client& client) const { return retrying_ == &client; }
+  std::string_view ready_key() const { return ready_key_; }
+  size_t size() const { return waiters_.size(); }
+  size_t timed_size() const { return deadlines_.size(); }
+
+ private:
+  struct Queue {
+    std::list<Client*> clients;
+    bool ready = false;
+  };
+  using Queues = KeyMap<Queue>;
+  struct Waiter {
+    int64_t deadline_ms = 0;
+    std::function<void(Client&)> reply_at_deadline;
+    std::function<void()> on_release;
+    const KnownCommand* command = nullptr;
+    OwnedWords words;
+    Type type = Type::kString;
+    std::vector<std::pair<Queues::iterator, std::list<Client*>::iterator>> places;
+  };
+
+  void mark_ready(Queues::iterator queue);
+  void serve_all_ready();
+  void serve(const KeyName& key);
+
+  Services& services_;
+  std::unordered_map<Client*, Waiter> waiters_;
+  Queues queues_;
+  std::deque<KeyName> ready_;
+  std::set<std::pair<int64_t, Client*>> deadlines_;
+  const Client* retrying_ = nullptr;
+  std::string_view ready_key_;
+  bool blocked_again_ = false;
+};
+
+}  // namespace cowbell

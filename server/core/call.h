@@ -1,0 +1,127 @@
+#pragma once
+
+// One run of one command: all that a command's code is given.
+//
+// A command first reads its arguments and opens its keys, any of which may refuse it by throwing.
+// Only then does it change something and reply. After each change it calls changed(), and that
+// alone gets it logged, and tells watchers, subscribers and blocked clients.
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+
+#include "common/text.h"
+#include "server/core/key_event.h"
+#include "server/formats/resp/reply.h"
+#include "server/store/keyspace/database.h"
+
+namespace cowbell {
+
+struct Client;
+struct Services;
+
+// Becomes the command's error reply, in place of anything that it had written.
+struct Refusal {
+  std::string message;  // With its code, such as "ERR".
+};
+
+// Throws a Refusal whose code is ERR.
+[[noreturn]] void refuse(std::string_view reason);
+[[noreturn]] void refuse_with_code(std::string message);
+[[noreturn]] void refuse_syntax();
+[[noreturn]] void refuse_wrong_type();
+
+// Each refuses with Redis's usual text, or with `reason` if one is given.
+int64_t to_integer(std::string_view word, std::string_view reason = {});
+int64_t to_integer_in(std::string_view word, int64_t least, int64_t most,
+                      std::string_view reason = {});
+int64_t to_non_negative(std::string_view word, std::string_view reason = {});
+double to_double(std::string_view word, std::string_view reason = {});
+
+class Call {
+ public:
+  Call(Services& services, Client& client, std::string_view name, Arguments words);
+
+  Services& services() const { return services_; }
+  Client& client() const { return client_; }
+  Reply& reply() const { return reply_; }
+  Database& database() const { return database_; }
+  Keyspace& keyspace() const { return keyspace_; }
+  const ValueContext& context() const;
+  // Unix time. It stands still through a command, a transaction and a script.
+  int64_t now_ms() const;
+  // The longest string that a command may make.
+  size_t max_string_size() const;
+
+  // As the table has it: lower case, and "container|name" for a subcommand.
+  std::string_view name() const { return name_; }
+  Arguments words() const { return words_; }
+  size_t size() const { return words_.size(); }
+  std::string_view operator[](size_t index) const { return words_[index]; }
+  // Whether there is such a word and it is `option`, in any letter case.
+  bool is(size_t index, std::string_view option) const {
+    return index < size() && equals_ignoring_case(words_[index], option);
+  }
+  [[noreturn]] void refuse_arity() const;
+  [[noreturn]] void refuse_subcommand_syntax() const;
+
+  // Refuses what is not a database's number.
+  Database& to_database(std::string_view word) const;
+
+  // Look-ups for reading, which count as hits or misses. peek() is not a use for eviction.
+  const Entry* read(std::string_view key) const;
+  const Entry* peek(std::string_view key) const;
+  // Refuses a key of another type.
+  std::optional<Value> read(std::string_view key, Type type) const;
+  // Refuses a key of another type. A missing key is created by the first change.
+  KeyCell open(std::string_view key, Type type) const;
+
+  // Reports a change to a key. `count` is how many changes save rules should see.
+  void changed(std::string_view key, KeyEvent kind, std::string_view event, size_t count = 1) {
+    changed_in(database_, key, kind, event, count);
+  }
+  void changed_in(const Database& database, std::string_view key, KeyEvent kind,
+                  std::string_view event, size_t count = 1);
+  // The same, for a change that has no keyspace notification.
+  void changed_quietly(std::string_view key) { changed(key, KeyEvent::kUnannounced, ""); }
+  // Deletes a key, if it exists, and reports "del": for a collection that has become empty.
+  bool remove(std::string_view key);
+  // Has the command logged although it reported no key.
+  void changed_everything(size_t count);
+
+  // Logs these words in place of the command's own, for one whose effect depends on time or
+  // chance. Each call logs one command; several are logged as a transaction.
+  void log_as(Arguments effect);
+  void log_as(std::initializer_list<std::string_view> effect) {
+    log_as(Arguments(effect.begin(), effect.size()));
+  }
+  // For a command whose effects were logged by the commands that it ran.
+  void log_nothing() { logs_itself_ = false; }
+  bool needs_logging() const { return changed_ && logs_itself_; }
+
+  // Seconds, as blocking commands take them, to a Unix time in milliseconds; 0 means no limit.
+  int64_t to_block_deadline(std::string_view seconds) const;
+  // False inside a transaction or a script, where a blocking command must answer at once.
+  bool may_block() const;
+  // Parks the client instead of replying. The same command is run again, in order of arrival, when
+  // one of the keys holds a value of `type`. At the deadline the reply is a null array. `retry`
+  // replaces the words for that run, which may block again and keeps its place if it does.
+  void block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry = {});
+  // In such a second run, the key that woke it. Other keys should then be left alone.
+  std::optional<std::string_view> ready_key() const;
+
+ private:
+  const Entry* counted(const Entry* entry, std::string_view key) const;
+
+  Services& services_;
+  Client& client_;
+  Reply& reply_;
+  Keyspace& keyspace_;
+  Database& database_;
+  std::string_view name_;
+  Arguments words_;
+  bool changed_ = false;
+  bool logs_itself_ = true;
+};
+
+}  // namespace cowbell

@@ -1,0 +1,80 @@
+#include "server/core/client_report.h"
+
+#include <fmt/core.h>
+
+#include "server/core/call.h"
+#include "server/core/client.h"
+#include "server/core/command_table.h"
+#include "server/core/transactions.h"
+#include "server/features/acl/user.h"
+#include "server/features/pubsub/pubsub.h"
+#include "server/features/pubsub/tracking.h"
+#include "server/store/keyspace/keyspace.h"
+
+namespace cowbell {
+namespace {
+
+std::string client_flag_letters(const Client& client, const TrackingOptions* tracking,
+                                const Transaction* transaction) {
+  const std::initializer_list<std::pair<bool, char>> letters{
+      {client.is_monitor, 'O'},
+      {client.kind == Client::Kind::kReplica, 'S'},
+      {client.kind == Client::Kind::kPrimary, 'M'},
+      {client.subscriptions != 0, 'P'},
+      {client.in_multi, 'x'},
+      {client.waiting != Client::Waiting::kNo, 'b'},
+      {tracking != nullptr, 't'},
+      {tracking != nullptr && tracking->redirect_broken, 'R'},
+      {tracking != nullptr && tracking->broadcast, 'B'},
+      {transaction != nullptr && transaction->touched, 'd'},
+      {client.closing == Client::Closing::kAfterReply, 'c'},
+      {client.closing == Client::Closing::kNow, 'A'},
+      {client.link != nullptr && client.link->facts().is_unix, 'U'},
+      {client.no_evict, 'e'}};
+  std::string flags;
+  for (const auto& [applies, letter] : letters) {
+    if (applies) flags += letter;
+  }
+  return flags.empty() ? "N" : flags;
+}
+
+}  // namespace
+
+std::string_view to_client_name(std::string_view word) {
+  for (const char character : word) {
+    if (character < '!' || character > '~')
+      refuse("Client names cannot contain spaces, newlines or special characters.");
+  }
+  return word;
+}
+
+std::string describe_client(const Services& services, const Client& client) {
+  static const LinkFacts kNoLink;
+  static const Buffer kNoInput;
+  const LinkFacts& facts = client.link != nullptr ? client.link->facts() : kNoLink;
+  const Buffer& input = client.link != nullptr ? client.link->input() : kNoInput;
+  const Buffer& output = client.reply.buffer();
+  const TrackingOptions* tracking = services.tracking.options_of(client);
+  const Transaction* transaction = services.transactions.find(client);
+  const int64_t now_ms = services.keyspace.now_ms();
+  const auto count = [&](Subscription kind) { return services.pubsub.count(client, kind); };
+  // There is one output buffer, which stands for Redis's list of replies. Arguments are not copied.
+  return fmt::format(
+      "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} "
+      "multi={} qbuf={} "
+      "qbuf-free={} argv-mem=0 multi-mem={} rbs={} rbp={} obl=0 oll={} omem={} tot-mem={} "
+      "events={} cmd={} user={} "
+      "redir={} resp={}",
+      client.id, facts.address, facts.local_address, facts.descriptor, client.name,
+      (now_ms - client.connected_unix_ms) / 1000, (now_ms - client.active_unix_ms) / 1000,
+      client_flag_letters(client, tracking, transaction), client.database,
+      count(Subscription::kChannel), count(Subscription::kPattern), count(Subscription::kShard),
+      client.in_multi ? int64_t(transaction->queue.size()) : -1, input.size(), input.room(),
+      client.queued_bytes, output.capacity(), output.size(), output.empty() ? 0 : 1, output.size(),
+      sizeof client + client.buffer_bytes(), output.empty() ? "r" : "rw",
+      client.last_command != nullptr ? client.last_command->name : "NULL",
+      client.user != nullptr ? client.user->name() : "(superuser)",
+      tracking != nullptr ? int64_t(tracking->redirect) : -1, client.reply.resp3() ? 3 : 2);
+}
+
+}  // namespace cowbell

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "common/function_ref.h"
+#include "common/text.h"
+#include "server/core/command.h"
+#include "server/core/duration_histogram.h"
+
+namespace cowbell {
+
+struct CommandStats {
+  uint64_t calls = 0;
+  uint64_t microseconds = 0;
+  uint64_t rejected = 0;  // Before it ran.
+  uint64_t failed = 0;    // It ran and gave an error.
+  DurationHistogram durations;
+};
+
+// A command as one server knows it. `categories` includes those that the flags imply.
+struct KnownCommand : Command {
+  bool has(uint32_t any_of) const { return (flags & any_of) != 0; }
+  bool takes(size_t words) const {
+    return arity >= 0 ? words == size_t(arity) : words >= size_t(-arity);
+  }
+  // Requires takes(words.size()). Visits no key that is not there, whatever the words claim.
+  void for_each_key(Arguments words, FunctionRef<void(std::string_view, uint16_t)> visit) const;
+
+  size_t id = 0;  // Its place in CommandTable::all().
+  const KnownCommand* container = nullptr;
+  std::vector<const KnownCommand*> subcommands;
+  mutable CommandStats stats;
+};
+
+class CommandTable {
+ public:
+  CommandTable();
+
+  // Containers and subcommands alike.
+  const std::deque<KnownCommand>& all() const { return commands_; }
+  // The command that a request names, in any letter case. For a container with further words this
+  // is the subcommand. Null if there is none.
+  const KnownCommand* find(Arguments words) const {
+    const KnownCommand* command = find_top_level(words[0]);
+    if (command == nullptr || command->subcommands.empty() || words.size() == 1) return command;
+    return find_subcommand(*command, words[1]);
+  }
+  const KnownCommand* find_top_level(std::string_view name) const;
+  // By the table's own name, such as "config|get", whatever it has been renamed to.
+  const KnownCommand* find_by_name(std::string_view name) const;
+  // A log and a primary give effects under their own names, whatever rename-command says.
+  const KnownCommand* find_despite_renaming(Arguments words) const;
+  // An empty new name removes it. False if there is no such command, or the new name is taken.
+  bool rename(std::string_view name, std::string_view new_name);
+
+  // Redis's error for a request that find() did not find, and for one of the wrong length.
+  std::string unknown_command_error(Arguments words) const;
+  static std::string arity_error(std::string_view name);
+
+ private:
+  struct Slot {
+    std::string name;
+    const KnownCommand* command = nullptr;  // Null in a named slot once it has been renamed.
+  };
+
+  static const KnownCommand* find_subcommand(const KnownCommand& container, std::string_view name);
+  size_t slot_for(std::string_view name) const;
+
+  std::deque<KnownCommand> commands_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace cowbell

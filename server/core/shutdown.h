@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "common/result.h"
+#include "server/core/services.h"
+
+namespace cowbell {
+
+struct Client;
+
+struct ShutdownRequest {
+  std::optional<bool> save;  // By default, if there are save rules.
+  bool now = false;          // Do not wait for replicas.
+  bool force = false;        // Stop even if a step fails.
+};
+
+// Something worth waiting for before stopping.
+class ShutdownDelay {
+ public:
+  virtual ~ShutdownDelay() = default;
+  // Returns whether there is anything to wait for. If so, end_delay() follows.
+  virtual bool begin_delay() = 0;
+  virtual bool delay_is_over() = 0;
+  virtual void end_delay() = 0;
+};
+
+class Shutdown {
+ public:
+  explicit Shutdown(Services& services);
+
+  // A step that fails keeps the server running, since stopping would lose data.
+  void add_step(std::function<Status(const ShutdownRequest&)> step) {
+    steps_.push_back(std::move(step));
+  }
+  void set_delay(ShutdownDelay& delay) { delay_ = &delay; }
+
+  // Stops, after any delay. `client`, if there is one, is answered only if that fails.
+  void begin(const ShutdownRequest& request, Client* client);
+  // False if no shutdown is being delayed.
+  bool abort();
+  // Runs the steps and ends the loop.
+  Status stop(const ShutdownRequest& request);
+  // A load or a script that sees this should give up.
+  bool stopped() const { return stopped_; }
+
+ private:
+  void finish(bool stops);
+
+  Services& services_;
+  std::vector<std::function<Status(const ShutdownRequest&)>> steps_;
+  ShutdownDelay* delay_ = nullptr;
+  std::optional<ShutdownRequest> delayed_;
+  std::vector<uint64_t> waiting_clients_;
+  bool stopped_ = false;
+};
+
+}  // namespace cowbell

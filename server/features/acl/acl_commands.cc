@@ -1,0 +1,338 @@
+// AUTH, HELLO, RESET and ACL.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/random.h"
+#include "server/config/settings.h"
+#include "server/core/call.h"
+#include "server/core/categories.h"
+#include "server/core/client.h"
+#include "server/core/client_report.h"
+#include "server/core/command_table.h"
+#include "server/core/help.h"
+#include "server/core/hooks.h"
+#include "server/core/server_state.h"
+#include "server/features/acl/acl.h"
+
+namespace cowbell {
+namespace {
+
+void access_sign_in(Call& call, std::string_view name, std::string_view password) {
+  if (!call.services().acl.authenticate(call.client(), name, password, call[0])) {
+    refuse_with_code("WRONGPASS invalid username-password pair or user is disabled.");
+  }
+}
+
+void access_auth(Call& call) {
+  if (call.size() > 3) refuse_syntax();
+  if (call.size() == 2 && call.services().acl.default_user().needs_no_password()) {
+    refuse(
+        "AUTH <password> called without any password configured for the default user. Are you sure "
+        "your "
+        "configuration is correct?");
+  }
+  access_sign_in(call, call.size() == 2 ? "default" : call[1], call[call.size() - 1]);
+  call.reply().ok();
+}
+
+void access_hello(Call& call) {
+  Client& client = call.client();
+  int64_t version = client.reply.resp3() ? 3 : 2;
+  if (call.size() > 1)
+    version = to_integer(call[1], "Protocol version is not an integer or out of range");
+  if (version != 2 && version != 3) refuse_with_code("NOPROTO unsupported protocol version");
+  Arguments credentials;
+  std::optional<std::string_view> name;
+  for (size_t i = 2; i < call.size(); ++i) {
+    if (call.is(i, "auth") && i + 2 < call.size()) {
+      credentials = call.words().subspan(i + 1, 2);
+      i += 2;
+    } else if (call.is(i, "setname") && i + 1 < call.size()) {
+      name = to_client_name(call[++i]);
+    } else {
+      refuse(fmt::format("Syntax error in HELLO option '{}'", call[i]));
+    }
+  }
+  if (!credentials.empty()) access_sign_in(call, credentials[0], credentials[1]);
+  if (!client.authenticated) {
+    refuse_with_code(
+        "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
+        "AUTH <user> <pass> "
+        "option can be used to authenticate the client and select the RESP protocol version at the "
+        "same time");
+  }
+  if (name) client.name = *name;
+
+  Reply& reply = call.reply();
+  reply.set_resp3(version == 3);
+  reply.map(7);
+  for (const char* word : {"server", "redis", "version", "7.0.15", "proto"}) reply.bulk(word);
+  reply.integer(version);
+  reply.bulk("id");
+  reply.integer(int64_t(client.id));
+  const char* role = call.services().state.is_replica ? "replica" : "master";
+  for (const char* word : {"mode", "standalone", "role", role, "modules"}) reply.bulk(word);
+  reply.array(0);
+}
+
+void access_reset(Call& call) {
+  Client& client = call.client();
+  if (client.kind != Client::Kind::kNormal) refuse("can only reset normal client connections");
+  call.services().hooks.client_reset(client);
+  client.database = 0;
+  client.name.clear();
+  client.no_evict = false;
+  client.replies = Client::Replies::kOn;
+  client.reply.set_resp3(false);
+  client.reply.status("RESET");
+}
+
+template <typename Texts>
+void acl_reply_texts(Reply& reply, const Texts& texts) {
+  reply.array(texts.size());
+  for (const std::string_view text : texts) reply.bulk(text);
+}
+
+void acl_cat(Call& call) {
+  if (call.size() > 3) call.refuse_subcommand_syntax();
+  if (call.size() == 2) return acl_reply_texts(call.reply(), kCategoryNames);
+  const uint32_t category = category_named(call[2]);
+  if (category == 0) refuse(fmt::format("Unknown category '{}'", call[2].substr(0, 128)));
+  std::vector<std::string_view> names;
+  for (const KnownCommand& command : call.services().commands.all()) {
+    if ((command.categories & category) != 0) names.push_back(command.name);
+  }
+  acl_reply_texts(call.reply(), names);
+}
+
+void acl_setuser(Call& call) {
+  if (call[2].empty()) refuse("Usernames can't be empty");
+  if (!is_valid_user_name(call[2])) refuse("Usernames can't contain spaces or null characters");
+  const std::optional<User::BadRule> bad =
+      call.services().acl.set_user(call[2], call.words().subspan(3));
+  if (!bad) return call.reply().ok();
+  if (bad->reason.empty())
+    refuse(fmt::format("Unmatched parenthesis in acl selector starting at '{}'.", bad->rule));
+  refuse(fmt::format("Error in ACL SETUSER modifier '{}': {}", bad->rule, bad->reason));
+}
+
+void acl_deluser(Call& call) {
+  const Arguments names = call.words().subspan(2);
+  for (const std::string_view name : names) {
+    if (name == "default") refuse("The 'default' user cannot be removed");
+  }
+  int64_t deleted = 0;
+  for (const std::string_view name : names)
+    deleted += call.services().acl.delete_user(name) ? 1 : 0;
+  call.reply().integer(deleted);
+}
+
+void acl_reply_selector(Reply& reply, const Selector& selector) {
+  reply.bulk("commands");
+  reply.bulk(selector.describe_commands());
+  reply.bulk("keys");
+  reply.bulk(selector.describe_keys());
+  reply.bulk("channels");
+  reply.bulk(selector.describe_channels());
+}
+
+void acl_getuser(Call& call) {
+  Reply& reply = call.reply();
+  const Acl::Users& users = call.services().acl.users();
+  const auto found = users.find(call[2]);
+  if (found == users.end()) return reply.null();
+  const User& user = found->second;
+  reply.map(6);
+  reply.bulk("flags");
+  reply.set(user.flags().size());
+  for (const std::string_view flag : user.flags()) reply.bulk(flag);
+  reply.bulk("passwords");
+  acl_reply_texts(reply, user.password_hashes());
+  acl_reply_selector(reply, user.selectors()[0]);
+  reply.bulk("selectors");
+  reply.array(user.selectors().size() - 1);
+  for (const Selector& selector : std::span(user.selectors()).subspan(1)) {
+    reply.map(3);
+    acl_reply_selector(reply, selector);
+  }
+}
+
+void acl_list(Call& call) {
+  const Acl::Users& users = call.services().acl.users();
+  call.reply().array(users.size());
+  for (const auto& [name, user] : users)
+    call.reply().bulk(call.is(1, "users") ? name : "user " + user.describe());
+}
+
+void acl_whoami(Call& call) {
+  if (call.client().user == nullptr) return call.reply().null();
+  call.reply().bulk(call.client().user->name());
+}
+
+void acl_require_file(const Call& call) {
+  if (!call.services().settings.security.aclfile.empty()) return;
+  refuse(
+      "This Redis instance is not configured to use an ACL file. You may want to specify users via "
+      "the ACL SETUSER "
+      "command and then issue a CONFIG REWRITE (assuming you have a Redis configuration file set) "
+      "in order to store "
+      "users in the Redis configuration.");
+}
+
+void acl_load(Call& call) {
+  acl_require_file(call);
+  if (const Status loaded = call.services().acl.load_file(); !loaded) {
+    refuse(loaded.error().message + ". No change to the active ACL rules was made");
+  }
+  call.reply().ok();
+}
+
+void acl_save(Call& call) {
+  acl_require_file(call);
+  if (const Status saved = call.services().acl.save_file(); !saved) {
+    log::warning("ACL SAVE failed: {}", saved.error().message);
+    refuse(
+        "There was an error trying to save the ACLs. Please check the server logs for more "
+        "information");
+  }
+  call.reply().ok();
+}
+
+void acl_genpass(Call& call) {
+  if (call.size() > 3) call.refuse_subcommand_syntax();
+  const int64_t bits = call.size() == 3 ? to_integer(call[2]) : 256;
+  if (bits <= 0 || bits > 4096) {
+    refuse(
+        "ACL GENPASS argument must be the number of bits for the output password, a positive "
+        "number up to 4096");
+  }
+  call.reply().bulk(secure_random_hex((bits + 3) / 4));
+}
+
+void acl_log(Call& call) {
+  constexpr std::array<std::string_view, 4> kReasons{"command", "key", "auth", "channel"};
+  constexpr std::array<std::string_view, 3> kContexts{"toplevel", "multi", "lua"};
+  if (call.size() > 3) call.refuse_subcommand_syntax();
+  Acl& acl = call.services().acl;
+  Reply& reply = call.reply();
+  if (call.is(2, "reset")) {
+    acl.clear_log();
+    return reply.ok();
+  }
+  const int64_t count =
+      std::clamp<int64_t>(call.size() == 3 ? to_integer(call[2]) : 10, 0, acl.log().size());
+  reply.array(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const AclLogEntry& entry = acl.log()[i];
+    reply.map(7);
+    reply.bulk("count");
+    reply.integer(int64_t(entry.count));
+    for (const std::string_view word : std::array<std::string_view, 9>{
+             "reason", kReasons[size_t(entry.reason)], "context", kContexts[size_t(entry.context)],
+             "object", entry.object, "username", entry.user, "age-seconds"}) {
+      reply.bulk(word);
+    }
+    reply.number(double(call.services().clock.unix_ms() - entry.unix_ms) / 1000);
+    reply.bulk("client-info");
+    reply.bulk(entry.client);
+  }
+}
+
+void acl_dryrun(Call& call) {
+  const Acl::Users& users = call.services().acl.users();
+  const auto user = users.find(call[2]);
+  if (user == users.end()) refuse(fmt::format("User '{}' not found", call[2]));
+  const Arguments words = call.words().subspan(3);
+  const KnownCommand* command = call.services().commands.find(words);
+  if (command == nullptr) refuse(fmt::format("Command '{}' not found", words[0]));
+  if (!command->takes(words.size())) refuse_with_code(CommandTable::arity_error(command->name));
+  const std::optional<Denial> denial = user->second.check(*command, words);
+  if (!denial) return call.reply().ok();
+  const bool of_command = denial->reason == Denial::Reason::kCommand;
+  const char* thing = denial->reason == Denial::Reason::kKey ? "key" : "channel";
+  call.reply().bulk(fmt::format("This user has no permissions to {} the '{}' {}",
+                                of_command ? "run" : "access", denial->object,
+                                of_command ? "command" : thing));
+}
+
+constexpr uint32_t kSignInFlags = kNoScript | kLoading | kStale | kFast | kNoAuth | kAllowBusy;
+constexpr uint32_t kAclQueryFlags = kNoScript | kLoading | kStale;
+constexpr uint32_t kAclAdminFlags = kAclQueryFlags | kAdmin;
+
+constexpr Command kAccessCommands[] = {
+    {"auth",
+     access_auth,
+     -2,
+     kSignInFlags,
+     kAclConnection,
+     {},
+     "Signs the connection in as a user."},
+    {"hello",
+     access_hello,
+     -1,
+     kSignInFlags,
+     kAclConnection,
+     {},
+     "Chooses the protocol, and describes the server."},
+    {"reset",
+     access_reset,
+     1,
+     kSignInFlags | kNotQueued | kWhileSubscribed,
+     kAclConnection,
+     {},
+     "Makes the connection as good as new."},
+    {"acl", nullptr, -2, 0, 0, {}, "Manages users and their rights."},
+    {"acl|cat",
+     acl_cat,
+     -2,
+     kAclQueryFlags,
+     0,
+     {},
+     "Lists the categories, or the commands in one."},
+    {"acl|deluser",
+     acl_deluser,
+     -3,
+     kAclAdminFlags,
+     0,
+     {},
+     "Deletes users and closes their connections."},
+    {"acl|dryrun",
+     acl_dryrun,
+     -4,
+     kAclAdminFlags,
+     0,
+     {},
+     "Tells whether a user may run a command."},
+    {"acl|genpass", acl_genpass, -2, kAclQueryFlags, 0, {}, "Makes up a password."},
+    {"acl|getuser", acl_getuser, 3, kAclAdminFlags, 0, {}, "Describes a user."},
+    {"acl|list", acl_list, 2, kAclAdminFlags, 0, {}, "Lists the users with their rules."},
+    {"acl|load", acl_load, 2, kAclAdminFlags, 0, {}, "Reads the users from the ACL file."},
+    {"acl|log",
+     acl_log,
+     -2,
+     kAclAdminFlags,
+     0,
+     {},
+     "Lists recent denials, or with RESET forgets them."},
+    {"acl|save", acl_save, 2, kAclAdminFlags, 0, {}, "Writes the users to the ACL file."},
+    {"acl|setuser",
+     acl_setuser,
+     -3,
+     kAclAdminFlags,
+     0,
+     {},
+     "Creates a user or applies rules to one."},
+    {"acl|users", acl_list, 2, kAclAdminFlags, 0, {}, "Lists the users' names."},
+    {"acl|whoami", acl_whoami, 2, kAclQueryFlags, 0, {}, "Names the connection's user."},
+    help_row("acl|help"),
+};
+
+}  // namespace
+
+CommandFamily acl_commands() { return kAccessCommands; }
+
+}  // namespace cowbell

@@ -1,0 +1,217 @@
+// DEBUG. As in Redis it is one command, so access rules and COMMAND know nothing of its parts.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "common/log.h"
+#include "server/config/settings.h"
+#include "server/core/call.h"
+#include "server/core/command.h"
+#include "server/core/dispatcher.h"
+#include "server/core/server_state.h"
+#include "server/core/transactions.h"
+#include "server/features/diagnostics/digest.h"
+#include "server/features/persistence/persistence.h"
+#include "server/formats/rdb/payload.h"
+#include "server/store/keyspace/expirer.h"
+#include "server/store/keyspace/keyspace.h"
+#include "server/store/types/describe.h"
+#include "server/store/types/string_value.h"
+
+namespace cowbell {
+namespace {
+
+void debug_sleep(Call& call) {
+  constexpr double kLongestSeconds = 1e9;
+  const double seconds = std::clamp(to_double(call[2]), 0.0, kLongestSeconds);
+  std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+  call.reply().ok();
+}
+
+// What a transaction has written is in memory but not yet in the log, and a reload would part them.
+void debug_require_quiet(const Call& call) {
+  if (call.services().state.loading)
+    refuse_with_code("LOADING Redis is loading the dataset in memory");
+  if (call.services().dispatcher.nested()) refuse("Command not allowed inside a transaction");
+}
+
+void debug_reload(Call& call) {
+  bool save = true;
+  bool flush = true;
+  bool merge = false;
+  for (size_t i = 2; i < call.size(); ++i) {
+    if (call.is(i, "nosave")) {
+      save = false;
+    } else if (call.is(i, "noflush")) {
+      flush = false;
+    } else if (call.is(i, "merge")) {
+      merge = true;
+    } else {
+      refuse("DEBUG RELOAD only supports the MERGE, NOFLUSH and NOSAVE options.");
+    }
+  }
+  debug_require_quiet(call);
+  Persistence& persistence = call.services().persistence;
+  if (save) {
+    persistence.slot().cancel_and_wait(ChildKind::kSave);
+    if (const Status saved = persistence.saver().save(); !saved) refuse(saved.error().message);
+  }
+  if (const Status loaded = persistence.reload_rdb(flush, merge); !loaded) {
+    refuse("Error trying to load the RDB dump: " + loaded.error().message);
+  }
+  call.reply().ok();
+}
+
+void debug_loadaof(Call& call) {
+  debug_require_quiet(call);
+  if (const Status loaded = call.services().persistence.reload_aof(); !loaded) {
+    refuse("Error trying to load the AOF files: " + loaded.error().message);
+  }
+  call.reply().ok();
+}
+
+void debug_set_active_expire(Call& call) {
+  call.services().expirer.set_enabled(to_integer(call[2]) != 0);
+  call.reply().ok();
+}
+
+// As in Redis, these keys reach neither the AOF nor replicas.
+void debug_populate(Call& call) {
+  const int64_t count = to_non_negative(call[2]);
+  const std::string_view prefix = call.size() > 3 ? call[3] : "key";
+  const size_t size = call.size() > 4 ? to_non_negative(call[4]) : 0;
+  if (size > call.max_string_size())
+    refuse("string exceeds maximum allowed size (proto-max-bulk-len)");
+  debug_require_quiet(call);
+  for (int64_t i = 0; i < count; ++i) {
+    const std::string key = fmt::format("{}:{}", prefix, i);
+    if (call.database().peek(key) != nullptr) continue;
+    std::string value = fmt::format("value:{}", i);
+    if (size != 0) value.resize(size);
+    call.database().put(key, make_string(call.keyspace().heap(), value));
+    call.services().transactions.touch(call.database().number(), key, false);
+  }
+  call.reply().ok();
+}
+
+void debug_object(Call& call) {
+  const Entry* entry = call.database().table().find(call[2]);
+  if (entry == nullptr) refuse("no such key");
+  constexpr size_t kTagAndFooter = 11;
+  const bool compress = call.services().settings.persistence.rdbcompression;
+  call.reply().status(fmt::format(
+      "Value at:{} refcount:1 encoding:{} serializedlength:{} lru:{} lru_seconds_idle:{}",
+      static_cast<const void*>(entry), encoding_name(entry->value()),
+      rdb::dump_value(entry->value(), compress).size() - kTagAndFooter, entry->access().bits,
+      call.keyspace().access().idle_seconds(entry->access())));
+}
+
+void debug_digest(Call& call) { call.reply().status(digest_of_keyspace(call.keyspace())); }
+
+void debug_digest_value(Call& call) {
+  call.reply().array(call.size() - 2);
+  for (const std::string_view key : call.words().subspan(2)) {
+    call.reply().status(digest_of_value(call.database().table().find(key)));
+  }
+}
+
+void debug_error(Call& call) { call.reply().error(call[2]); }
+
+void debug_log(Call& call) {
+  log::warning("DEBUG LOG: {}", call[2]);
+  call.reply().ok();
+}
+
+// The samples are those that client libraries' tests expect.
+void debug_protocol(Call& call) {
+  constexpr std::string_view kBigNumber = "1234567999999999999999999999999999999";
+  Reply& reply = call.reply();
+  if (call.is(2, "string")) return reply.bulk("Hello World");
+  if (call.is(2, "integer")) return reply.integer(12345);
+  if (call.is(2, "double")) return reply.number(3.141);
+  if (call.is(2, "null")) return reply.null();
+  if (call.is(2, "verbatim")) return reply.verbatim("This is a verbatim\nstring");
+  if (call.is(2, "true") || call.is(2, "false")) return reply.boolean(call.is(2, "true"));
+  if (call.is(2, "bignum")) {
+    return reply.resp3() ? reply.raw(fmt::format("({}\r\n", kBigNumber)) : reply.bulk(kBigNumber);
+  }
+  if (call.is(2, "attrib")) {
+    if (reply.resp3()) reply.raw("|1\r\n$14\r\nkey-popularity\r\n*2\r\n$7\r\nkey:123\r\n:90\r\n");
+    return reply.bulk("Some real reply following the attribute");
+  }
+  if (call.is(2, "push")) {
+    if (!reply.resp3()) refuse("RESP2 is not supported by this command");
+    reply.raw(">2\r\n$16\r\nserver-cpu-usage\r\n:42\r\n");
+    return reply.bulk("Some real reply following the push reply");
+  }
+  const bool is_map = call.is(2, "map");
+  if (!is_map && !call.is(2, "set") && !call.is(2, "array")) {
+    refuse(
+        "Wrong protocol type name. Please use one of the following: "
+        "string|integer|double|bignum|null|array|set|map|attrib|push|verbatim|true|false");
+  }
+  is_map ? reply.map(3) : call.is(2, "set") ? reply.set(3) : reply.array(3);
+  for (int i = 0; i < 3; ++i) {
+    reply.integer(i);
+    if (is_map) reply.boolean(i == 1);
+  }
+}
+
+void debug_help(Call& call);
+
+struct DebugPart {
+  std::string_view name;
+  void (*run)(Call&);
+  size_t least_arguments;
+  size_t most_arguments;
+  std::string_view usage;
+};
+
+constexpr DebugPart kDebugParts[] = {
+    {"DIGEST", debug_digest, 0, 0, ": a fingerprint of all the data."},
+    {"DIGEST-VALUE", debug_digest_value, 0, SIZE_MAX, " <key>...: a fingerprint of each value."},
+    {"ERROR", debug_error, 1, 1, " <text>: replies with that error."},
+    {"HELP", debug_help, 0, 0, ": this list."},
+    {"LOADAOF", debug_loadaof, 0, 0, ": empties the server and replays the AOF."},
+    {"LOG", debug_log, 1, 1, " <text>: writes a line to the log."},
+    {"OBJECT", debug_object, 1, 1, " <key>: how a value is stored."},
+    {"POPULATE", debug_populate, 1, 3, " <count> [<prefix> [<size>]]: adds strings, unlogged."},
+    {"PROTOCOL", debug_protocol, 1, 1, " <type>: a sample reply of that type."},
+    {"RELOAD", debug_reload, 0, SIZE_MAX, " [NOSAVE] [NOFLUSH] [MERGE]: saves and loads the RDB."},
+    {"SET-ACTIVE-EXPIRE", debug_set_active_expire, 1, 1, " <0|1>: stops or resumes active expiry."},
+    {"SLEEP", debug_sleep, 1, 1, " <seconds>: stalls the whole server."},
+};
+
+void debug_help(Call& call) {
+  call.reply().array(std::size(kDebugParts));
+  for (const DebugPart& part : kDebugParts) {
+    call.reply().status(fmt::format("{}{}", part.name, part.usage));
+  }
+}
+
+void debug_any(Call& call) {
+  const size_t arguments = call.size() - 2;
+  for (const DebugPart& part : kDebugParts) {
+    if (call.is(1, part.name) && arguments >= part.least_arguments &&
+        arguments <= part.most_arguments) {
+      return part.run(call);
+    }
+  }
+  call.refuse_subcommand_syntax();
+}
+
+// clang-format off
+constexpr Command kDebugCommands[] = {
+    {"debug", debug_any, -2, kAdmin | kNoScript | kLoading | kStale | kProtected, 0, {},
+     "Inspects or disturbs the server, for tests."},
+};
+// clang-format on
+
+}  // namespace
+
+CommandFamily debug_commands() { return kDebugCommands; }
+
+}  // namespace cowbell

@@ -1,0 +1,69 @@
+#pragma once
+
+// The command thread's end of the AOF: it gathers a turn's changes, hands them to a LogWriter, and
+// tells the rest of the server which replies may go.
+
+#include <deque>
+
+#include "server/core/change_feed.h"
+#include "server/features/persistence/log_writer.h"
+#include "server/features/persistence/storage.h"
+
+namespace cowbell {
+
+class InfoText;
+
+class AppendLog final : public ChangeSink {
+ public:
+  AppendLog(Services& services, const Storage& storage) : services_(services), storage_(storage) {}
+
+  bool is_open() const { return writer_ != nullptr; }
+  // Changes from now on go to `file`, or without one, to where switch_file() says.
+  void open(std::unique_ptr<File> file = nullptr);
+  // What was appended is still written and synced, in the background.
+  void close();
+  void switch_file(aof::LogWriter::Opener open);
+  // Waits until all that can be written is synced.
+  void flush();
+
+  // After a failed sync nothing more is acknowledged, whatever becomes of later writes.
+  void withhold_replies(bool withhold) { withholding_ = withhold; }
+  // no-appendfsync-on-rewrite.
+  void suspend_syncs(bool suspend) { syncs_suspended_ = suspend; }
+
+  // Requires that it is open. As of the latest poll().
+  const aof::LogWriter::Report& report() const { return report_; }
+  // At the end of each turn.
+  void poll();
+  void retry_failed_write();
+
+  void append(int first_database, int last_database, std::string_view bytes) override;
+  void write_info(InfoText& info) const;
+
+ private:
+  // The bytes from `position` on were appended at `ms` or later.
+  struct Mark {
+    uint64_t position;
+    int64_t ms;
+  };
+
+  bool syncs_always() const;
+  void hand_over();
+  void sync_if_due();
+  void publish();
+
+  Services& services_;
+  Storage storage_;
+  std::shared_ptr<aof::LogWriter> writer_;
+  aof::LogWriter::Report report_;
+  Buffer pending_;
+  int selected_ = -1;
+  int64_t stamped_second_ = 0;
+  std::deque<Mark> unsynced_;
+  bool withholding_ = false;
+  bool syncs_suspended_ = false;
+  bool sync_is_late_ = false;
+  uint64_t late_syncs_ = 0;
+};
+
+}  // namespace cowbell

@@ -1,0 +1,45 @@
+#pragma once
+
+// MIGRATE's connections to other servers. They are kept for a while, since keys are often moved
+// one call at a time. Everything here blocks the server, as MIGRATE must.
+
+#include <map>
+#include <string>
+
+#include "common/descriptor.h"
+#include "common/result.h"
+#include "server/core/services.h"
+
+namespace cowbell {
+
+class MigrationLink {
+ public:
+  explicit MigrationLink(Descriptor socket) : socket_(std::move(socket)) {}
+
+  // Each fails after that long without progress.
+  Status send(std::string_view bytes, int timeout_ms) const;
+  Result<std::string> read_line(int timeout_ms);
+  // Whether the other side has closed it, or said something that nobody asked for.
+  bool is_spoiled() const;
+
+  int64_t used_ms = 0;
+
+ private:
+  Descriptor socket_;
+  std::string received_;
+};
+
+class MigrationLinks {
+ public:
+  explicit MigrationLinks(Services& services);
+
+  // The caller gives it back with keep() if it is still in step.
+  Result<MigrationLink> take(const std::string& host, const std::string& port, int timeout_ms);
+  void keep(const std::string& host, const std::string& port, MigrationLink link);
+
+ private:
+  const Clock& clock_;
+  std::map<std::pair<std::string, std::string>, MigrationLink> idle_;
+};
+
+}  // namespace cowbell

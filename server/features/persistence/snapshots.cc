@@ -1,0 +1,61 @@
+#include "server/features/persistence/snapshots.h"
+
+#include "common/clock.h"
+#include "common/version.h"
+#include "server/config/settings.h"
+#include "server/core/host.h"
+
+namespace cowbell {
+namespace {
+
+class ForegroundRunner final : public SnapshotRunner {
+ public:
+  explicit ForegroundRunner(Host& host) : host_(host) {}
+  void report(uint64_t /*keys*/) override { host_.keep_alive(); }
+
+ private:
+  Host& host_;
+};
+
+}  // namespace
+
+SnapshotOptions Snapshots::options(bool is_aof_base) const {
+  const PersistenceSettings& settings = services_.settings.persistence;
+  SnapshotOptions options{
+      .aux = {{"redis-ver", "7.0.15"},
+              {"redis-bits", "64"},
+              {"ctime", std::to_string(services_.clock.unix_ms() / 1000)},
+              {"used-mem", std::to_string(services_.keyspace.heap().used_bytes())},
+              {"aof-base", is_aof_base ? "1" : "0"},
+              {"cowbell-ver", version()}},
+      .compress = settings.rdbcompression,
+      .checksum = settings.rdbchecksum,
+      .key_delay = settings.rdb_key_save_delay,
+      .incremental_sync = is_aof_base ? settings.aof_rewrite_incremental_fsync
+                                      : settings.rdb_save_incremental_fsync,
+  };
+  if (is_aof_base && !settings.aof_use_rdb_preamble) {
+    options.format = SnapshotOptions::Format::kCommands;
+  }
+  if (libraries_.sources) options.libraries = libraries_.sources();
+  return options;
+}
+
+Status Snapshots::install_libraries(const std::vector<std::string>& sources) const {
+  if (!libraries_.install) {
+    return sources.empty() ? Status() : fail("it holds function libraries, and none can be loaded");
+  }
+  const Status installed = libraries_.install(sources);
+  return installed ? installed
+                   : fail("a function library is refused: " + installed.error().message);
+}
+
+Status Snapshots::write_in_foreground(const SnapshotOptions& options, FileSystem& files,
+                                      const std::string& folder, const std::string& name) const {
+  ForegroundRunner runner(services_.host);
+  Status written = write_snapshot_file(services_.keyspace, options, runner, files, folder, name);
+  if (!written) files.remove(folder + "/" + name);
+  return written;
+}
+
+}  // namespace cowbell

@@ -1,0 +1,166 @@
+#include "server/features/pubsub/tracking.h"
+
+#include <utility>
+#include <vector>
+
+#include "server/config/settings.h"
+#include "server/core/clients.h"
+#include "server/core/command_table.h"
+#include "server/core/hooks.h"
+#include "server/core/info.h"
+#include "server/core/push.h"
+#include "server/core/server_state.h"
+
+namespace cowbell {
+
+Tracking::Tracking(Services& services) : services_(services) {
+  services.hooks.client_reset.add([this](Client& client) { disable(client); });
+  services.hooks.turn_end.add([this] {
+    if (broadcast_due_) broadcast();
+  });
+  services.hooks.tick.add([this] { keep_within_limit(); });
+  services.info.add(InfoSection::kClients,
+                    [this](InfoText& text) { text.field("tracking_clients", by_client_.size()); });
+  services.info.add(InfoSection::kStats, [this](InfoText& text) {
+    text.field("tracking_total_keys", readers_.size());
+    text.field("tracking_total_items", reader_count_);
+    text.field("tracking_total_prefixes", prefixes_.size());
+  });
+}
+
+TrackingOptions* Tracking::options_of(const Client& client) {
+  const auto found = by_client_.find(client.id);
+  return found != by_client_.end() ? &found->second : nullptr;
+}
+
+void Tracking::enable(Client& client, TrackingOptions options) {
+  if (options.broadcast && options.prefixes.empty()) options.prefixes.emplace();
+  for (const std::string& prefix : options.prefixes) prefixes_[prefix].clients.insert(client.id);
+  const auto [known, is_new] = by_client_.try_emplace(client.id);
+  options.prefixes.merge(known->second.prefixes);
+  known->second = std::move(options);
+  if (is_new) ++services_.state.command_observers;
+  services_.changes.set_listening(*this, true);
+}
+
+void Tracking::disable(Client& client) {
+  const auto node = by_client_.extract(client.id);
+  if (node.empty()) return;
+  --services_.state.command_observers;
+  for (const std::string& name : node.mapped().prefixes) {
+    const auto prefix = prefixes_.find(name);
+    prefix->second.clients.erase(client.id);
+    if (prefix->second.clients.empty()) prefixes_.erase(prefix);
+  }
+  // What is left in the table is forgotten a little at each tick.
+  services_.changes.set_listening(*this, !by_client_.empty());
+}
+
+void Tracking::remember_reads(const Client& client, const KnownCommand& command, Arguments words) {
+  if (!command.has(kReadOnly) || (command.categories & kAclScripting) != 0) return;
+  const TrackingOptions* options = options_of(client);
+  if (options == nullptr || options->broadcast) return;
+  if (options->caching_given ? options->opt_out : options->opt_in) return;
+  command.for_each_key(words, [&](std::string_view key, uint16_t /*flags*/) {
+    reader_count_ += readers_[std::string(key)].insert(client.id).second ? 1 : 0;
+  });
+  keep_within_limit();
+}
+
+// Goes round the table in order, so that no key is always the one to be dropped.
+void Tracking::keep_within_limit() {
+  constexpr int kMostAtOnce = 2000;
+  const auto limit = size_t(services_.settings.commands.tracking_table_max_keys);
+  if (limit == 0 && !by_client_.empty()) return;
+  for (int i = 0; i < kMostAtOnce && readers_.size() > (by_client_.empty() ? 0 : limit); ++i) {
+    auto next = readers_.upper_bound(last_forgotten_);
+    if (next == readers_.end()) next = readers_.begin();
+    last_forgotten_ = next->first;
+    invalidate(next, 0);
+  }
+}
+
+void Tracking::on_key_event(int /*database*/, std::string_view key, KeyEvent kind,
+                            std::string_view /*event*/, Client* by) {
+  if (kind == KeyEvent::kMiss || kind == KeyEvent::kNew) return;
+  const Client* caller = by != nullptr ? services_.dispatcher.running_client() : nullptr;
+  const uint64_t changed_by = caller != nullptr ? caller->id : 0;
+  if (const auto read = readers_.find(key); read != readers_.end()) invalidate(read, changed_by);
+  note_for_broadcast(key, changed_by);
+}
+
+void Tracking::invalidate(Readers::iterator key, uint64_t changed_by) {
+  const std::string_view name = key->first;
+  for (const uint64_t id : key->second) {
+    const auto options = by_client_.find(id);
+    if (options == by_client_.end() || options->second.broadcast) continue;
+    if (!options->second.no_loop || id != changed_by) send(id, {&name, 1});
+  }
+  reader_count_ -= key->second.size();
+  readers_.erase(key);
+}
+
+void Tracking::note_for_broadcast(std::string_view key, uint64_t changed_by) {
+  for (auto& [name, prefix] : prefixes_) {
+    if (!key.starts_with(name)) continue;
+    uint64_t& changer = prefix.changed.try_emplace(std::string(key), changed_by).first->second;
+    if (changer != changed_by) changer = 0;
+    broadcast_due_ = true;
+  }
+}
+
+void Tracking::broadcast() {
+  broadcast_due_ = false;
+  for (auto& [name, prefix] : prefixes_) {
+    if (prefix.changed.empty()) continue;
+    for (const uint64_t id : prefix.clients) {
+      const bool no_loop = by_client_.at(id).no_loop;
+      std::vector<std::string_view> keys;
+      for (const auto& [key, changed_by] : prefix.changed) {
+        if (!no_loop || changed_by != id) keys.push_back(key);
+      }
+      if (!keys.empty()) send(id, keys);
+    }
+    prefix.changed.clear();
+  }
+}
+
+void Tracking::on_flush() {
+  for (const auto& [id, options] : by_client_) send(id, {});
+  readers_.clear();
+  reader_count_ = 0;
+}
+
+void Tracking::send(uint64_t id, Arguments keys) {
+  TrackingOptions& options = by_client_.at(id);
+  Client* target = services_.clients.find(options.redirect != 0 ? options.redirect : id);
+  Reply message;
+  if (target == nullptr) {
+    options.redirect_broken = true;
+    target = services_.clients.find(id);
+    if (target == nullptr || !target->reply.resp3()) return;
+    message.array(2);
+    message.bulk("tracking-redir-broken");
+    message.integer(int64_t(options.redirect));
+    return send_push(services_, *target, message.buffer().view());
+  }
+  if (target->reply.resp3()) {
+    message.set_resp3(true);
+    message.array(2);
+    message.bulk("invalidate");
+  } else if (options.redirect != 0 && target->subscriptions != 0) {
+    message.array(3);
+    message.bulk("message");
+    message.bulk("__redis__:invalidate");
+  } else {
+    return;  // RESP2 has no other way to say it.
+  }
+  if (keys.empty()) {
+    message.null();
+  } else {
+    append_command(message.buffer(), keys);
+  }
+  send_push(services_, *target, message.buffer().view());
+}
+
+}  // namespace cowbell

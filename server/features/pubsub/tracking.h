@@ -1,0 +1,70 @@
+#pragma once
+
+// Client-side caching. A client is told once when a key that it has read changes, or in broadcast
+// mode, whenever any key with one of its prefixes does. As in Redis, databases are not told apart.
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+
+#include "server/core/change_feed.h"
+
+namespace cowbell {
+
+struct KnownCommand;
+
+struct TrackingOptions {
+  uint64_t redirect = 0;  // The client that gets the messages instead, or 0.
+  bool broadcast = false;
+  bool opt_in = false;
+  bool opt_out = false;
+  bool no_loop = false;
+  std::set<std::string> prefixes;
+
+  bool redirect_broken = false;
+  bool caching_given = false;  // CLIENT CACHING, which holds for the next command or transaction.
+};
+
+class Tracking final : public KeyListener {
+ public:
+  explicit Tracking(Services& services);
+
+  // Null if the client is not tracking.
+  TrackingOptions* options_of(const Client& client);
+  // Prefixes are added to those that it has.
+  void enable(Client& client, TrackingOptions options);
+  void disable(Client& client);
+  // After a command has run on behalf of `client`.
+  void remember_reads(const Client& client, const KnownCommand& command, Arguments words);
+
+  void on_key_event(int database, std::string_view key, KeyEvent kind, std::string_view event,
+                    Client* by) override;
+  void on_flush() override;
+
+ private:
+  // Clients are named by id, since one that has gone is not searched for.
+  using Readers = std::map<std::string, std::set<uint64_t>, std::less<>>;
+  struct Prefix {
+    std::set<uint64_t> clients;
+    // This turn's keys, each with the one client that changed it, or 0.
+    std::map<std::string, uint64_t, std::less<>> changed;
+  };
+
+  void invalidate(Readers::iterator key, uint64_t changed_by);
+  void keep_within_limit();
+  void note_for_broadcast(std::string_view key, uint64_t changed_by);
+  void broadcast();
+  // No keys means all of them.
+  void send(uint64_t id, Arguments keys);
+
+  Services& services_;
+  std::unordered_map<uint64_t, TrackingOptions> by_client_;
+  Readers readers_;
+  size_t reader_count_ = 0;
+  std::string last_forgotten_;
+  std::map<std::string, Prefix, std::less<>> prefixes_;
+  bool broadcast_due_ = false;
+};
+
+}  // namespace cowbell

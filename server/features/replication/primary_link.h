@@ -1,0 +1,87 @@
+#pragma once
+
+// A replica's link to its primary: connecting, asking for the stream, taking a snapshot if it must,
+// and starting over when the link breaks.
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "server/config/replication_settings.h"
+#include "server/features/replication/snapshot_receiver.h"
+#include "server/features/replication/stream_applier.h"
+
+namespace cowbell {
+
+class InfoText;
+
+class PrimaryLink final : public LinkPeer {
+ public:
+  // Told whether the other server agreed to become the primary.
+  using HandOverDone = std::function<void(bool accepted)>;
+
+  PrimaryLink(Services& services, History& history, Replicas& replicas);
+
+  // An empty host ends the link. With `hand_over`, the other server is asked to take this one's
+  // place as the primary.
+  void follow(const PrimaryAddress& address, HandOverDone hand_over = nullptr);
+  const PrimaryAddress& address() const { return address_; }
+  // It met a command that it could not apply, and waits to be told to follow again.
+  bool stopped() const { return stage_ == Stage::kStopped; }
+  // As ROLE gives it.
+  std::string_view stage_name() const;
+  uint64_t input_bytes() const { return input_bytes_; }
+  void write_info(InfoText& text) const;
+
+  void tick();
+  size_t on_input(std::string_view input) override;
+
+ private:
+  enum class Stage {
+    kIdle,
+    kHandshake,
+    kAwaitingSnapshot,
+    kReceiving,
+    kLoading,
+    kStreaming,
+    kStopped
+  };
+  enum class Expected { kAuth, kPong, kAnything, kPsync };
+
+  void connect();
+  void say(std::initializer_list<std::string_view> words);
+  void ask(Expected expected, std::initializer_list<std::string_view> words);
+  void ask_for_stream();
+  Result<size_t> take(std::string_view input);
+  Status take_answer(std::string_view line);
+  Status take_psync_answer(std::string_view line);
+  Result<size_t> take_stream(std::string_view input);
+  void load();
+  void begin_streaming();
+  void acknowledge();
+  void break_off(std::string why);
+  void disconnect();
+
+  Services& services_;
+  History& history_;
+  Replicas& replicas_;
+  StreamApplier applier_;
+  PrimaryAddress address_;
+  HandOverDone hand_over_;
+  Stage stage_ = Stage::kIdle;
+  Client* client_ = nullptr;
+  std::deque<Expected> expected_;
+  std::string offered_id_;
+  int64_t offered_offset_ = 0;
+  std::optional<SnapshotReceiver> snapshot_;
+
+  std::string last_error_;
+  int64_t connect_at_ms_ = 0;
+  int64_t heard_ms_ = 0;
+  int64_t spoke_ms_ = 0;
+  std::optional<int64_t> down_since_ms_;
+  int failed_loads_ = 0;
+  uint64_t input_bytes_ = 0;
+};
+
+}  // namespace cowbell

@@ -1,0 +1,101 @@
+#pragma once
+
+// The servers that follow this one, and the stream that they are sent.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "server/core/change_feed.h"
+#include "server/core/client.h"
+#include "server/features/replication/history.h"
+#include "server/features/replication/sync_strain.h"
+
+namespace cowbell {
+
+struct Replica {
+  enum class Stage {
+    kIntroducing,  // It has sent REPLCONF, and is still an ordinary client.
+    kAwaitingFork,
+    kAwaitingFile,
+    kReceiving,
+    kAwaitingAck,  // It finds the end of a snapshot by its mark, so nothing may follow that yet.
+    kOnline,
+  };
+
+  bool is_online() const { return stage >= Stage::kAwaitingAck; }
+  std::string host() const;
+  std::string name() const { return host() + ":" + std::to_string(port); }
+
+  Client* client = nullptr;
+  Stage stage = Stage::kIntroducing;
+  std::string announced_host;
+  int64_t port = 0;
+  bool takes_marked_snapshot = false;
+  bool takes_new_id = false;
+  bool reads_valkey_format = false;
+  bool wants_only_snapshot = false;
+  bool sent_psync = false;
+
+  Buffer since_fork;  // The stream that follows its snapshot.
+  uint64_t file_bytes_sent = 0;
+  int64_t acknowledged = 0;
+  int64_t heard_ms = 0;  // Its latest ACK or, during a sync, the latest progress.
+  int64_t not_before_ms = 0;
+  int64_t over_soft_limit_since_ms = 0;
+};
+
+class Replicas final : public ChangeSink {
+ public:
+  struct Stats {
+    uint64_t full = 0;
+    uint64_t partial = 0;
+    uint64_t partial_denied = 0;
+    uint64_t output_bytes = 0;
+  };
+
+  Replicas(Services& services, History& history);
+
+  // Those that have asked for the stream, oldest first.
+  const std::vector<Replica*>& all() const { return following_; }
+  Replica& of(Client& client);
+  // Answers PSYNC from the backlog if it can.
+  bool try_to_continue(Replica& replica, std::string_view id, int64_t next);
+  void await_full_sync(Replica& replica);
+  void snapshot_sent(Replica& replica, bool needs_ack);
+  void acknowledge(Replica& replica, int64_t offset);
+  void drop(Replica& replica, std::string_view why);
+  void drop_all(std::string_view why);
+
+  void append(int first_database, int last_database, std::string_view bytes) override;
+  // Bytes that need no database, or that come from this server's own primary.
+  void send(std::string_view bytes);
+  // The database that the stream has selected; -1 has the next write select one.
+  int database() const { return database_; }
+  void set_database(int database) { database_ = database; }
+
+  size_t count_reaching(int64_t offset) const;
+  // Those heard from within min-replicas-max-lag.
+  size_t count_good() const;
+  Stats& stats() { return stats_; }
+  void tick();
+
+ private:
+  void follow(Replica& replica, Replica::Stage stage);
+  void forget(Client& client);
+  void keep_within_limits();
+  void left_behind(const Replica& replica, std::string_view why);
+
+  Services& services_;
+  History& history_;
+  std::map<const Client*, Replica> by_client_;
+  std::vector<Replica*> following_;
+  int database_ = -1;
+  Stats stats_;
+  SyncStrain strain_;
+  int64_t second_began_ms_ = 0;
+  int64_t second_began_offset_ = 0;
+  int64_t bytes_per_second_ = 0;
+};
+
+}  // namespace cowbell

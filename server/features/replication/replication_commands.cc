@@ -1,0 +1,212 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/clock.h"
+#include "common/numbers.h"
+#include "server/core/call.h"
+#include "server/core/command.h"
+#include "server/core/server_state.h"
+#include "server/features/replication/replication.h"
+
+namespace cowbell {
+namespace {
+
+// A host ends up in INFO, in the log and in a rewritten configuration.
+std::string to_host_name(std::string_view word) {
+  constexpr size_t kLongestHostName = 255;
+  const auto is_plain = [](char letter) {
+    return letter > ' ' && letter < 127 && letter != ',' && letter != '"' && letter != '\'';
+  };
+  if (word.empty() || word.size() > kLongestHostName ||
+      !std::all_of(word.begin(), word.end(), is_plain))
+    refuse("Invalid host name");
+  return std::string(word);
+}
+
+void role_replicaof(Call& call) {
+  Replication& replication = call.services().replication;
+  if (replication.catching_up().failover()) refuse("REPLICAOF not allowed while failing over.");
+  if (call.client().is_replayed()) refuse("Command is not valid when client is a replica.");
+  if (call.is(1, "no") && call.is(2, "one")) {
+    if (call.services().state.is_replica) replication.follow({});
+    return call.reply().ok();
+  }
+  const int64_t port = to_integer_in(call[2], 0, UINT16_MAX, "Invalid master port");
+  const PrimaryAddress address{to_host_name(call[1]), port};
+  if (address == replication.link().address() && !replication.link().stopped()) {
+    return call.reply().status("OK Already connected to specified master");
+  }
+  replication.follow(address);
+  call.reply().ok();
+}
+
+void role_sync(Call& call) {
+  Client& client = call.client();
+  if (client.kind != Client::Kind::kNormal) refuse("Command is not valid for this client");
+  Replication& replication = call.services().replication;
+  const ServerState& state = call.services().state;
+  if (call.is(3, "failover")) {
+    if (!state.is_replica) refuse("PSYNC FAILOVER can't be sent to a master.");
+    if (call[1] != replication.history().id())
+      refuse("PSYNC FAILOVER replid must match my replid.");
+    replication.follow({});
+  }
+  if (replication.catching_up().failover())
+    refuse_with_code("NOMASTERLINK Can't SYNC while failing over");
+  if (state.is_replica && !state.primary_link_up)
+    refuse_with_code("NOMASTERLINK Can't SYNC while not connected with my master");
+
+  Replicas& replicas = replication.replicas();
+  Replica& replica = replicas.of(client);
+  replica.sent_psync = call.size() > 1;
+  if (replica.sent_psync && replicas.try_to_continue(replica, call[1], to_integer(call[2]))) return;
+  replication.start_recording();
+  replicas.await_full_sync(replica);
+}
+
+void role_replconf(Call& call) {
+  Replicas& replicas = call.services().replication.replicas();
+  Replica& replica = replicas.of(call.client());
+  // Any reply would land in the middle of a replica's stream.
+  if (call.client().kind == Client::Kind::kReplica) {
+    if (call.size() > 2 && call.is(1, "ack"))
+      replicas.acknowledge(replica, parse_int64(call[2]).value_or(0));
+    return;
+  }
+  if (call.size() % 2 == 0) refuse_syntax();
+  for (size_t i = 1; i < call.size(); i += 2) {
+    if (call.is(i, "listening-port")) {
+      replica.port = to_integer(call[i + 1]);
+    } else if (call.is(i, "ip-address")) {
+      replica.announced_host = to_host_name(call[i + 1]);
+    } else if (call.is(i, "capa")) {
+      replica.takes_marked_snapshot |= call.is(i + 1, "eof");
+      replica.takes_new_id |= call.is(i + 1, "psync2");
+    } else if (call.is(i, "rdb-only")) {
+      replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
+    } else if (call.is(i, "ack") || call.is(i, "getack")) {
+      return;
+    } else if (call.is(i, "version")) {  // Redis never gives its version.
+      replica.reads_valkey_format = true;
+    } else {
+      refuse(fmt::format("Unrecognized REPLCONF option: {}", call[i]));
+    }
+  }
+  call.reply().ok();
+}
+
+void role_describe(Call& call) {
+  Replication& replication = call.services().replication;
+  Reply& reply = call.reply();
+  if (call.services().state.is_replica) {
+    reply.array(5);
+    reply.bulk("slave");
+    reply.bulk(replication.link().address().host);
+    reply.integer(replication.link().address().port);
+    reply.bulk(replication.link().stage_name());
+    return reply.integer(call.services().state.primary_link_up ? replication.history().offset()
+                                                               : -1);
+  }
+  std::vector<Replica*> online = replication.replicas().all();
+  std::erase_if(online, [](const Replica* replica) { return !replica->is_online(); });
+  reply.array(3);
+  reply.bulk("master");
+  reply.integer(replication.history().offset());
+  reply.array(online.size());
+  for (const Replica* replica : online) {
+    reply.array(3);
+    reply.bulk(replica->host());
+    reply.bulk_integer(replica->port);
+    reply.bulk_integer(replica->acknowledged);
+  }
+}
+
+void role_wait(Call& call) {
+  if (call.services().state.is_replica) {
+    refuse(
+        "WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a "
+        "replica is configured to be writable (which is not the default) writes to replicas are "
+        "just local and are not propagated.");
+  }
+  const int64_t wanted = to_integer(call[1]);
+  const int64_t timeout_ms = to_integer(call[2], "timeout is not an integer or out of range");
+  if (timeout_ms < 0) refuse("timeout is negative");
+  if (timeout_ms > INT64_MAX - call.now_ms()) refuse("timeout is out of range");
+  Replication& replication = call.services().replication;
+  const auto reached =
+      int64_t(replication.replicas().count_reaching(call.client().replication_offset));
+  if (reached >= wanted || !call.may_block()) return call.reply().integer(reached);
+  replication.catching_up().wait(call.client(), wanted,
+                                 timeout_ms == 0 ? 0 : call.now_ms() + timeout_ms);
+}
+
+Failover read_failover(const Call& call) {
+  Failover failover;
+  for (size_t i = 1; i < call.size(); ++i) {
+    if (call.is(i, "timeout") && i + 1 < call.size() && failover.deadline_ms == 0) {
+      const int64_t timeout_ms = to_integer(call[++i]);
+      if (timeout_ms <= 0) refuse("FAILOVER timeout must be greater than 0");
+      failover.deadline_ms =
+          call.services().clock.monotonic_ms() + std::min(timeout_ms, INT64_MAX / 2);
+    } else if (call.is(i, "to") && i + 2 < call.size() && failover.target.host.empty()) {
+      failover.target.port = to_integer(call[i + 2]);
+      failover.target.host = to_host_name(call[i + 1]);
+      i += 2;
+    } else if (call.is(i, "force") && !failover.force) {
+      failover.force = true;
+    } else {
+      refuse_syntax();
+    }
+  }
+  return failover;
+}
+
+void role_failover(Call& call) {
+  Replication& replication = call.services().replication;
+  CatchingUp& catching_up = replication.catching_up();
+  if (call.size() == 2 && call.is(1, "abort")) {
+    if (!catching_up.failover()) refuse("No failover in progress.");
+    catching_up.abort_failover("a client asked for that");
+    return call.reply().ok();
+  }
+  const Failover failover = read_failover(call);
+  const std::vector<Replica*>& replicas = replication.replicas().all();
+  if (catching_up.failover()) refuse("FAILOVER already in progress.");
+  if (call.services().state.is_replica) refuse("FAILOVER is not valid when server is a replica.");
+  if (replicas.empty()) refuse("FAILOVER requires connected replicas.");
+  if (failover.force && (failover.deadline_ms == 0 || failover.target.host.empty())) {
+    refuse("FAILOVER with force option requires both a timeout and target HOST and IP.");
+  }
+  if (!failover.target.host.empty()) {
+    const auto target = std::find_if(replicas.begin(), replicas.end(), [&](const Replica* replica) {
+      return failover.target == PrimaryAddress{replica->host(), replica->port};
+    });
+    if (target == replicas.end()) refuse("FAILOVER target HOST and PORT is not a replica.");
+    if (!(*target)->is_online()) refuse("FAILOVER target replica is not online.");
+  }
+  catching_up.begin_failover(failover);
+  call.reply().ok();
+}
+
+}  // namespace
+
+CommandFamily replication_commands() {
+  constexpr uint32_t kSyncs = kAdmin | kNoScript | kNoAsyncLoading | kNoMulti;
+  constexpr uint32_t kChangesRole = kAdmin | kNoScript | kStale | kNoAsyncLoading;
+  // clang-format off
+  static constexpr Command kCommands[] = {
+    {"failover", role_failover, -1, kAdmin | kNoScript | kStale, 0, {}, "Changes places with a replica, losing no write."},
+    {"psync", role_sync, -3, kSyncs, 0, {}, "Asks for the stream of writes from an offset."},
+    {"replconf", role_replconf, -1, kAdmin | kNoScript | kLoading | kStale | kAllowBusy, 0, {}, "Tells a primary about a replica."},
+    {"replicaof", role_replicaof, 3, kChangesRole, 0, {}, "Follows a primary, or stops following one."},
+    {"role", role_describe, 1, kNoScript | kLoading | kStale | kFast, kAclAdmin | kAclDangerous, {}, "Gives the server's role."},
+    {"slaveof", role_replicaof, 3, kChangesRole, 0, {}, "The old name of REPLICAOF."},
+    {"sync", role_sync, 1, kSyncs, 0, {}, "Asks for a snapshot and the writes after it."},
+    {"wait", role_wait, 3, kNoScript, kAclConnection, {}, "Waits until replicas have this connection's writes."},
+  };
+  // clang-format on
+  return kCommands;
+}
+
+}  // namespace cowbell

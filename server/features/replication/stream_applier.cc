@@ -1,0 +1,98 @@
+#include "server/features/replication/stream_applier.h"
+
+#include <fmt/core.h>
+
+#include "server/core/command_table.h"
+#include "server/core/dispatcher.h"
+#include "server/core/server_state.h"
+
+namespace cowbell {
+
+void StreamApplier::reset() {
+  reader_.forget();
+  open_transaction_ = Buffer();
+}
+
+Result<StreamApplier::Progress> StreamApplier::apply(Client& client, std::string_view input) {
+  size_t consumed = 0;
+  while (true) {
+    // The primary decides when a key has expired.
+    services_.keyspace.set_replaying(true);
+    const Result<Progress> batch = apply_batch(client, input.substr(consumed));
+    services_.keyspace.set_replaying(false);
+    COWBELL_TRY(batch);
+    consumed += batch->consumed;
+    if (batch->consumed == 0 || batch->wants_ack || client.waiting != Client::Waiting::kNo) {
+      return Progress{consumed, batch->wants_ack};
+    }
+  }
+}
+
+Result<StreamApplier::Progress> StreamApplier::apply_batch(Client& client, std::string_view input) {
+  constexpr size_t kBatch = 32;
+  using Outcome = RequestReader::Outcome;
+  std::array<size_t, kBatch + 1> word_ends{};
+  std::array<size_t, kBatch + 1> input_ends{};
+  size_t count = 0;
+  words_.clear();
+  for (Outcome outcome = Outcome::kRequest; outcome == Outcome::kRequest && count < kBatch;) {
+    const RequestReader::Step step =
+        reader_.read(input.substr(input_ends[count]), {.max_bulk = UINT32_MAX}, words_);
+    outcome = step.outcome;
+    if (outcome == Outcome::kError && count == 0)
+      return fail("its stream is not RESP: " + reader_.error());
+    if (step.consumed == 0) break;
+    ++count;
+    word_ends[count] = words_.size();
+    input_ends[count] = input_ends[count - 1] + step.consumed;
+  }
+
+  std::array<Request, kBatch> requests;
+  for (size_t i = 0; i < count; ++i) {
+    constexpr static std::string_view kInPlaceOfEmptyLine = "ping";
+    const Arguments words(words_.data() + word_ends[i], word_ends[i + 1] - word_ends[i]);
+    requests[i].words = words.empty() ? Arguments(&kInPlaceOfEmptyLine, 1) : words;
+  }
+  services_.dispatcher.prepare(client, {requests.data(), count});
+  for (size_t i = 0; i < count; ++i) {
+    const Arguments words = requests[i].words;
+    if (requests[i].command == nullptr)
+      requests[i].command = services_.commands.find_despite_renaming(words);
+    const bool wants_ack = words.size() > 1 && equals_ignoring_case(words[0], "replconf") &&
+                           equals_ignoring_case(words[1], "getack");
+    const Result<bool> ran = wants_ack ? true : run(client, requests[i]);
+    COWBELL_TRY(ran);
+    if (*ran) count_applied(client, input.substr(input_ends[i], input_ends[i + 1] - input_ends[i]));
+    if (!*ran || wants_ack) {
+      reader_.forget();
+      return Progress{input_ends[*ran ? i + 1 : i], wants_ack};
+    }
+  }
+  return Progress{input_ends[count]};
+}
+
+Result<bool> StreamApplier::run(Client& client, const Request& request) {
+  constexpr size_t kShown = 200;
+  Buffer& output = client.reply.buffer();
+  const size_t unsent = output.size();
+  const uint64_t errors = client.errors;
+  const bool ran = services_.dispatcher.submit(client, request);
+  std::string_view reply = output.view().substr(unsent);
+  output.truncate(unsent);
+  if (client.errors == errors) return ran;
+
+  // The reason alone, since the rest of an error may repeat the arguments.
+  if (!reply.starts_with('-')) reply.remove_prefix(reply.find("\r\n-") + 2);
+  reply = reply.substr(1, std::min(reply.find('\r'), reply.find(", with args")) - 1);
+  return fail(fmt::format("its command {} cannot be applied: {}",
+                          quote(request.words[0].substr(0, kShown)), reply.substr(0, kShown)));
+}
+
+void StreamApplier::count_applied(const Client& client, std::string_view bytes) {
+  if (client.in_multi) return open_transaction_.append(bytes);
+  if (!open_transaction_.empty()) replicas_.send(std::exchange(open_transaction_, Buffer()).view());
+  replicas_.send(bytes);
+  replicas_.set_database(client.database);
+}
+
+}  // namespace cowbell

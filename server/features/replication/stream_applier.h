@@ -1,0 +1,45 @@
+#pragma once
+
+// Runs a primary's stream of commands, and passes what has taken effect on to the backlog and to
+// this server's own replicas. A transaction counts only once its EXEC has run.
+
+#include <vector>
+
+#include "common/result.h"
+#include "server/features/replication/replicas.h"
+#include "server/formats/resp/request_reader.h"
+
+namespace cowbell {
+
+struct Request;
+
+class StreamApplier {
+ public:
+  struct Progress {
+    size_t consumed = 0;
+    bool wants_ack = false;
+  };
+
+  StreamApplier(Services& services, Replicas& replicas)
+      : services_(services), replicas_(replicas) {}
+
+  // For a new link.
+  void reset();
+  // Stops early when the primary asks for an acknowledgement. Fails on a command that gives an
+  // error, after which the data may no longer be the primary's.
+  Result<Progress> apply(Client& client, std::string_view input);
+
+ private:
+  Result<Progress> apply_batch(Client& client, std::string_view input);
+  // False if it was postponed.
+  Result<bool> run(Client& client, const Request& request);
+  void count_applied(const Client& client, std::string_view bytes);
+
+  Services& services_;
+  Replicas& replicas_;
+  RequestReader reader_;
+  std::vector<std::string_view> words_;
+  Buffer open_transaction_;
+};
+
+}  // namespace cowbell

@@ -1,0 +1,208 @@
+#include "server/features/scripting/scripts.h"
+
+#include <fmt/core.h>
+
+#include "common/log.h"
+#include "server/config/settings.h"
+#include "server/core/call.h"
+#include "server/core/change_feed.h"
+#include "server/core/clients.h"
+#include "server/core/command_table.h"
+#include "server/core/dispatcher.h"
+#include "server/core/host.h"
+#include "server/core/info.h"
+#include "server/core/server_state.h"
+#include "server/core/shutdown.h"
+#include "server/features/acl/acl.h"
+#include "server/features/persistence/persistence.h"
+#include "server/features/scripting/lua/script_flags.h"
+
+namespace cowbell {
+namespace {
+
+constexpr const char* kScriptOutOfMemory =
+    "OOM command not allowed when used memory > 'maxmemory'.";
+
+std::string busy_error_for(Scripts::Dialect dialect) {
+  return fmt::format(
+      "BUSY Redis is busy running a script. You can only call {} KILL or SHUTDOWN NOSAVE.",
+      dialect == Scripts::Dialect::kEval ? "SCRIPT" : "FUNCTION");
+}
+
+}  // namespace
+
+Scripts::Scripts(Services& services)
+    : services_(services),
+      cache_(services.settings.commands.script_max_memory),
+      libraries_(services.clock, services.settings.commands.script_max_memory) {
+  client_.kind = Client::Kind::kScript;
+  services.persistence.snapshots().set_libraries({
+      .sources = [this] { return libraries_.sources(); },
+      .install =
+          [this](const std::vector<std::string>& sources) {
+            return libraries_.restore(sources, FunctionLibraries::Existing::kFlush, 0);
+          },
+  });
+  services.info.add(InfoSection::kMemory, [this](InfoText& text) {
+    const size_t of_scripts = cache_.interpreter().memory();
+    const size_t of_functions = libraries_.interpreter().memory();
+    text.bytes("used_memory_lua", of_scripts);
+    text.field("used_memory_vm_eval", of_scripts);
+    text.field("used_memory_vm_functions", of_functions);
+    text.bytes("used_memory_vm_total", of_scripts + of_functions);
+    text.field("number_of_cached_scripts", cache_.size());
+    text.field("number_of_functions", libraries_.function_count());
+    text.field("number_of_libraries", libraries_.all().size());
+  });
+  services.info.add(InfoSection::kStats,
+                    [this](InfoText& text) { text.field("evicted_scripts", cache_.evicted()); });
+}
+
+bool Scripts::is_stale() const {
+  return services_.state.is_replica && !services_.state.primary_link_up &&
+         !services_.settings.replication.replica_serve_stale_data;
+}
+
+std::string Scripts::why_not_write(const Client& caller) const {
+  const ServerState& state = services_.state;
+  if (caller.is_replayed()) return "";
+  if (!state.disk_error.empty()) return state.disk_error;
+  if (state.too_few_replicas) return "NOREPLICAS Not enough good replicas to write.";
+  if (state.is_replica && services_.settings.replication.replica_read_only) {
+    return "READONLY You can't write against a read only replica.";
+  }
+  return "";
+}
+
+std::string Scripts::why_not_start(const Client& caller, unsigned flags, bool read_only) const {
+  if (is_stale() && (flags & kAllowStale) == 0 && !caller.is_replayed()) {
+    return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
+  }
+  if ((flags & (kUndeclared | kNoWrites)) != 0) return "";
+  if (services_.state.out_of_memory && (flags & kAllowOom) == 0 && !caller.is_replayed()) {
+    return kScriptOutOfMemory;
+  }
+  if (std::string error = why_not_write(caller); !error.empty()) return error;
+  return read_only ? "ERR Can not execute a script with write flag using *_ro command." : "";
+}
+
+std::string Scripts::why_not_run(const KnownCommand* command, Arguments words) {
+  const Client& caller = run_->call.client();
+  if (command == nullptr) return "ERR Unknown Redis command called from script";
+  if (!command->takes(words.size())) {
+    return "ERR Wrong number of args calling Redis command from script";
+  }
+  if (command->has(kNoScript)) return "ERR This Redis command is not allowed from script";
+  if (auto denied = services_.acl.check(caller, *command, words, AclContext::kScript))
+    return std::move(*denied);
+  if (is_stale() && !command->has(kStale)) {
+    return "ERR Can not execute the command on a stale replica";
+  }
+  if ((run_->flags & kNoWrites) != 0 && command->has(kWrite | kMayReplicate)) {
+    return "ERR Write commands are not allowed from read-only scripts.";
+  }
+  // Once a script has written, stopping it would leave its work half done.
+  if (run_->wrote || !command->has(kWrite)) return "";
+  if (std::string error = why_not_write(caller); !error.empty()) return error;
+  const bool lacks_room = services_.state.out_of_memory && command->has(kDenyOom) &&
+                          (run_->flags & kAllowOom) == 0 && !caller.is_replayed();
+  return lacks_room ? kScriptOutOfMemory : "";
+}
+
+void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, unsigned flags) {
+  const bool read_only = call.name().ends_with("_ro");
+  if (std::string error = why_not_start(call.client(), flags, read_only); !error.empty()) {
+    refuse_with_code(std::move(error));
+  }
+  client_.database = call.client().database;
+  client_.user = call.client().user;
+  client_.reply.set_resp3(false);
+  client_.reply.set_limit(services_.settings.commands.script_max_memory);
+  run_.emplace(Run{dialect, invocation.name, flags | (read_only ? kNoWrites : 0U), call,
+                   services_.clock.monotonic_ms()});
+  Interpreter& interpreter =
+      dialect == Dialect::kEval ? cache_.interpreter() : libraries_.interpreter();
+  ScriptFailure failure = interpreter.run(invocation, *this, call.reply());
+  run_.reset();
+  client_.reply.buffer().clear();
+  client_.reply.buffer().trim();
+  if (!std::exchange(services_.state.busy_error, {}).empty()) services_.clients.resume_postponed();
+  // Half of a script that SHUTDOWN NOSAVE ended must not be repeated anywhere.
+  if (services_.shutdown.stopped()) services_.changes.abandon_unit();
+  set_outlets(true, true);
+  if (failure.error.empty()) return;
+  if (failure.from_command) services_.stats.uncount_error(failure.error);
+  refuse_with_code(std::move(failure.error));
+}
+
+std::string_view Scripts::run_command(Arguments words) {
+  Reply& reply = client_.reply;
+  reply.buffer().clear();
+  const KnownCommand* command = services_.commands.find(words);
+  if (const std::string error = why_not_run(command, words); !error.empty()) {
+    if (command != nullptr) ++command->stats.rejected;
+    services_.stats.count_error(error);
+    reply.error(error);
+    return reply.buffer().view();
+  }
+  run_->wrote |= command->has(kWrite);
+  client_.last_command = command;
+  services_.dispatcher.execute(client_, *command, words);
+  if (reply.overflowed()) {
+    const bool was_resp3 = reply.resp3();
+    reply = Reply();
+    reply.set_resp3(was_resp3);
+    reply.set_limit(services_.settings.commands.script_max_memory);
+    reply.error("ERR The command's reply is larger than 'script-max-memory' allows");
+    services_.stats.count_error("ERR");
+  }
+  return reply.buffer().view();
+}
+
+Result<bool> Scripts::permits(Arguments words) {
+  const KnownCommand* command = services_.commands.find(words);
+  if (command == nullptr) return fail("ERR Invalid command passed to redis.acl_check_cmd()");
+  if (!command->takes(words.size()))
+    return fail("ERR Wrong number of args for redis.acl_check_cmd()");
+  const User* user = run_->call.client().user;
+  return user == nullptr || !user->check(*command, words);
+}
+
+void Scripts::set_outlets(bool log, bool replicas) {
+  services_.changes.open_outlets(log, replicas);
+}
+
+std::string_view Scripts::check_in() {
+  const int64_t threshold = services_.settings.commands.busy_reply_threshold;
+  const int64_t now = services_.clock.monotonic_ms();
+  if (!run_->killed && threshold != 0 && now - run_->started_ms >= threshold && now != served_ms_) {
+    if (services_.state.busy_error.empty()) {
+      log::warning("The script {} is still running after {} ms; other clients now get BUSY",
+                   run_->name, now - run_->started_ms);
+      services_.state.busy_error = busy_error_for(run_->dialect);
+    }
+    served_ms_ = now;
+    services_.host.serve_meanwhile();
+    run_->killed |= services_.shutdown.stopped();
+  }
+  return run_->killed ? "ERR Script killed by user with SCRIPT KILL..." : "";
+}
+
+void Scripts::kill(Dialect dialect) {
+  if (!run_) refuse_with_code("NOTBUSY No scripts in execution right now.");
+  if (run_->call.client().is_replayed()) {
+    refuse_with_code(
+        "UNKILLABLE The busy script was sent by a master instance in the context of replication "
+        "and cannot be killed.");
+  }
+  if (run_->wrote) {
+    refuse_with_code(
+        "UNKILLABLE Sorry the script already executed write commands against the dataset. You can "
+        "either wait the script termination or kill the server in a hard way using the SHUTDOWN "
+        "NOSAVE command.");
+  }
+  if (run_->dialect != dialect) refuse_with_code(busy_error_for(run_->dialect));
+  run_->killed = true;
+}
+
+}  // namespace cowbell

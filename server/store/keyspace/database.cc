@@ -1,0 +1,251 @@
+#include "server/store/keyspace/database.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "server/store/keyspace/keyspace.h"
+
+namespace cowbell {
+namespace {
+
+// Whether a block can hold an entry of a new size without waste and without a copy-on-write fault.
+bool can_rewrite(const Heap& heap, const Entry& entry, size_t size) {
+  return rounded_size(size) == rounded_size(entry.size()) && !heap.is_shared(&entry);
+}
+
+int64_t deadline_or_zero(int64_t deadline) { return deadline == kNoDeadline ? 0 : deadline; }
+
+}  // namespace
+
+Database::Database(Keyspace& keyspace, int number)
+    : keyspace_(keyspace),
+      number_(number),
+      contents_(std::make_unique<Contents>(keyspace.context())) {}
+
+Database::~Database() { keyspace_.lazy_free().discard(std::move(contents_), Freeing::kNow); }
+
+int64_t Database::average_ttl_ms() const {
+  if (timed_size() == 0) return 0;
+  const auto mean_deadline = static_cast<int64_t>(contents_->deadline_sum / timed_size());
+  return std::max<int64_t>(mean_deadline - keyspace_.now_ms(), 0);
+}
+
+Entry* Database::peek(uint64_t hash, std::string_view key) {
+  Entry* entry = table().find(hash, key);
+  if (entry == nullptr || !keyspace_.is_due(*entry)) return entry;
+  if (!keyspace_.hides_due_keys()) expire(*entry, false);
+  return nullptr;
+}
+
+Entry* Database::find(uint64_t hash, std::string_view key) {
+  Entry* entry = peek(hash, key);
+  if (entry != nullptr && !keyspace_.heap().is_shared(entry)) {
+    const AccessStamp stamp = keyspace_.access().after_use(entry->access());
+    // Leaving the cache line clean saves its write-back.
+    if (stamp != entry->access()) entry->set_access(stamp);
+  }
+  return entry;
+}
+
+Entry* Database::random_entry() {
+  int hidden_tries = 100;
+  while (auto* entry = static_cast<Entry*>(table().pick(keyspace_.context().random))) {
+    if (!keyspace_.is_due(*entry)) return entry;
+    if (!keyspace_.hides_due_keys()) {
+      expire(*entry, false);
+    } else if (--hidden_tries == 0) {
+      return entry;
+    }
+  }
+  return nullptr;
+}
+
+Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Value& value,
+                     int64_t deadline) {
+  if (old == nullptr && keyspace_.hides_due_keys()) {
+    if (Entry* hidden = table().find(hash, key)) expire(*hidden, false);
+  }
+  const int64_t old_deadline = old != nullptr ? old->deadline() : kNoDeadline;
+  if (deadline == kKeepDeadline) deadline = old_deadline;
+  const std::string_view payload = Entry::payload_of(value);
+  const size_t size = Entry::size_for(key.size(), payload.size(), deadline != kNoDeadline);
+  const AccessTracker& tracker = keyspace_.access();
+  const AccessStamp access =
+      old != nullptr ? tracker.after_use(old->access()) : tracker.for_new_key();
+  Boxed* replaced = old != nullptr ? old->boxed() : nullptr;
+
+  const bool in_place = old != nullptr && can_rewrite(keyspace_.heap(), *old, size);
+  void* block = in_place ? old : contents_->account.allocate(size);
+  auto* entry =
+      new (block) Entry(key, value.type, value.encoding, payload.size(), deadline, access);
+  std::copy(payload.begin(), payload.end(), entry->writable_payload());
+  relink(hash, old, old_deadline, entry);
+
+  if (value.boxed != replaced) {
+    remind_of_fields(key, value);
+    if (value.boxed != nullptr) value.boxed->account().attach_to(&contents_->account);
+    if (replaced != nullptr) {
+      keyspace_.lazy_free().discard(replaced,
+                                    Freeing{keyspace_.settings().lazyfree_lazy_server_del});
+    }
+  }
+  if (old == nullptr && keyspace_.observer() != nullptr)
+    keyspace_.observer()->on_created(number_, key);
+  return entry;
+}
+
+void Database::relink(uint64_t hash, const Entry* old, int64_t old_deadline, Entry* entry) {
+  Contents& contents = *contents_;
+  const int64_t deadline = entry->deadline();
+  contents.deadline_sum += deadline_or_zero(deadline) - deadline_or_zero(old_deadline);
+  if (old == nullptr) return contents.table.insert(contents.account, hash, entry, deadline);
+  if (old == entry && old_deadline == deadline) return;
+  contents.table.replace(contents.account, hash, old, entry, deadline);
+  if (old != entry) contents.account.free(const_cast<Entry*>(old));
+}
+
+Entry* Database::reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
+                         int64_t deadline) {
+  const std::string_view key = entry.key();
+  const std::string_view payload = entry.payload();
+  const std::string_view kept_tail = payload.substr(offset + removed);
+  const size_t payload_size = payload.size() - removed + added;
+  const size_t size = Entry::size_for(key.size(), payload_size, deadline != kNoDeadline);
+  const int64_t old_deadline = entry.deadline();
+
+  const bool in_place =
+      can_rewrite(keyspace_.heap(), entry, size) &&
+      Entry::is_wide(key.size(), payload_size) == Entry::is_wide(key.size(), payload.size());
+  if (in_place && added != removed) {
+    std::memmove(entry.writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
+  }
+  auto* reshaped = new (in_place ? &entry : contents_->account.allocate(size))
+      Entry(key, entry.type(), entry.encoding(), payload_size, deadline, entry.access());
+  if (!in_place) {
+    std::memcpy(reshaped->writable_payload(), payload.data(), offset);
+    std::memcpy(reshaped->writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
+  }
+  relink(hash, &entry, old_deadline, reshaped);
+  return reshaped;
+}
+
+Entry* Database::set_deadline(Entry& entry, int64_t deadline) {
+  return reshape(table().hash(entry.key()), entry, 0, 0, 0, deadline);
+}
+
+void Database::unlink(Entry& entry) {
+  Contents& contents = *contents_;
+  contents.deadline_sum -= deadline_or_zero(entry.deadline());
+  if (entry.type() == Type::kHash) contents.reminders.forget(contents.account, entry.key());
+  contents.table.erase(contents.account, table().hash(entry.key()), &entry);
+  contents.account.free(&entry);
+}
+
+Entry* Database::put_anew(std::string_view key, const Value& value, int64_t deadline) {
+  if (Entry* old = peek(key)) erase(*old, Freeing{keyspace_.settings().lazyfree_lazy_server_del});
+  return put(key, value, deadline);
+}
+
+void Database::move_to(Entry& entry, Database& target, std::string_view key) {
+  target.put_anew(key, entry.value(), entry.deadline())->set_access(entry.access());
+  unlink(entry);
+}
+
+void Database::erase(Entry& entry, Freeing freeing) {
+  Boxed* boxed = entry.boxed();
+  unlink(entry);
+  if (boxed != nullptr) keyspace_.lazy_free().discard(boxed, freeing);
+}
+
+void Database::clear(Freeing freeing) {
+  keyspace_.lazy_free().discard(
+      std::exchange(contents_, std::make_unique<Contents>(keyspace_.context())), freeing);
+}
+
+void Database::expire(Entry& entry, bool by_sweep) {
+  KeyspaceStats& stats = keyspace_.stats();
+  ++(by_sweep ? stats.expired_by_sweep : stats.expired_on_access);
+  stats.expiry_lag_ms += keyspace_.now_ms() - entry.deadline();
+  const Freeing freeing{keyspace_.settings().lazyfree_lazy_expire};
+  if (KeyspaceObserver* observer = keyspace_.observer()) {
+    observer->on_dropped(number_, entry.key(), KeyspaceObserver::Reason::kExpired, freeing);
+  }
+  erase(entry, freeing);
+}
+
+size_t Database::expire_some() {
+  std::vector<void*> due;
+  contents_->table.sweep(contents_->account, keyspace_.now_ms(), due);
+  for (void* item : due) expire(*static_cast<Entry*>(item), true);
+  return due.size();
+}
+
+uint64_t Database::compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed) {
+  Heap& heap = keyspace_.heap();
+  // Odd cursors are those of the reminders, which come second.
+  if (cursor % 2 == 1) {
+    cursor = contents_->reminders.compact(contents_->account, cursor / 2);
+    return cursor == 0 ? 0 : 2 * cursor + 1;
+  }
+  cursor = contents_->table.compact(contents_->account, cursor / 2, [&](void* item) {
+    auto* entry = static_cast<Entry*>(heap.move_if_needed(item));
+    if (Boxed* boxed = entry->boxed()) {
+      const void* moved = heap.move_if_needed(boxed);
+      std::memcpy(entry->writable_payload(), &moved, sizeof moved);
+      on_boxed(*entry);
+    }
+    return entry;
+  });
+  return cursor == 0 ? 1 : 2 * cursor;
+}
+
+KeyCell::KeyCell(Database& database, std::string_view key, Type type)
+    : ValueCell(database.keyspace_.context()),
+      database_(database),
+      key_(key),
+      hash_(database.table().hash(key)),
+      entry_(database.find(hash_, key)),
+      type_(type) {}
+
+KeyCell::KeyCell(Database& database, std::string_view key, Entry* entry)
+    : ValueCell(database.keyspace_.context()),
+      database_(database),
+      key_(key),
+      hash_(database.table().hash(key)),
+      entry_(entry),
+      type_(entry != nullptr ? entry->type() : Type::kString) {}
+
+void KeyCell::assign(const Value& value) {
+  Value stored = value;
+  std::string copy;
+  std::optional<AccessStamp> access;  // Opening was the use; this is not a second one.
+  if (exists()) {
+    access = entry_->access();
+    const std::string_view own = entry_->payload();
+    if (own.begin() <= value.bytes.data() && value.bytes.data() < own.end()) {
+      stored.bytes = copy = value.bytes;
+    }
+  }
+  entry_ = database_.put(hash_, entry_, key_, stored, Database::kKeepDeadline);
+  if (access) entry_->set_access(*access);
+}
+
+char* KeyCell::splice(size_t offset, size_t removed, size_t added) {
+  if (!exists()) assign(value());
+  entry_ = database_.reshape(hash_, *entry_, offset, removed, added, entry_->deadline());
+  return entry_->writable_payload();
+}
+
+Boxed* KeyCell::writable_boxed() {
+  Boxed* boxed = exists() ? entry_->boxed() : nullptr;
+  Heap& heap = context().heap;
+  if (boxed == nullptr || !heap.is_shared(boxed)) return boxed;
+  const size_t bytes = heap.usable_size(boxed);
+  const void* moved = std::memcpy(heap.allocate(bytes), static_cast<void*>(boxed), bytes);
+  heap.free(boxed);
+  std::memcpy(splice(0, 0, 0), &moved, sizeof moved);
+  return entry_->boxed();
+}
+
+}  // namespace cowbell

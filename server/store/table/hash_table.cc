@@ -1,0 +1,144 @@
+// Look-ups and changes to single items. The other files of this folder have resizing and walks.
+
+#include "server/store/table/hash_table.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "server/store/memory/heap_account.h"
+
+namespace cowbell {
+
+size_t HashTable::bytes() const {
+  if (directory_ == nullptr) return 0;
+  return rounded_size(directory_size() * sizeof(Segment)) +
+         size_t{segments_} * bucket_count() * sizeof(Bucket);
+}
+
+uint64_t HashTable::hash(std::string_view key) const {
+  return XXH3_64bits_withSeed(key.data(), key.size(), seed_);
+}
+
+void HashTable::prefetch_bucket(uint64_t hash) const {
+  if (size_ == 0) return;
+  const Segment& segment = directory_[index_of(hash)];
+  __builtin_prefetch(&segment.buckets[home_of(hash, segment.depth)]);
+}
+
+void HashTable::prefetch_item(uint64_t hash) const {
+  if (size_ == 0) return;
+  const Segment& segment = directory_[index_of(hash)];
+  const unsigned position = home_of(hash, segment.depth);
+  const Bucket& bucket = segment.buckets[position];
+  if (const Bucket::Slots slots = bucket.matching(Bucket::tag_of(hash))) {
+    const char* item = static_cast<const char*>(bucket.item(*slots));
+    __builtin_prefetch(item);
+    __builtin_prefetch(item + 56);
+  } else if (bucket.passed != 0) {
+    __builtin_prefetch(&segment.buckets[after(position)]);
+  }
+}
+
+void HashTable::point_at(size_t index, Bucket* buckets) {
+  const size_t end = index + span_of(directory_[index]);
+  for (; index < end; ++index) directory_[index].buckets = buckets;
+}
+
+HashTable::Segment& HashTable::writable_segment(HeapAccount& account, uint64_t hash) {
+  const size_t index = first_index_of(hash);
+  if (account.heap().frozen()) {
+    const auto unshared = [&](void* block, size_t bytes) {
+      if (!account.heap().is_shared(block)) return block;
+      void* copy = std::memcpy(account.allocate(bytes, Zone::kTables), block, bytes);
+      account.free(block);
+      return copy;
+    };
+    directory_ = static_cast<Segment*>(unshared(directory_, directory_size() * sizeof(Segment)));
+    point_at(index, static_cast<Bucket*>(
+                        unshared(directory_[index].buckets, bucket_count() * sizeof(Bucket))));
+  }
+  return directory_[index];
+}
+
+void HashTable::set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline) {
+  if (bucket.is_timed(slot)) {
+    bucket.timed &= ~(1U << slot);
+    --segment.timed_size;
+    --timed_size_;
+  }
+  if (deadline == kNoDeadline) return;
+  deadline = std::min(deadline, Bucket::kNever);
+  if (bucket.timed == 0 || deadline < bucket.earliest()) bucket.set_earliest(deadline);
+  bucket.timed |= 1U << slot;
+  ++segment.timed_size;
+  ++timed_size_;
+  segment.earliest = std::min(segment.earliest, deadline);
+  earliest_this_sweep_ = std::min(earliest_this_sweep_, deadline);
+  earliest_ = std::min(earliest_, deadline);
+}
+
+void HashTable::place(Segment& segment, uint64_t hash, void* item, int64_t deadline) {
+  unsigned position = home_of(hash, segment.depth);
+  for (; !segment.buckets[position].vacant(); position = after(position)) {
+    uint8_t& passed = segment.buckets[position].passed;
+    if (passed != UINT8_MAX) ++passed;
+  }
+  Bucket& bucket = segment.buckets[position];
+  const unsigned slot = *bucket.vacant();
+  bucket.tags[slot] = Bucket::tag_of(hash);
+  bucket.set_item(slot, item);
+  set_deadline(segment, bucket, slot, deadline);
+  ++segment.size;
+  ++size_;
+}
+
+void HashTable::insert(HeapAccount& account, uint64_t hash, void* item, int64_t deadline) {
+  if (directory_ == nullptr) reserve(account, 1);
+  // Past seven items a bucket, probes grow long.
+  while (directory_[first_index_of(hash)].size >= bucket_count() * (Bucket::kSlots - 1)) {
+    grow(account, hash);
+  }
+  place(writable_segment(account, hash), hash, item, deadline);
+}
+
+HashTable::Place HashTable::locate(HeapAccount& account, uint64_t hash, const void* item) {
+  Segment& segment = writable_segment(account, hash);
+  unsigned position = home_of(hash, segment.depth);
+  for (unsigned probes = bucket_count(); probes > 0; --probes, position = after(position)) {
+    const Bucket& bucket = segment.buckets[position];
+    for (const unsigned slot : bucket.matching(Bucket::tag_of(hash))) {
+      if (bucket.item(slot) == item) return {segment, position, slot};
+    }
+  }
+  std::abort();  // The caller's item is not here, so the data can no longer be trusted.
+}
+
+void HashTable::replace(HeapAccount& account, uint64_t hash, const void* item, void* replacement,
+                        int64_t deadline) {
+  const Place found = locate(account, hash, item);
+  Bucket& bucket = found.segment.buckets[found.position];
+  bucket.set_item(found.slot, replacement);
+  set_deadline(found.segment, bucket, found.slot, deadline);
+}
+
+void HashTable::erase(HeapAccount& account, uint64_t hash, const void* item) {
+  const Place found = locate(account, hash, item);
+  Segment& segment = found.segment;
+  for (unsigned position = home_of(hash, segment.depth); position != found.position;
+       position = after(position)) {
+    uint8_t& passed = segment.buckets[position].passed;
+    if (passed != UINT8_MAX) --passed;
+  }
+  Bucket& bucket = segment.buckets[found.position];
+  bucket.tags[found.slot] = 0;
+  set_deadline(segment, bucket, found.slot, kNoDeadline);
+  --segment.size;
+  --size_;
+  while (shrink(account, hash)) {
+  }
+}
+
+}  // namespace cowbell

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstring>
+
+#include "server/store/table/hash_table.h"
+#include "server/store/types/value.h"
+
+namespace cowbell {
+
+// A large hash or set: a table that owns its items. Each is one block, with key(), size() and
+// deadline(), and may be copied as bytes.
+template <typename Item>
+class ItemTable final : public Boxed {
+ public:
+  ItemTable(Heap& heap, uint64_t seed) : Boxed(heap), table(seed) {}
+  ~ItemTable() override {
+    table.for_each([&](void* item) { account().free(item); });
+    table.clear(account());
+  }
+
+  static ItemTable* create_for(const ValueContext& context, size_t items) {
+    auto* created = create<ItemTable>(context.heap, context.new_table_seed());
+    created->table.reserve(created->account(), items);
+    return created;
+  }
+  static const TableOf<Item>& of(const Value& value) {
+    return static_cast<const ItemTable*>(value.boxed)->table;
+  }
+
+  bool erase(std::string_view key) {
+    const uint64_t hash = table.hash(key);
+    Item* item = table.find(hash, key);
+    if (item == nullptr) return false;
+    table.erase(account(), hash, item);
+    account().free(item);
+    return true;
+  }
+
+  std::string_view encoding_name() const override { return "hashtable"; }
+  size_t free_effort() const override { return table.size(); }
+
+  Boxed* clone() const override {
+    auto* copy = create<ItemTable>(heap(), table.hash("seed of a copy"));
+    copy->table.reserve(copy->account(), table.size());
+    table.for_each([&](void* original) {
+      const Item& item = *static_cast<const Item*>(original);
+      void* twin = std::memcpy(copy->account().allocate(item.size()), original, item.size());
+      copy->table.insert(copy->account(), copy->table.hash(item.key()), twin, item.deadline());
+    });
+    return copy;
+  }
+
+  uint64_t compact(uint64_t cursor) override {
+    return table.compact(account(), cursor,
+                         [&](void* item) { return heap().move_if_needed(item); });
+  }
+
+  TableOf<Item> table;
+};
+
+}  // namespace cowbell

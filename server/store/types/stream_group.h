@@ -1,0 +1,95 @@
+#pragma once
+
+// A stream's consumer group, and the entries that it has delivered but not had acknowledged.
+
+#include <optional>
+#include <string_view>
+
+#include "server/store/types/counted_string.h"
+#include "server/store/types/ranked_tree.h"
+#include "server/store/types/stream_id.h"
+
+namespace cowbell {
+
+struct PendingEntry {
+  StreamId id;
+  int64_t delivered_ms;
+  uint64_t deliveries;
+  const char* consumer_name;  // The consumer's own block.
+
+  std::string_view consumer() const { return counted_string::read(consumer_name); }
+};
+
+struct StreamConsumer {
+  char* name_block;
+  int64_t seen_ms;
+  RankedTree<StreamId> pending;
+
+  std::string_view name() const { return counted_string::read(name_block); }
+};
+
+struct GroupPosition {
+  static constexpr int64_t kUnknown = -1;
+
+  StreamId last_delivered;
+  // How many entries the stream had ever had, up to that one.
+  int64_t entries_read = kUnknown;
+};
+
+// Pointers that it returns are null for what is missing, and last until the group changes.
+struct StreamGroup {
+  char* name_block;
+  GroupPosition position;
+  RankedTree<PendingEntry> pending;      // By ID.
+  RankedTree<StreamConsumer> consumers;  // By name.
+
+  std::string_view name() const { return counted_string::read(name_block); }
+  const PendingEntry* find_pending(StreamId id) const;
+  const StreamConsumer* find_consumer(std::string_view name) const;
+  // From `first` on, for as long as `visit` returns true; only that consumer's, unless it is null.
+  void walk_pending(StreamId first, const StreamConsumer* consumer,
+                    FunctionRef<bool(const PendingEntry&)> visit) const;
+
+  StreamGroup clone(HeapAccount& account) const;
+  void destroy(HeapAccount& account) const;
+};
+
+// How many items of a tree that is ordered by name come before this one.
+template <typename Named>
+size_t rank_by_name(const RankedTree<Named>& tree, std::string_view name) {
+  return tree.count_while([name](const Named& item) { return item.name() < name; });
+}
+
+template <typename Named>
+const Named* find_by_name(const RankedTree<Named>& tree, std::string_view name) {
+  const size_t rank = rank_by_name(tree, name);
+  return rank < tree.size() && tree[rank].name() == name ? &tree[rank] : nullptr;
+}
+
+// Valid until a group is added to the stream or erased. One group must not have two at once.
+class GroupEditor {
+ public:
+  GroupEditor(HeapAccount& account, RankedTree<StreamGroup>& groups, size_t rank)
+      : account_(account), groups_(groups), rank_(rank), group_(groups[rank]) {}
+
+  const StreamGroup& group() const { return group_; }
+  void set_position(GroupPosition position);
+  // Creates the consumer if need be, and then returns true.
+  bool see_consumer(std::string_view name, int64_t seen_ms);
+  // Returns how many pending entries went with it.
+  std::optional<size_t> erase_consumer(std::string_view name);
+  // Makes an entry pending for a consumer that exists, and for no other. True if it was for none.
+  bool assign(StreamId id, std::string_view consumer, int64_t delivered_ms, uint64_t deliveries);
+  bool acknowledge(StreamId id);
+
+ private:
+  void withdraw(const PendingEntry& entry);
+  void store() { groups_.replace(account_, rank_, group_); }
+
+  HeapAccount& account_;
+  RankedTree<StreamGroup>& groups_;
+  size_t rank_;
+  StreamGroup group_;
+};
+
+}  // namespace cowbell

@@ -1,1 +1,0 @@
-cowbell_unit_tests(base_tests . cowbell_base)

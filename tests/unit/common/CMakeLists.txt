@@ -1,0 +1,1 @@
+cowbell_unit_tests(common_tests . cowbell_common)
