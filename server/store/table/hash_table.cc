@@ -14,7 +14,7 @@ namespace cowbell {
 
 size_t HashTable::bytes() const {
   if (directory_ == nullptr) return 0;
-  return rounded_size(directory_size() * sizeof(Segment)) +
+  return rounded_size(directory_bytes(depth_)) +
          size_t{segments_} * bucket_count() * sizeof(Bucket);
 }
 
@@ -56,25 +56,28 @@ HashTable::Segment& HashTable::writable_segment(HeapAccount& account, uint64_t h
       account.free(block);
       return copy;
     };
-    directory_ = static_cast<Segment*>(unshared(directory_, directory_size() * sizeof(Segment)));
+    directory_ = static_cast<Segment*>(unshared(directory_, directory_bytes(depth_)));
     point_at(index, static_cast<Bucket*>(
                         unshared(directory_[index].buckets, bucket_count() * sizeof(Bucket))));
   }
   return directory_[index];
 }
 
+void HashTable::count_timed(Segment& segment, int change) {
+  segment.timed_size += change;
+  timed_size_ += change;
+  if (group_count(depth_) != 0)
+    timed_by_group()[(&segment - directory_) >> group_shift()] += change;
+}
+
 void HashTable::set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline) {
-  if (bucket.is_timed(slot)) {
-    bucket.timed &= ~(1U << slot);
-    --segment.timed_size;
-    --timed_size_;
-  }
-  if (deadline == kNoDeadline) return;
+  const bool timed = deadline != kNoDeadline;
+  if (timed != bucket.is_timed(slot)) count_timed(segment, timed ? 1 : -1);
+  bucket.timed &= ~(1U << slot);
+  if (!timed) return;
   deadline = std::min(deadline, Bucket::kNever);
   if (bucket.timed == 0 || deadline < bucket.earliest()) bucket.set_earliest(deadline);
   bucket.timed |= 1U << slot;
-  ++segment.timed_size;
-  ++timed_size_;
   segment.earliest = std::min(segment.earliest, deadline);
   earliest_this_sweep_ = std::min(earliest_this_sweep_, deadline);
   earliest_ = std::min(earliest_, deadline);

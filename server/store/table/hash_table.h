@@ -122,6 +122,17 @@ class HashTable {
   class Gathered;
 
   size_t directory_size() const { return directory_ == nullptr ? 0 : size_t{1} << depth_; }
+  // A large directory is followed by the number of timed items in each group of its entries. There
+  // are about as many groups as a group has entries, so a few timed items are found in two short
+  // scans.
+  static size_t group_count(unsigned depth) { return depth < 6 ? 0 : size_t{1} << (depth + 3) / 2; }
+  static size_t directory_bytes(unsigned depth) {
+    return (sizeof(Segment) << depth) + group_count(depth) * sizeof(uint32_t);
+  }
+  unsigned group_shift() const { return depth_ - (depth_ + 3) / 2; }
+  uint32_t* timed_by_group() const {
+    return reinterpret_cast<uint32_t*>(directory_ + (size_t{1} << depth_));
+  }
   unsigned bucket_count() const { return 1U << bucket_bits_; }
   unsigned after(unsigned position) const { return (position + 1) & (bucket_count() - 1); }
   size_t index_of(uint64_t hash) const { return hash >> 32 >> (32 - depth_); }
@@ -139,9 +150,11 @@ class HashTable {
   Place locate(HeapAccount& account, uint64_t hash, const void* item);
   void place(Segment& segment, uint64_t hash, void* item, int64_t deadline);
   void set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline);
+  void count_timed(Segment& segment, int change);
   void* item_by_rank(size_t rank, Among among) const;
   void sweep_segment(Segment& segment, int64_t now, std::vector<void*>& due) const;
 
+  static Segment* new_directory(HeapAccount& account, unsigned depth);
   void create_segment(HeapAccount& account, size_t index, unsigned depth);
   void dissolve_segment(HeapAccount& account, size_t index, Gathered& items);
   void place_all(const Gathered& items);

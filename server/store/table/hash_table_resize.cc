@@ -35,6 +35,12 @@ class HashTable::Gathered {
   size_t size_ = 0;
 };
 
+HashTable::Segment* HashTable::new_directory(HeapAccount& account, unsigned depth) {
+  auto* directory = static_cast<Segment*>(account.allocate(directory_bytes(depth), Zone::kTables));
+  std::memset(directory + (size_t{1} << depth), 0, group_count(depth) * sizeof(uint32_t));
+  return directory;
+}
+
 void HashTable::create_segment(HeapAccount& account, size_t index, unsigned depth) {
   const size_t bytes = bucket_count() * sizeof(Bucket);
   auto* buckets =
@@ -46,14 +52,14 @@ void HashTable::create_segment(HeapAccount& account, size_t index, unsigned dept
 }
 
 void HashTable::dissolve_segment(HeapAccount& account, size_t index, Gathered& items) {
-  const Segment& segment = directory_[index];
+  Segment& segment = directory_[index];
   for (unsigned position = 0; position < bucket_count(); ++position) {
     const Bucket& bucket = segment.buckets[position];
     for (const unsigned slot : bucket.occupied())
       items.add(bucket.item(slot), bucket.is_timed(slot));
   }
   size_ -= segment.size;
-  timed_size_ -= segment.timed_size;
+  count_timed(segment, -segment.timed_size);
   --segments_;
   if (segment.depth == depth_) --deepest_segments_;
   account.free(segment.buckets);
@@ -69,7 +75,7 @@ void HashTable::place_all(const Gathered& items) {
 
 void HashTable::resize_directory(HeapAccount& account, unsigned depth) {
   const size_t size = size_t{1} << depth;
-  auto* resized = static_cast<Segment*>(account.allocate(size * sizeof(Segment), Zone::kTables));
+  Segment* resized = new_directory(account, depth);
   deepest_segments_ = 0;
   for (size_t index = 0; index < size; ++index) {
     resized[index] = directory_[index << depth_ >> depth];
@@ -78,6 +84,10 @@ void HashTable::resize_directory(HeapAccount& account, unsigned depth) {
   account.free(directory_);
   directory_ = resized;
   depth_ = depth;
+  if (group_count(depth) == 0) return;
+  for (size_t index = 0; index < size; index += span_of(directory_[index])) {
+    timed_by_group()[index >> group_shift()] += directory_[index].timed_size;
+  }
 }
 
 void HashTable::resize_only_segment(HeapAccount& account, unsigned bucket_bits) {
@@ -132,7 +142,7 @@ void HashTable::reserve(HeapAccount& account, size_t items) {
   }
   while (bucket_bits_ == kMaxBucketBits && items >> depth_ > kReservedItemsPerSegment) ++depth_;
   const size_t size = size_t{1} << depth_;
-  directory_ = static_cast<Segment*>(account.allocate(size * sizeof(Segment), Zone::kTables));
+  directory_ = new_directory(account, depth_);
   for (size_t index = 0; index < size; ++index) create_segment(account, index, depth_);
 }
 

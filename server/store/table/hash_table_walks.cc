@@ -13,6 +13,10 @@ namespace {
 
 constexpr size_t kPrefetchDistance = 12;
 constexpr int kPickAttempts = 100;
+// With fewer than one candidate in this many items, finding one by its rank is quicker than trying
+// slots at random, or than going through neighbouring buckets.
+constexpr size_t kRareForPicking = 8;
+constexpr size_t kRareForSampling = 128;
 constexpr size_t kEntriesPerSweepStep = 4096;
 constexpr size_t kSegmentsCountedExactly = 64;
 
@@ -67,17 +71,23 @@ uint64_t HashTable::scan(uint64_t cursor, Visitor visit) const {
 }
 
 void* HashTable::item_by_rank(size_t rank, Among among) const {
-  for (size_t index = 0;; index += span_of(directory_[index])) {
-    const Segment& segment = directory_[index];
-    const size_t here = among == Among::kAll ? segment.size : segment.timed_size;
-    if (rank >= here) {
-      rank -= here;
-      continue;
-    }
-    for (const Bucket& bucket : std::span(segment.buckets, bucket_count())) {
-      for (const unsigned slot : bucket.occupied()) {
-        if (is_among(bucket, slot, among) && rank-- == 0) return bucket.item(slot);
-      }
+  size_t index = 0;
+  if (among == Among::kTimed && group_count(depth_) != 0) {
+    size_t group = 0;
+    for (; rank >= timed_by_group()[group]; ++group) rank -= timed_by_group()[group];
+    // A segment counts in the group of its first entry, so this entry is the first of one.
+    index = group << group_shift();
+  }
+  for (;; index += span_of(directory_[index])) {
+    const size_t here =
+        among == Among::kAll ? directory_[index].size : directory_[index].timed_size;
+    if (rank < here) break;
+    rank -= here;
+  }
+  for (const Bucket* bucket = directory_[index].buckets;; ++bucket) {
+    if (among == Among::kTimed && bucket->timed == 0) continue;
+    for (const unsigned slot : bucket->occupied()) {
+      if (is_among(*bucket, slot, among) && rank-- == 0) return bucket->item(slot);
     }
   }
 }
@@ -85,7 +95,8 @@ void* HashTable::item_by_rank(size_t rank, Among among) const {
 void* HashTable::pick(Random& random, Among among) const {
   const size_t candidates = among == Among::kAll ? size_ : timed_size_;
   if (candidates == 0) return nullptr;
-  for (int attempt = 0; attempt < kPickAttempts; ++attempt) {
+  const int attempts = candidates * kRareForPicking < size_ ? 0 : kPickAttempts;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     const uint64_t bits = random.next();
     // Taking only a segment's first entry gives every slot the same chance.
     if (index_of(bits) != first_index_of(bits)) continue;
@@ -96,8 +107,14 @@ void* HashTable::pick(Random& random, Among among) const {
 }
 
 void HashTable::sample(Random& random, Among among, size_t count, Visitor visit) const {
-  count = std::min(count, among == Among::kAll ? size_ : timed_size_);
+  const size_t candidates = among == Among::kAll ? size_ : timed_size_;
+  count = std::min(count, candidates);
   if (count == 0) return;
+  if (candidates * kRareForSampling < size_) {
+    const size_t first = random.below(candidates);
+    for (size_t i = 0; i < count; ++i) visit(item_by_rank((first + i) % candidates, among));
+    return;
+  }
   const uint64_t bits = random.next();
   for (size_t index = first_index_of(bits);;
        index = (index + span_of(directory_[index])) & (directory_size() - 1)) {
@@ -105,6 +122,7 @@ void HashTable::sample(Random& random, Among among, size_t count, Visitor visit)
     if ((among == Among::kAll ? segment.size : segment.timed_size) == 0) continue;
     for (unsigned step = 0; step < bucket_count(); ++step) {
       const Bucket& bucket = segment.buckets[((bits >> 3) + step) & (bucket_count() - 1)];
+      if (among == Among::kTimed && bucket.timed == 0) continue;
       prefetch_items(bucket);
       // Older items tend to lie in the lower slots, so start anywhere.
       for (unsigned turn = 0; turn < Bucket::kSlots; ++turn) {

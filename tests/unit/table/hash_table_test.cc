@@ -102,6 +102,28 @@ TEST_F(HashTableTest, FindsTheFewTimedItems) {
   EXPECT_EQ(items[5].visits + items[6].visits, 42);
 }
 
+TEST_F(HashTableTest, ReachesEachOfAFewTimedItemsThroughResizes) {
+  items.resize(60'000);
+  std::vector<Item*> timed;
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i].name = std::to_string(i);
+    if (i % 1000 == 0) timed.emplace_back(&items[i])->due_at = 100;
+  }
+  const auto expect_each_once = [&] {
+    table.sample(random, HashTable::Among::kTimed, 1000, [](void* item) { count_visit(item); });
+    for (Item* item : timed) ASSERT_EQ(std::exchange(item->visits, 0), item->present ? 1 : 0);
+  };
+  for (size_t i = 0; i < items.size(); ++i) {
+    insert(items[i]);
+    if (i % 500 == 0) expect_each_once();
+  }
+  heap.freeze();
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i % 3000 != 0) erase(items[i]);
+    if (i % 500 == 0) expect_each_once();
+  }
+}
+
 TEST_F(HashTableTest, SweepYieldsExactlyWhatIsDue) {
   for (Item& item : items) {
     if (random.below(3) != 0) item.due_at = static_cast<int64_t>(random.below(1000));
