@@ -17,6 +17,7 @@ size_t Compactor::waste() const {
 
 void Compactor::begin_tick(int64_t tick_us) {
   budget_us_ = tick_us / 4;
+  writing_stamps_back_ = true;
   Heap& heap = keyspace_.heap();
   if (heap.compacting() || heap.frozen() || keyspace_.lazy_free().pending_objects() != 0) return;
 
@@ -36,7 +37,13 @@ void Compactor::begin_tick(int64_t tick_us) {
 }
 
 bool Compactor::step() {
-  if (!keyspace_.heap().compacting() || budget_us_ <= 0) return false;
+  if (budget_us_ <= 0) return false;
+  // Stamps first, since the blocks that hold them cannot be moved.
+  if (writing_stamps_back_) {
+    writing_stamps_back_ = keyspace_.stamps().write_some_back();
+    if (writing_stamps_back_) return true;
+  }
+  if (!keyspace_.heap().compacting()) return false;
   Database& database = keyspace_.database(database_);
   if (!boxed_keys_.empty()) {
     const Entry* entry = database.table().find(boxed_keys_.back());

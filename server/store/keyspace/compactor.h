@@ -1,7 +1,8 @@
 #pragma once
 
 // Brings resident memory back to what the data needs. When enough is wasted, the heap closes its
-// sparsest chunks, and a pass over all keys moves whatever lives in them.
+// sparsest chunks, and a pass over all keys moves whatever lives in them. It also returns to
+// their entries the access stamps that a save kept out of them.
 
 #include <string>
 #include <vector>
@@ -28,6 +29,7 @@ class Compactor {
 
   Keyspace& keyspace_;
   int64_t budget_us_ = 0;
+  bool writing_stamps_back_ = false;
   int database_ = 0;
   uint64_t cursor_ = 0;
   bool database_walked_ = false;

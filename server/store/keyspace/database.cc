@@ -40,11 +40,11 @@ Entry* Database::peek(uint64_t hash, std::string_view key) {
 
 Entry* Database::find(uint64_t hash, std::string_view key) {
   Entry* entry = peek(hash, key);
-  if (entry != nullptr && !keyspace_.heap().is_shared(entry)) {
-    const AccessStamp stamp = keyspace_.access().after_use(entry->access());
-    // Leaving the cache line clean saves its write-back.
-    if (stamp != entry->access()) entry->set_access(stamp);
-  }
+  if (entry == nullptr) return nullptr;
+  const AccessStamp before = keyspace_.stamps().of(*entry);
+  const AccessStamp after = keyspace_.access().after_use(before);
+  // Leaving the cache line clean saves its write-back.
+  if (after != before) keyspace_.stamps().set(*entry, after);
   return entry;
 }
 
@@ -72,13 +72,14 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   const size_t size = Entry::size_for(key.size(), payload.size(), deadline != kNoDeadline);
   const AccessTracker& tracker = keyspace_.access();
   const AccessStamp access =
-      old != nullptr ? tracker.after_use(old->access()) : tracker.for_new_key();
+      old != nullptr ? tracker.after_use(keyspace_.stamps().of(*old)) : tracker.for_new_key();
   Boxed* replaced = old != nullptr ? old->boxed() : nullptr;
 
   const bool in_place = old != nullptr && can_rewrite(keyspace_.heap(), *old, size);
   void* block = in_place ? old : contents_->account.allocate(size);
   auto* entry =
       new (block) Entry(key, value.type, value.encoding, payload.size(), deadline, access);
+  if (in_place) keyspace_.stamps().set(*entry, access);
   std::copy(payload.begin(), payload.end(), entry->writable_payload());
   relink(hash, old, old_deadline, entry);
 
@@ -120,8 +121,8 @@ Entry* Database::reshape(uint64_t hash, Entry& entry, size_t offset, size_t remo
   if (in_place && added != removed) {
     std::memmove(entry.writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
   }
-  auto* reshaped = new (in_place ? &entry : contents_->account.allocate(size))
-      Entry(key, entry.type(), entry.encoding(), payload_size, deadline, entry.access());
+  auto* reshaped = new (in_place ? &entry : contents_->account.allocate(size)) Entry(
+      key, entry.type(), entry.encoding(), payload_size, deadline, keyspace_.stamps().of(entry));
   if (!in_place) {
     std::memcpy(reshaped->writable_payload(), payload.data(), offset);
     std::memcpy(reshaped->writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
@@ -148,7 +149,7 @@ Entry* Database::put_anew(std::string_view key, const Value& value, int64_t dead
 }
 
 void Database::move_to(Entry& entry, Database& target, std::string_view key) {
-  target.put_anew(key, entry.value(), entry.deadline())->set_access(entry.access());
+  target.put_anew(key, entry.value(), entry.deadline())->set_access(keyspace_.stamps().of(entry));
   unlink(entry);
 }
 
@@ -221,7 +222,7 @@ void KeyCell::assign(const Value& value) {
   std::string copy;
   std::optional<AccessStamp> access;  // Opening was the use; this is not a second one.
   if (exists()) {
-    access = entry_->access();
+    access = database_.keyspace_.stamps().of(*entry_);
     const std::string_view own = entry_->payload();
     if (own.begin() <= value.bytes.data() && value.bytes.data() < own.end()) {
       stored.bytes = copy = value.bytes;

@@ -57,6 +57,7 @@ class Entry {
   bool timed() const { return timed_ != 0; }
   bool is_due(int64_t now_ms) const { return timed() && deadline() < now_ms; }
 
+  // During and just after a save the latest stamp may be elsewhere: see AccessStamps.
   AccessStamp access() const { return {access_, is_frequency_ != 0}; }
   void set_access(AccessStamp access) {
     access_ = access.bits;

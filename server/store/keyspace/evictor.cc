@@ -133,8 +133,9 @@ uint64_t Evictor::idleness(const Entry& entry) const {
   const KeyspaceSettings& settings = keyspace_.settings();
   if (settings.maxmemory_policy == EvictionPolicy::kVolatileTtl)
     return UINT64_MAX - entry.deadline();
-  if (settings.counts_frequency()) return UINT8_MAX - keyspace_.access().frequency(entry.access());
-  return keyspace_.access().idle_seconds(entry.access());
+  const AccessStamp stamp = keyspace_.stamps().of(entry);
+  if (settings.counts_frequency()) return UINT8_MAX - keyspace_.access().frequency(stamp);
+  return keyspace_.access().idle_seconds(stamp);
 }
 
 void Evictor::offer(const Entry& entry, int database) {
@@ -190,7 +191,7 @@ Evictor::Victim Evictor::any() {
 }
 
 void Evictor::evict(Victim victim) {
-  const int64_t idle = keyspace_.access().idle_seconds(victim.entry->access());
+  const int64_t idle = keyspace_.access().idle_seconds(keyspace_.stamps().of(*victim.entry));
   const auto& bounds = EvictionStats::kIdleBounds;
   ++stats_.by_idle_time[std::lower_bound(bounds.begin(), bounds.end(), idle) - bounds.begin()];
   stats_.idle_seconds += idle;

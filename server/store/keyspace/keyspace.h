@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/store/keyspace/access_stamps.h"
 #include "server/store/keyspace/access_tracker.h"
 #include "server/store/keyspace/database.h"
 #include "server/store/keyspace/keyspace_settings.h"
@@ -70,6 +71,7 @@ class Keyspace {
   const ValueContext& context() const { return context_; }
   Heap& heap() const { return context_.heap; }
   const AccessTracker& access() const { return access_; }
+  AccessStamps stamps() const { return AccessStamps(heap()); }
   LazyFree& lazy_free() { return lazy_free_; }
   KeyspaceStats& stats() { return stats_; }
 

@@ -7,24 +7,9 @@
 #include <cstring>
 
 #include "common/kernel.h"
+#include "server/store/memory/slab.h"
 
 namespace cowbell {
-
-// There is one for each unit. Only a slab's first unit uses more than `head`.
-struct Heap::Slab : Link {
-  uint32_t head;
-  uint32_t units;
-  uint32_t block_bytes;  // 0 for a large block, which has its units to itself.
-  uint32_t reciprocal;   // Of block_bytes, scaled by 2^32: it spares free() a division.
-  uint16_t capacity;
-  uint16_t used;
-  uint8_t list;
-  uint8_t first_free_word;
-
-  size_t offset() const { return head * kUnitBytes; }
-  size_t bytes() const { return units * kUnitBytes; }
-  size_t block_size() const { return block_bytes != 0 ? block_bytes : bytes(); }
-};
 
 namespace {
 
@@ -78,11 +63,6 @@ Heap::Heap(size_t capacity)
 
 Heap::~Heap() { ASAN_UNPOISON_MEMORY_REGION(space_.base(), space_.chunk_count() * kChunkBytes); }
 
-Heap::Slab& Heap::slab_of(const void* block) const {
-  auto* slabs = reinterpret_cast<Slab*>(slab_table_.start());
-  return slabs[slabs[offset_of(block) / kUnitBytes].head];
-}
-
 uint64_t* Heap::bitmap_of(const Slab& slab) const {
   return reinterpret_cast<uint64_t*>(bitmaps_.start()) + slab.head * kBitmapWords;
 }
@@ -100,6 +80,12 @@ Heap::Slab& Heap::new_slab(size_t units, Zone zone) {
 }
 
 void* Heap::allocate(size_t bytes, Zone zone) {
+  used_bytes_ += rounded_size(bytes);
+  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  return take_block(bytes, zone);
+}
+
+void* Heap::take_block(size_t bytes, Zone zone) {
   if (bytes > kLargestSlabBlock) return allocate_large(bytes, zone);
   const size_t size_class = size_class_of(bytes);
   const size_t list_index = static_cast<size_t>(zone) * kSizeClasses + size_class;
@@ -130,15 +116,14 @@ void* Heap::allocate(size_t bytes, Zone zone) {
 
   const size_t offset = slab.offset() + index * slab.block_bytes;
   space_.live_bytes(offset / kChunkBytes) += slab.block_bytes;
-  add_used(slab.block_bytes);
   ASAN_UNPOISON_MEMORY_REGION(space_.base() + offset, slab.block_bytes);
   return space_.base() + offset;
 }
 
 void* Heap::allocate_large(size_t bytes, Zone zone) {
-  const Slab& slab = new_slab(rounded_size(bytes) / kUnitBytes, zone);
+  Slab& slab = new_slab(rounded_size(bytes) / kUnitBytes, zone);
+  slab.capacity = 1;
   count_large(slab, 1);
-  add_used(slab.bytes());
   ASAN_UNPOISON_MEMORY_REGION(space_.base() + slab.offset(), slab.bytes());
   return space_.base() + slab.offset();
 }
@@ -149,24 +134,26 @@ void Heap::count_large(const Slab& slab, int sign) {
   }
 }
 
-void Heap::add_used(size_t bytes) {
-  used_bytes_ += bytes;
-  peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+size_t Heap::free(void* block) {
+  const size_t bytes = return_block(block);
+  used_bytes_ -= bytes;
+  return bytes;
 }
 
-size_t Heap::free(void* block) {
+size_t Heap::return_block(void* block) {
   Slab& slab = slab_of(block);
   const size_t bytes = slab.block_size();
-  used_bytes_ -= bytes;
   ASAN_POISON_MEMORY_REGION(block, bytes);
   if (slab.block_bytes == 0) {
     count_large(slab, -1);
+    drop_notes(slab);
     space_.return_units(slab.head, slab.units);
     return bytes;
   }
 
   const size_t offset = offset_of(block);
-  const size_t index = (offset - slab.offset()) * slab.reciprocal >> 32;
+  const size_t index = slab.index_at(offset);
+  if (slab.notes != nullptr) slab.notes[index] = 0;
   space_.live_bytes(offset / kChunkBytes) -= slab.block_bytes;
   bitmap_of(slab)[index / 64] &= ~(uint64_t{1} << index % 64);
   slab.first_free_word = std::min<size_t>(slab.first_free_word, index / 64);
@@ -175,6 +162,7 @@ size_t Heap::free(void* block) {
   }
   if (slab.used == 0) {
     slab.unlink();
+    drop_notes(slab);
     space_.return_units(slab.head, slab.units);
   }
   return bytes;
@@ -197,6 +185,11 @@ void Heap::thaw() {
 // They go to the front, so that old holes are refilled before fresh slabs are.
 void Heap::reopen_parked_slabs() {
   for (size_t list = 0; list < open_.size(); ++list) open_[list].take_all_from(parked_[list]);
+}
+
+bool Heap::is_shared(const Slab& slab) const {
+  return space_.is_shared(slab.head / kUnitsPerChunk) ||
+         space_.is_shared((slab.head + slab.units - 1) / kUnitsPerChunk);
 }
 
 bool Heap::is_in_closed_chunk(const Slab& slab) const {
@@ -257,6 +250,7 @@ void* Heap::move_if_needed(void* block) {
   const size_t bytes = usable_size(block);
   void* copy = allocate(bytes, space_.zone(offset_of(block) / kChunkBytes));
   std::memcpy(copy, block, bytes);
+  if (const uint32_t kept = note(block)) set_note(copy, kept);
   free(block);
   return copy;
 }

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "common/function_ref.h"
 #include "server/store/memory/chunk_space.h"
 
 namespace cowbell {
@@ -53,6 +54,13 @@ class Heap {
     return space_.frozen() && space_.is_shared(offset_of(block) / kChunkBytes);
   }
 
+  // A note is four bytes that are kept apart from a block, for an owner that would rather not write
+  // to the block while it is shared. 0 is no note. It moves with its block, and goes with it.
+  uint32_t note(const void* block) const { return noted_units_.empty() ? 0 : look_up_note(block); }
+  void set_note(const void* block, uint32_t note);
+  // Gives up the notes of one slab that no child shares. False once it has been through them all.
+  bool hand_over_notes(FunctionRef<void(void* block, uint32_t note)> take);
+
   // Closes the sparsest chunks, for their blocks' owners to move out. Returns false if there is
   // too little to gain. Requires no child; freeze() ends a compaction.
   bool begin_compaction();
@@ -86,7 +94,12 @@ class Heap {
   Slab& new_slab(size_t units, Zone zone);
   void* allocate_large(size_t bytes, Zone zone);
   void count_large(const Slab& slab, int sign);
-  void add_used(size_t bytes);
+  // As allocate() and free(), without counting the block as used.
+  void* take_block(size_t bytes, Zone zone);
+  size_t return_block(void* block);
+  uint32_t look_up_note(const void* block) const;
+  void drop_notes(Slab& slab);
+  bool is_shared(const Slab& slab) const;
   bool is_in_closed_chunk(const Slab& slab) const;
   bool is_pinned(size_t chunk) const;
   bool close_sparse_chunks(Zone zone);
@@ -96,7 +109,9 @@ class Heap {
   Reservation slab_table_;
   Reservation bitmaps_;
   SlabLists open_;
-  SlabLists parked_;  // Shared with a child, or being emptied by compaction.
+  SlabLists parked_;                   // Shared with a child, or being emptied by compaction.
+  std::vector<uint32_t> noted_units_;  // The first unit of each slab that was given notes.
+  size_t next_noted_ = 0;
   size_t used_bytes_ = 0;
   size_t peak_bytes_ = 0;
   bool compacting_ = false;

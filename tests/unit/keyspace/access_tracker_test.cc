@@ -137,14 +137,5 @@ TEST_F(AccessTrackerTest, AfterASwitchToLruIdlenessIsKnownToTheMinute) {
   EXPECT_EQ(idle("a"), 7 * 60);
 }
 
-TEST_F(AccessTrackerTest, ReadsLeaveNoMarkWhileAChildLives) {
-  set("a", "1");
-  advance_ms(10'000);
-  heap.freeze();
-  use("a", 1);
-  heap.thaw();
-  EXPECT_EQ(idle("a"), 10);
-}
-
 }  // namespace
 }  // namespace cowbell
