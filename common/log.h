@@ -20,8 +20,11 @@ void set_level(Level level);
 Status set_file(const std::string& path);
 // Before any thread is started.
 void copy_to_syslog(const std::string& ident, int facility);
-// Control characters are escaped, so text from a client cannot forge a line.
+// Control characters are escaped, so text from a client cannot forge a line. It never waits for a
+// reader: lines for a pipe, a terminal or syslog are queued, up to a megabyte.
 void write(Level level, std::string_view message);
+// Gives queued lines a second to go out. exit() does this, but _Exit() and daemon() do not.
+void flush();
 
 template <typename... Values>
 void verbose(fmt::format_string<Values...> format, Values&&... values) {

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <csignal>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -37,16 +38,41 @@ class WorkerThread final : public Worker {
     job_posted_.notify_one();
   }
 
+  void post_after(int64_t delay_ms, std::function<void()> job) override {
+    {
+      const std::lock_guard lock(mutex_);
+      delayed_.emplace(Steady::now() + std::chrono::milliseconds(delay_ms), std::move(job));
+    }
+    job_posted_.notify_one();
+  }
+
   void drain() override {
     std::unique_lock lock(mutex_);
     job_finished_.wait(lock, [this, awaited = posted_] { return finished_ >= awaited; });
   }
 
  private:
+  using Steady = std::chrono::steady_clock;
+
+  void wait_for_job(std::unique_lock<std::mutex>& lock) {
+    while (true) {
+      while (!delayed_.empty() && delayed_.begin()->first <= Steady::now()) {
+        jobs_.push_back(std::move(delayed_.extract(delayed_.begin()).mapped()));
+        ++posted_;
+      }
+      if (!jobs_.empty()) return;
+      if (delayed_.empty()) {
+        job_posted_.wait(lock);
+      } else {
+        job_posted_.wait_until(lock, delayed_.begin()->first);
+      }
+    }
+  }
+
   void run() {
     std::unique_lock lock(mutex_);
     while (!stopped_) {
-      job_posted_.wait(lock, [this] { return !jobs_.empty(); });
+      wait_for_job(lock);
       std::function<void()> job = std::move(jobs_.front());
       jobs_.pop_front();
       lock.unlock();
@@ -62,6 +88,7 @@ class WorkerThread final : public Worker {
   std::condition_variable job_posted_;
   std::condition_variable job_finished_;
   std::deque<std::function<void()>> jobs_;
+  std::multimap<Steady::time_point, std::function<void()>> delayed_;
   uint64_t posted_ = 0;
   uint64_t finished_ = 0;
   bool stopped_ = false;  // Only the thread itself touches this.

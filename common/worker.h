@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -10,6 +11,8 @@ class Worker {
  public:
   virtual ~Worker() = default;
   virtual void post(std::function<void()> job) = 0;
+  // Posts the job once that time has passed, unless the worker is destroyed first.
+  virtual void post_after(int64_t delay_ms, std::function<void()> job) = 0;
   // Returns once every job posted so far has run.
   virtual void drain() = 0;
 };
