@@ -11,9 +11,22 @@ ProcessWatch::ProcessWatch(std::string root, const Clock& clock, EventRouter* ro
   if (const Result<TargetId> target = router_->probes().add_target()) target_ = *target;
 }
 
+ProcessWatch::~ProcessWatch() {
+  if (!target_) return;
+  router_->probes().unwatch(*target_);
+  router_->take(*target_);
+  router_->probes().remove_target(*target_);
+}
+
 void ProcessWatch::find(int socket, const Info& info, TargetState& state) {
   Result<Process> found = find_socket_owner(root_, socket, info.integer("process_id").value_or(0));
-  if (found && process_ && process_->alive() && process_->pid() == found->pid()) return;
+  if (!found) return adopt(Failure(found.error()), state);
+  adopt(std::make_shared<const Process>(std::move(*found)), state);
+}
+
+void ProcessWatch::adopt(const Result<std::shared_ptr<const Process>>& found, TargetState& state) {
+  const bool same = found && process_ && process_->alive() && process_->pid() == (*found)->pid();
+  if (same && (watched_ || !target_)) return;
   // watch() replaces the old process, and still reports the end of a child that it left.
   if (watched_ && target_ && !found) router_->probes().unwatch(*target_);
   watched_ = false;
@@ -26,12 +39,12 @@ void ProcessWatch::find(int socket, const Info& info, TargetState& state) {
     state.why_no_process = found.error().message;
     return;
   }
-  state.process = process_ = std::make_shared<Process>(std::move(*found));
+  state.process = process_ = *found;
   state.why_no_process.clear();
-  log::notice("{}: served by process {}", state.name, process_->pid());
+  if (!same) log::notice("{}: served by process {}", state.name, process_->pid());
   if (!target_) return;
   if (const Status watching = router_->probes().watch(*target_, process_->pid()); !watching) {
-    log::warning("{}: not probed: {}", state.name, watching.error().message);
+    if (!same) log::warning("{}: not probed: {}", state.name, watching.error().message);
     return;
   }
   watched_ = true;

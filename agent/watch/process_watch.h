@@ -17,7 +17,12 @@ class ProcessWatch {
  public:
   // `router` may be null, for no probes.
   ProcessWatch(std::string root, const Clock& clock, EventRouter* router);
+  ProcessWatch(const ProcessWatch&) = delete;
+  ProcessWatch& operator=(const ProcessWatch&) = delete;
+  ~ProcessWatch();
 
+  // Points the probes at the target's process, or notes why there is none.
+  void adopt(const Result<std::shared_ptr<const Process>>& found, TargetState& state);
   // Finds the process behind a new connection, and points the probes at it.
   void find(int socket, const Info& info, TargetState& state);
   // Lets go of a process that has exited.

@@ -43,10 +43,22 @@ class BpfProbes final : public Probes {
 
   Result<TargetId> add_target() override {
     const std::lock_guard lock(mutex_);
+    if (!free_.empty()) {
+      const TargetId target = free_.back();
+      free_.pop_back();
+      if (maps_) maps_->reset_counters(target);
+      return target;
+    }
     if (targets_ == max_targets_) {
       return fail("the probes have room for " + std::to_string(max_targets_) + " targets");
     }
     return targets_++;
+  }
+
+  void remove_target(TargetId target) override {
+    unwatch(target);
+    const std::lock_guard lock(mutex_);
+    free_.push_back(target);
   }
 
   Status watch(TargetId target, int pid) override {
@@ -87,6 +99,7 @@ class BpfProbes final : public Probes {
   std::unique_ptr<SharedMaps> maps_;  // Null if no probe is attached.
   std::mutex mutex_;
   uint32_t targets_ = 0;
+  std::vector<TargetId> free_;
 };
 
 }  // namespace

@@ -49,6 +49,8 @@ class Probes {
 
   // Reserves a set of counters. Fails only past ProbeOptions::max_targets.
   virtual Result<TargetId> add_target() = 0;
+  // Unwatches it, drops its events, and frees its counters for another target.
+  virtual void remove_target(TargetId target) = 0;
   // Counts the process `pid` (as the agent sees it) and its future children for `target`, in place
   // of any earlier process. A process that exits is dropped without a call, and a reused pid is
   // never mistaken for it. Fails if another target watches the same process.
