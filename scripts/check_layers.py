@@ -4,15 +4,29 @@ import re
 import sys
 from pathlib import Path
 
-# Each folder may include itself and those before it.
-SERVER_LAYERS = ["common"] + [
-    f"server/{name}" for name in
-    "store/memory store/table store/types store/keyspace formats config core commands features "
-    "net app".split()
-]
-AGENT_LAYERS = ["common", "probes"] + [
-    f"agent/{name}" for name in "sources model watch tuner outputs daemon cli profile".split()
-]
+
+def folders(parent: str, names: str) -> list[str]:
+    return [f"{parent}/{name}" for name in names.split()]
+
+
+# Each folder may include itself and those before it. A subfolder that is not listed is part of the
+# folder that holds it.
+STORE = folders("server/store", "memory table types keyspace")
+FORMATS = folders("server/formats", "io resp rdb aof") + ["server/formats"]
+CORE = ["common"] + STORE + FORMATS + folders("server", "config core")
+FEATURES = folders("server/features", "pubsub clients acl diagnostics info scripting persistence "
+                                      "replication migration admin")
+SERVER_LAYERS = CORE + ["server/commands"] + FEATURES + folders("server", "net app")
+AGENT_LAYERS = ["common", "probes"] + folders(
+    "agent", "sources model watch tuner outputs daemon cli profile")
+
+# Those that may include less, or more, than their place allows.
+EXCEPTIONS = {
+    "probes": ["probes"],
+    "server/net": CORE + ["server/net"],
+    # `cowbell check` reads data files with the server's own code.
+    "agent/cli": AGENT_LAYERS[:AGENT_LAYERS.index("agent/cli") + 1] + STORE + FORMATS,
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:common|server|agent|probes|tests|\.\.)/[^">]+)')
 
 
@@ -27,11 +41,9 @@ def up_to(layer: str, layers: list[str]) -> list[str]:
 
 
 def allowed_layers(layer: str) -> list[str]:
-    if layer == "probes":
-        return ["probes"]
-    # `cowbell check` reads data files with the server's own code.
-    formats = up_to("server/formats", SERVER_LAYERS) if layer == "agent/cli" else []
-    return up_to(layer, SERVER_LAYERS) + up_to(layer, AGENT_LAYERS) + formats
+    if layer in FEATURES:
+        return CORE + up_to(layer, FEATURES)
+    return EXCEPTIONS.get(layer) or up_to(layer, SERVER_LAYERS) + up_to(layer, AGENT_LAYERS)
 
 
 def violations(path: str) -> list[str]:

@@ -11,18 +11,27 @@ cowbell_library(cowbell_keyspace store/keyspace cowbell_types)
 cowbell_library(cowbell_formats formats cowbell_keyspace PkgConfig::formats)
 cowbell_library(cowbell_config config cowbell_formats OpenSSL::Crypto)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cc commands/*.cc features/*.cc app/engine.cc)
-add_library(cowbell_engine STATIC ${sources})
-target_link_libraries(cowbell_engine PUBLIC cowbell_config lua5.1-cjson lua5.1-bitop PkgConfig::lua)
-cowbell_library(cowbell_net net cowbell_engine OpenSSL::SSL PkgConfig::systemd)
+cowbell_library(cowbell_core core cowbell_config)
+cowbell_library(cowbell_commands commands cowbell_core)
 
-# commands/NAME.cc and NAME_commands.cc define NAME_commands(). The command table includes this list.
-file(GLOB families CONFIGURE_DEPENDS commands/*.cc core/*_commands.cc features/*/*_commands.cc)
-list(TRANSFORM families REPLACE "_commands[.]cc" ".cc")
-list(TRANSFORM families REPLACE ".*/(.*)[.]cc" "COWBELL_FAMILY(\\1_commands)\n")
-string(JOIN "" families ${families})
-file(CONFIGURE OUTPUT generated/families.inc CONTENT "${families}")
-include_directories(${CMAKE_CURRENT_BINARY_DIR}/generated)
+cowbell_library(cowbell_pubsub features/pubsub cowbell_core)
+cowbell_library(cowbell_clients features/clients cowbell_pubsub)
+cowbell_library(cowbell_acl features/acl cowbell_clients)
+cowbell_library(cowbell_diagnostics features/diagnostics cowbell_core)
+cowbell_library(cowbell_info features/info cowbell_core)
+cowbell_library(cowbell_scripting features/scripting
+  cowbell_core lua5.1-cjson lua5.1-bitop PkgConfig::lua)
+cowbell_library(cowbell_persistence features/persistence cowbell_core)
+cowbell_library(cowbell_replication features/replication cowbell_persistence)
+cowbell_library(cowbell_migration features/migration cowbell_core)
+cowbell_library(cowbell_admin features/admin cowbell_acl cowbell_scripting cowbell_persistence)
+
+cowbell_library(cowbell_net net cowbell_core OpenSSL::SSL PkgConfig::systemd)
+
+# A whole server but for its sockets, which is what the unit tests run.
+add_library(cowbell_engine STATIC app/engine.cc)
+target_link_libraries(cowbell_engine PUBLIC cowbell_commands cowbell_admin cowbell_diagnostics
+  cowbell_info cowbell_migration cowbell_replication)
 
 add_executable(cowbell-server app/main.cc app/server.cc)
-target_link_libraries(cowbell-server PRIVATE cowbell_net)
+target_link_libraries(cowbell-server PRIVATE cowbell_engine cowbell_net)

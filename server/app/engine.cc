@@ -1,31 +1,57 @@
+// Builds the server from its parts, and lists its commands and its periodic work.
+
 #include "server/app/engine.h"
+
+#include <algorithm>
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/random.h"
+#include "server/commands/data_commands.h"
 #include "server/config/settings.h"
+#include "server/core/admission.h"
 #include "server/core/blocking.h"
+#include "server/core/call_stack.h"
 #include "server/core/change_feed.h"
 #include "server/core/clients.h"
 #include "server/core/command_table.h"
-#include "server/core/core_info.h"
 #include "server/core/dispatcher.h"
 #include "server/core/hooks.h"
+#include "server/core/host.h"
 #include "server/core/info.h"
+#include "server/core/observers.h"
 #include "server/core/pauses.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
+#include "server/core/stats.h"
+#include "server/core/status.h"
+#include "server/core/ticker.h"
+#include "server/core/transaction_commands.h"
 #include "server/core/transactions.h"
 #include "server/core/upkeep.h"
-#include "server/core/write_log.h"
 #include "server/features/acl/acl.h"
+#include "server/features/acl/commands.h"
+#include "server/features/admin/commands.h"
+#include "server/features/clients/client_report.h"
+#include "server/features/clients/commands.h"
+#include "server/features/diagnostics/commands.h"
 #include "server/features/diagnostics/latency_monitor.h"
 #include "server/features/diagnostics/monitors.h"
 #include "server/features/diagnostics/slow_log.h"
+#include "server/features/info/commands.h"
+#include "server/features/info/keyspace_info.h"
+#include "server/features/info/memory_info.h"
+#include "server/features/info/server_info.h"
+#include "server/features/migration/commands.h"
+#include "server/features/migration/migration_links.h"
+#include "server/features/persistence/commands.h"
 #include "server/features/persistence/persistence.h"
+#include "server/features/pubsub/commands.h"
 #include "server/features/pubsub/pubsub.h"
 #include "server/features/pubsub/tracking.h"
+#include "server/features/replication/commands.h"
+#include "server/features/replication/data_swap.h"
 #include "server/features/replication/replication.h"
+#include "server/features/scripting/commands.h"
 #include "server/features/scripting/scripts.h"
 #include "server/store/keyspace/evictor.h"
 #include "server/store/keyspace/expirer.h"
@@ -33,53 +59,15 @@
 
 namespace cowbell {
 
-// A part's constructor may use only the parts above it.
+// Each part is given the parts that it uses, which all stand above it.
 struct Engine::Parts {
+  void add_commands();
+
   Config& config;
   Settings& settings;
   const Environment world;
 
-  Services services{
-      .clock = world.clock,
-      .host = world.host,
-      .config = config,
-      .settings = settings,
-      .state = state,
-      .stats = stats,
-      .hooks = hooks,
-      .write_log = write_log,
-      .info = info,
-      .huge_pages = huge_pages,
-      .keyspace = keyspace,
-      .evictor = evictor,
-      .expirer = expirer,
-      .commands = commands,
-      .clients = clients,
-      .changes = changes,
-      .transactions = transactions,
-      .blocking = blocking,
-      .dispatcher = dispatcher,
-      .shutdown = shutdown,
-      .upkeep = upkeep,
-      .pauses = pauses,
-      .pubsub = pubsub,
-      .tracking = tracking,
-      .acl = acl,
-      .slow_log = slow_log,
-      .latency = latency,
-      .monitors = monitors,
-      .persistence = persistence,
-      .replication = replication,
-      .scripts = scripts,
-  };
-  ServerState state{.started_unix_ms = world.clock.unix_ms(),
-                    .hz = settings.upkeep.hz,
-                    .run_id = secure_random_hex(40),
-                    .kernel_root = world.kernel_root};
-  ServerStats stats{};
-  Hooks hooks{};
-  WriteLog write_log{};
-  Info info{};
+  // store
   Random random{world.seed};
   Heap heap{};
   HugePages huge_pages{
@@ -92,44 +80,206 @@ struct Engine::Parts {
                     world.lazy_free_worker};
   Evictor evictor{keyspace, world.clock};
   Expirer expirer{keyspace};
+
+  // core, as far as features build on it
+  ServerStatus status{};
+  ServerStats stats{};
+  Hooks hooks{};
+  Info info{};
+  Ticker ticker{settings.upkeep};
+  CallStack calls{};
   CommandTable commands{};
-  Clients clients{services};
-  ChangeFeed changes{services};
-  Transactions transactions{services};
-  Blocking blocking{services};
-  Dispatcher dispatcher{services};
-  Shutdown shutdown{services};
-  Upkeep upkeep{services};
-  Pauses pauses{services};
-  PubSub pubsub{services};
-  Tracking tracking{services};
-  Acl acl{services};
-  SlowLog slow_log{services};
-  LatencyMonitor latency{services};
-  Monitors monitors{services};
-  CoreInfo core_info{services};
-  Persistence persistence{services, world.storage};
-  Replication replication{services};
-  Scripts scripts{services};
+  CommandObservers observers{};
+  Clients clients{world.clock, hooks};
+  Transactions transactions{keyspace, hooks};
+  Blocking blocking{keyspace, stats, hooks};
+  ChangeFeed changes{keyspace, transactions, blocking, hooks};
+  Pauses pauses{world.clock, keyspace, clients};
+  Shutdown shutdown{world.host, status.load, status.script, clients, blocking};
+
+  // pubsub, clients, acl and diagnostics
+  PubSub pubsub{config, settings.commands, calls, changes, hooks, info};
+  Tracking tracking{settings.commands, calls, observers, clients, changes, hooks, info};
+  ClientReport client_report{keyspace, transactions, pubsub, tracking};
+  Acl acl{world.clock, config,  settings, stats,         calls,
+          commands,    clients, pubsub,   client_report, hooks};
+  SlowLog slow_log{world.clock, config, settings.commands, calls, hooks};
+  LatencyMonitor latency{world.clock, settings.commands, commands, hooks, info};
+  Monitors monitors{world.clock, config, status.load, calls, observers, hooks};
+
+  // The rest of core, which sees `acl` as AccessControl and `latency` as LatencyRecorder.
+  Admission admission{settings.replication, evictor, status,  commands,
+                      transactions,         pauses,  latency, acl};
+  Dispatcher dispatcher{world.clock,   settings,         keyspace,  status.role,
+                        status.stream, status.write_log, stats,     calls,
+                        commands,      observers,        clients,   transactions,
+                        blocking,      changes,          admission, hooks};
+  Upkeep upkeep{world.clock, settings,      keyspace, huge_pages, evictor, expirer,
+                status.role, status.stream, stats,    clients,    latency};
+
+  // info
+  ServerInfo server_info{world.clock, config,  settings, keyspace, stats, ticker,
+                         commands,    clients, blocking, hooks,    info};
+  MemoryInfo memory_info{world.kernel_root, keyspace, huge_pages, evictor, status.stream,
+                         status.write_log,  clients,  hooks,      info};
+  KeyspaceInfo keyspace_info{keyspace, evictor, expirer, hooks, info};
+
+  // scripting
+  Scripts scripts{world.clock, world.host, settings.commands, status.script, stats,     commands,
+                  clients,     changes,    shutdown,          acl,           admission, dispatcher,
+                  info};
+
+  // persistence
+  Snapshots snapshots{world.clock, world.host, settings.persistence, keyspace};
+  Loading loading{
+      world.clock, world.host, settings.persistence, keyspace, status.load,         commands,
+      clients,     shutdown,   dispatcher,           info,     world.storage.files, snapshots};
+  ChildSlot child_slot{
+      world.clock, world.host, world.kernel_root, settings.persistence, keyspace, huge_pages,
+      hooks,       info,       world.storage};
+  Saver saver{world.clock, settings.persistence, keyspace,   changes,  hooks,
+              info,        world.storage,        child_slot, snapshots};
+  AppendLog append_log{world.clock, world.host,       settings.persistence,
+                       keyspace,    status.write_log, ticker,
+                       clients,     changes,          world.storage};
+  AofKeeper aof{world.clock, world.host,    settings.persistence, keyspace,  status.script, hooks,
+                info,        world.storage, child_slot,           snapshots, append_log};
+  Persistence persistence{config,      settings.persistence,
+                          keyspace,    status.load,
+                          status.disk, status.script,
+                          status.role, calls,
+                          changes,     shutdown,
+                          hooks,       world.storage,
+                          snapshots,   loading,
+                          child_slot,  saver,
+                          aof};
+
+  // replication
+  History history{};
+  Replicas replicas{world.clock, settings, status.role, status.stream, stats, hooks, history};
+  FullSync full_sync{world.clock, world.host, settings.replication, status.role, persistence,
+                     history,     replicas};
+  StreamApplier applier{keyspace, commands, dispatcher, replicas};
+  DataSwap data_swap{world.clock, world.kernel_root, settings.replication,
+                     keyspace,    changes,           persistence};
+  PrimaryLink primary_link{world.clock,   world.host,  world.storage.file_worker,
+                           settings,      keyspace,    status.load,
+                           status.script, status.role, clients,
+                           hooks,         history,     replicas,
+                           applier,       data_swap};
+  AckWaits ack_waits{world.clock, settings.process, status.script, status.role, blocking,
+                     pauses,      shutdown,         history,       replicas};
+  LocalExpiry local_expiry{keyspace, status.role, changes};
+  Replication replication{world.clock, config,       settings.replication,
+                          keyspace,    status.role,  calls,
+                          blocking,    changes,      info,
+                          saver,       history,      replicas,
+                          full_sync,   primary_link, ack_waits,
+                          local_expiry};
+
+  // migration
+  MigrationLinks migration_links{world.clock, info};
 };
+
+void Engine::Parts::add_commands() {
+  add_data_commands(commands);
+  add_transaction_commands(commands, transactions, acl, dispatcher);
+  add_pubsub_commands(commands, pubsub);
+  add_client_commands(commands, clients, client_report, acl, pauses, blocking);
+  add_tracking_commands(commands, tracking, clients);  // Subcommands of CLIENT.
+  add_acl_commands(commands, acl, hooks, world.clock);
+  add_diagnostics_commands(commands, slow_log, latency, monitors);
+  add_memory_commands(commands, memory_info, huge_pages);
+  add_script_commands(commands, scripts);
+  add_function_commands(commands, scripts, world.clock);
+  add_persistence_commands(commands, persistence);
+  add_replication_commands(commands, replication, status.role, world.clock);
+  add_migrate_commands(commands, migration_links);
+  add_cluster_commands(commands);
+  add_command_commands(commands);
+  add_config_commands(commands, config, acl, hooks);
+  add_debug_commands(commands, persistence, status.load, expirer, transactions);
+  add_server_commands(commands, world.clock, info, shutdown, status.script);
+}
 
 Engine::Engine(Config& config, Settings& settings, const Environment& environment)
     : parts_(new Parts{config, settings, environment}) {
+  parts_->add_commands();
+  parts_->acl.create_default_user();
+  FunctionLibraries& libraries = parts_->scripts.libraries();
+  parts_->snapshots.set_libraries({
+      .sources = [&libraries] { return libraries.sources(); },
+      .install =
+          [&libraries](const std::vector<std::string>& sources) {
+            return libraries.restore(sources, FunctionLibraries::Existing::kFlush, 0);
+          },
+  });
   parts_->dispatcher.read_time();
 }
 
 Engine::~Engine() = default;
-
-Services& Engine::services() const { return parts_->services; }
 
 Status Engine::start() {
   COWBELL_TRY(parts_->acl.start());
   const HugePageChoice& choice = parts_->huge_pages.choice();
   log::notice("Huge pages: {} ({})", choice.name(), choice.reason);
   parts_->replication.take_configured_role();
-  COWBELL_TRY(parts_->persistence.start(parts_->state.is_replica));
+  COWBELL_TRY(parts_->persistence.start(parts_->status.role.is_replica));
   parts_->replication.resume_from(parts_->persistence.loaded_at_start());
   return {};
 }
+
+void Engine::tick() {
+  Parts& parts = *parts_;
+  parts.shutdown.tick();
+  parts.tracking.tick();
+  parts.server_info.tick();
+  parts.memory_info.tick();
+  // There is one child at a time, so a rewrite or a save goes before a full sync.
+  parts.persistence.tick();
+  parts.replication.tick();
+  parts.migration_links.tick();
+  parts.world.host.inspect_connections(parts.ticker.hz());
+  parts.upkeep.tick(parts.ticker.hz());
+}
+
+void Engine::end_turn() {
+  Parts& parts = *parts_;
+  parts.pauses.end_turn();
+  parts.tracking.end_turn();
+  // This collects a child that has ended, so that a full sync can go on in the same turn.
+  parts.persistence.poll();
+  parts.replication.end_turn();
+}
+
+int64_t Engine::run_upkeep() {
+  constexpr int64_t kLazyFreePollUs = 1000;
+  Parts& parts = *parts_;
+  parts.dispatcher.read_time();
+  const int64_t now_us = parts.dispatcher.monotonic_us();
+  const int64_t now_ms = parts.keyspace.now_ms();
+  if (parts.ticker.advance(now_us, parts.clients.size())) tick();
+  const bool unfinished = parts.upkeep.run();
+  parts.dispatcher.serve_blocked();
+  parts.blocking.time_out(now_ms);
+  if (unfinished) return 0;
+
+  int64_t wait_us = parts.ticker.next_us() - now_us;
+  if (parts.keyspace.lazy_free().pending_objects() != 0) {
+    wait_us = std::min(wait_us, kLazyFreePollUs);
+  }
+  if (const std::optional<int64_t> deadline = parts.blocking.next_deadline_ms()) {
+    wait_us = std::min(wait_us, (std::min(*deadline - now_ms, int64_t{1000}) + 1) * 1000);
+  }
+  return wait_us;
+}
+
+const Keyspace& Engine::keyspace() const { return parts_->keyspace; }
+const ServerStatus& Engine::status() const { return parts_->status; }
+ServerStats& Engine::stats() const { return parts_->stats; }
+Clients& Engine::clients() const { return parts_->clients; }
+Dispatcher& Engine::dispatcher() const { return parts_->dispatcher; }
+Shutdown& Engine::shutdown() const { return parts_->shutdown; }
+Persistence& Engine::persistence() const { return parts_->persistence; }
 
 }  // namespace cowbell

@@ -7,10 +7,21 @@
 #include <string>
 
 #include "common/result.h"
-#include "server/core/services.h"
+#include "server/core/status.h"
 #include "server/features/persistence/storage.h"
 
 namespace cowbell {
+
+class Clients;
+class Clock;
+class Config;
+class Dispatcher;
+class Host;
+class Keyspace;
+class Persistence;
+class Shutdown;
+struct ServerStats;
+struct Settings;
 
 // What a server takes from the world, and a test replaces.
 struct Environment {
@@ -31,7 +42,24 @@ class Engine {
 
   // Reads the files that the settings name, the stored data last.
   Status start();
-  Services& services() const;
+
+  // After a turn's commands: ticks if it is time, and does a slice of the upkeep. Returns how many
+  // microseconds may pass before it is called again.
+  int64_t run_upkeep();
+  // `hz` times a second, but not during a load or a script.
+  void tick();
+  // After each turn's commands and before its replies are sent, during a load or a script too.
+  void end_turn();
+
+  // What the event loop drives.
+  const Keyspace& keyspace() const;
+  const ServerStatus& status() const;
+  ServerStats& stats() const;
+  Clients& clients() const;
+  Dispatcher& dispatcher() const;
+  Shutdown& shutdown() const;
+
+  Persistence& persistence() const;
 
  private:
   struct Parts;

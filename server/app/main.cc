@@ -60,6 +60,7 @@ int main(int argc, char** argv) {
     refuse_to_start(served.error());
   }
   // The kernel frees a large heap far sooner than its destructors would.
+  log::flush();
   std::fflush(nullptr);
   std::_Exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
 }

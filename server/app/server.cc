@@ -11,10 +11,7 @@
 #include "common/random.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/core/hooks.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
-#include "server/core/upkeep.h"
 #include "server/net/sockets.h"
 
 namespace cowbell {
@@ -35,7 +32,9 @@ Descriptor take_over_signals() {
 }  // namespace
 
 Server::Server(Config& config, Settings& settings)
-    : signals_(take_over_signals()),
+    : config_(config),
+      settings_(settings),
+      signals_(take_over_signals()),
       wakeups_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       engine_(config, settings,
               {clock_, *this, *lazy_free_worker_, *huge_page_worker_, storage_.get(),
@@ -49,16 +48,16 @@ Server::Server(Config& config, Settings& settings)
 }
 
 Status Server::listen() {
-  NetworkSettings& settings = services_.settings.network;
+  NetworkSettings& settings = settings_.network;
   if (const Status allowed = allow_descriptors(); !allowed) {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     settings.maxclients = std::max<int64_t>(int64_t(limit.rlim_cur) - kOwnDescriptors, 1);
     log::warning("maxclients is lowered to {}: {}", settings.maxclients, allowed.error().message);
   }
-  services_.config.on_change({"maxclients"}, [this] { return allow_descriptors(); });
+  config_.on_change({"maxclients"}, [this] { return allow_descriptors(); });
   const auto open_tcp = [this, &settings] { return listeners_.open_tcp(settings, settings.port); };
-  services_.config.on_change({"port", "bind"}, open_tcp);
+  config_.on_change({"port", "bind"}, open_tcp);
   COWBELL_TRY(open_tcp());
   COWBELL_TRY(listeners_.open_unix(settings));
   COWBELL_TRY(listen_for_tls());
@@ -69,23 +68,22 @@ Status Server::listen() {
 }
 
 Status Server::listen_for_tls() {
-  const Settings& settings = services_.settings;
   std::vector<std::string_view> directives;
-  for (const Directive& directive : services_.config.directives()) {
+  for (const Directive& directive : config_.directives()) {
     if (directive.name.starts_with("tls-")) directives.push_back(directive.name);
   }
-  const auto configure = [this, &settings] { return tls_.configure(settings); };
-  const auto open = [this, &settings] {
-    return tls_listeners_.open_tcp(settings.network, settings.tls.port);
+  const auto configure = [this] { return tls_.configure(settings_); };
+  const auto open = [this] {
+    return tls_listeners_.open_tcp(settings_.network, settings_.tls.port);
   };
-  services_.config.on_change(directives, configure);
-  services_.config.on_change({"tls-port", "bind"}, open);
+  config_.on_change(directives, configure);
+  config_.on_change({"tls-port", "bind"}, open);
   COWBELL_TRY(configure());
   return open();
 }
 
 Status Server::allow_descriptors() {
-  const rlim_t wanted = services_.settings.network.maxclients + kOwnDescriptors;
+  const rlim_t wanted = settings_.network.maxclients + kOwnDescriptors;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   if (limit.rlim_cur >= wanted) return {};
@@ -99,27 +97,26 @@ Status Server::run() {
   COWBELL_TRY(listen());
   service_manager_.loading();
   const Status started = engine_.start();
-  if (started && !services_.shutdown.stopped()) {
+  if (started && !engine_.shutdown().stopped()) {
     log::notice("Ready to accept connections");
     service_manager_.ready();
-    for (int64_t wait_us = 0; !services_.shutdown.stopped();) {
+    for (int64_t wait_us = 0; !engine_.shutdown().stopped();) {
       poller_.poll(static_cast<int>((wait_us + 999) / 1000));
-      if (std::exchange(child_signalled_, false)) services_.hooks.child_exited();
       stop_if_signalled();
-      if (services_.shutdown.stopped()) break;
-      wait_us = services_.upkeep.run();
+      if (engine_.shutdown().stopped()) break;
+      wait_us = engine_.run_upkeep();
       if (end_turn()) wait_us = 0;
     }
     end_turn();
   }
   listeners_.close();
   tls_listeners_.close();
-  return services_.shutdown.stopped() ? Status() : started;
+  return engine_.shutdown().stopped() ? Status() : started;
 }
 
 bool Server::end_turn() {
   connections_.resume();
-  services_.hooks.turn_end();
+  engine_.end_turn();
   service_manager_.alive();
   return connections_.flush();
 }
@@ -127,31 +124,27 @@ bool Server::end_turn() {
 void Server::serve_meanwhile() {
   poller_.poll(0);
   // A script that is cut short must not be saved, so there the signal waits.
-  if (services_.state.loading) stop_if_signalled();
+  if (engine_.status().load.loading) stop_if_signalled();
   if (end_turn()) wake();
 }
 
 void Server::read_signals() {
   signalfd_siginfo signal{};
   while (read(signals_.get(), &signal, sizeof signal) > 0) {
-    if (signal.ssi_signo == SIGCHLD) {
-      child_signalled_ = true;
-    } else {
-      stop_signal_ = static_cast<int>(signal.ssi_signo);
-    }
+    if (signal.ssi_signo != SIGCHLD) stop_signal_ = static_cast<int>(signal.ssi_signo);
   }
 }
 
 void Server::stop_if_signalled() {
   if (stop_signal_ == 0) return;
   const bool terminated = std::exchange(stop_signal_, 0) == SIGTERM;
-  const ProcessSettings& process = services_.settings.process;
+  const ProcessSettings& process = settings_.process;
   const uint32_t flags = terminated ? process.shutdown_on_sigterm : process.shutdown_on_sigint;
   ShutdownRequest request{.now = (flags & kShutdownNow) != 0,
                           .force = (flags & kShutdownForce) != 0};
   if ((flags & (kShutdownSave | kShutdownNoSave)) != 0) request.save = (flags & kShutdownSave) != 0;
   log::notice("Stopping on {}", terminated ? "SIGTERM" : "SIGINT");
-  services_.shutdown.begin(request, nullptr);
+  engine_.shutdown().begin(request, nullptr);
 }
 
 void Server::wake() {
@@ -164,7 +157,7 @@ void Server::watch(int descriptor, std::function<void()> on_readable) {
 
 void Server::accept(std::unique_ptr<Transport> transport) {
   LinkFacts facts = facts_of(transport->descriptor());
-  if (!facts.is_unix) tune_tcp(facts.descriptor, services_.settings.network.tcp_keepalive);
+  if (!facts.is_unix) tune_tcp(facts.descriptor, settings_.network.tcp_keepalive);
   connections_.admit(std::move(transport), std::move(facts));
 }
 
@@ -172,8 +165,8 @@ Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& pe
   LinkFacts facts;
   Result<Descriptor> socket = start_connecting(host, port, dials_++, facts);
   COWBELL_TRY(socket);
-  tune_tcp(socket->get(), services_.settings.network.tcp_keepalive);
-  std::unique_ptr<Transport> transport = services_.settings.replication.tls_replication
+  tune_tcp(socket->get(), settings_.network.tcp_keepalive);
+  std::unique_ptr<Transport> transport = settings_.replication.tls_replication
                                              ? tls_.connect(std::move(*socket))
                                              : plain_transport(std::move(*socket));
   return &connections_.add(std::move(transport), std::move(facts), &peer);

@@ -31,6 +31,7 @@ class Server final : public Host {
     stopping ? service_manager_.stopping() : service_manager_.ready();
   }
   void stop() override { wake(); }
+  void inspect_connections(int64_t hz) override { connections_.inspect_some(hz); }
   void watch(int descriptor, std::function<void()> on_readable) override;
   void unwatch(int descriptor) override { poller_.remove(descriptor); }
   Result<Client*> dial(const std::string& host, int64_t port, LinkPeer& peer) override;
@@ -47,6 +48,8 @@ class Server final : public Host {
   void stop_if_signalled();
   bool end_turn();
 
+  Config& config_;
+  Settings& settings_;
   SystemClock clock_;
   ServiceManager service_manager_{clock_};
   Poller poller_;
@@ -57,8 +60,10 @@ class Server final : public Host {
   std::unique_ptr<Worker> huge_page_worker_ = start_worker_thread("cowbell-huge");
   RealStorage storage_;
   Engine engine_;
-  Services& services_ = engine_.services();
-  Connections connections_{services_, poller_};
+  Connections connections_{
+      {settings_, engine_.keyspace(), engine_.status().write_log, engine_.shutdown(),
+       engine_.stats(), engine_.clients(), engine_.dispatcher()},
+      poller_};
   Listeners listeners_{poller_,
                        [this](Descriptor socket) { accept(plain_transport(std::move(socket))); }};
   Tls tls_;
@@ -66,7 +71,6 @@ class Server final : public Host {
                            [this](Descriptor socket) { accept(tls_.accept(std::move(socket))); }};
   size_t dials_ = 0;
   int stop_signal_ = 0;
-  bool child_signalled_ = false;
 };
 
 }  // namespace cowbell

@@ -2,7 +2,6 @@
 #include "server/core/change_feed.h"
 #include "server/core/client.h"
 #include "server/core/command.h"
-#include "server/features/persistence/persistence.h"
 
 namespace cowbell {
 namespace {
@@ -12,7 +11,7 @@ void flush_databases(Call& call, int first, int end) {
     refuse_syntax();
   const bool lazily =
       call.size() == 1 ? call.keyspace().settings().lazyfree_lazy_user_flush : call.is(1, "async");
-  ChangeFeed& changes = call.services().changes;
+  ChangeFeed& changes = call.changes();
   for (int number = first; number < end; ++number) {
     Database& database = call.keyspace().database(number);
     changes.database_changing(number);
@@ -29,7 +28,7 @@ void database_flushdb(Call& call) {
 
 void database_flushall(Call& call) {
   flush_databases(call, 0, call.keyspace().database_count());
-  call.services().persistence.flushed_all();
+  call.changes().flushed_all();
 }
 
 void database_swapdb(Call& call) {
@@ -39,7 +38,7 @@ void database_swapdb(Call& call) {
   Database& second = call.to_database(call[2]);
   const auto report = [&] {
     for (const Database* database : {&first, &second})
-      call.services().changes.database_changing(database->number());
+      call.changes().database_changing(database->number());
   };
   if (&first != &second) {
     report();

@@ -34,25 +34,25 @@ struct ExpireConditions {
     if (if_later && if_earlier) refuse("GT and LT options at the same time are not compatible");
   }
 
-  // No deadline is later than any.
-  bool allow(const Entry& entry, int64_t deadline) const {
+  // No expiry time is later than any.
+  bool allow(const Entry& entry, int64_t expiry) const {
     if (!entry.timed()) return !if_any && !if_later;
-    return !if_none && (!if_later || deadline > entry.deadline()) &&
-           (!if_earlier || deadline < entry.deadline());
+    return !if_none && (!if_later || expiry > entry.deadline()) &&
+           (!if_earlier || expiry < entry.deadline());
   }
 };
 
-template <const DeadlineForm& kForm>
+template <const ExpiryForm& kForm>
 void key_expire(Call& call) {
   const ExpireConditions conditions(call);
-  const int64_t deadline = to_key_deadline(call, call[2], kForm, INT64_MIN);
+  const int64_t expiry = to_key_expiry(call, call[2], kForm, INT64_MIN);
   Entry* entry = call.database().find(call[1]);
-  if (entry == nullptr || !conditions.allow(*entry, deadline)) return call.reply().integer(0);
-  apply_key_deadline(call, call[1], *entry, deadline);
+  if (entry == nullptr || !conditions.allow(*entry, expiry)) return call.reply().integer(0);
+  apply_key_expiry(call, call[1], *entry, expiry);
   call.reply().integer(1);
 }
 
-template <const DeadlineForm& kForm>
+template <const ExpiryForm& kForm>
 void key_ttl(Call& call) {
   const Entry* entry = call.peek(call[1]);
   if (entry == nullptr || !entry->timed()) return call.reply().integer(entry == nullptr ? -2 : -1);
@@ -63,7 +63,7 @@ void key_ttl(Call& call) {
 
 void key_persist(Call& call) {
   Entry* entry = call.database().find(call[1]);
-  call.reply().integer(entry != nullptr && remove_key_deadline(call, call[1], *entry) ? 1 : 0);
+  call.reply().integer(entry != nullptr && remove_key_expiry(call, call[1], *entry) ? 1 : 0);
 }
 
 }  // namespace
@@ -75,11 +75,11 @@ CommandFamily expire_commands() {
   static constexpr Command kCommands[] = {
     {"expire", key_expire<kInSeconds>, -3, kWrite | kFast, kAclKeyspace, {kUpdates}, "Has a key expire in some seconds."},
     {"expireat", key_expire<kAtSecond>, -3, kWrite | kFast, kAclKeyspace, {kUpdates}, "Has a key expire at a Unix second."},
-    {"expiretime", key_ttl<kAtSecond>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives a key's deadline in Unix seconds."},
-    {"persist", key_persist, 2, kWrite | kFast, kAclKeyspace, {kUpdates}, "Removes a key's deadline."},
+    {"expiretime", key_ttl<kAtSecond>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives a key's expiry time in Unix seconds."},
+    {"persist", key_persist, 2, kWrite | kFast, kAclKeyspace, {kUpdates}, "Removes a key's expiry time."},
     {"pexpire", key_expire<kInMilliseconds>, -3, kWrite | kFast, kAclKeyspace, {kUpdates}, "Has a key expire in some milliseconds."},
     {"pexpireat", key_expire<kAtMillisecond>, -3, kWrite | kFast, kAclKeyspace, {kUpdates}, "Has a key expire at a Unix millisecond."},
-    {"pexpiretime", key_ttl<kAtMillisecond>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives a key's deadline in Unix milliseconds."},
+    {"pexpiretime", key_ttl<kAtMillisecond>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives a key's expiry time in Unix milliseconds."},
     {"pttl", key_ttl<kInMilliseconds>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives the milliseconds that a key has left."},
     {"ttl", key_ttl<kInSeconds>, 2, kReadOnly | kFast, kAclKeyspace, {kReads}, "Gives the seconds that a key has left."},
   };

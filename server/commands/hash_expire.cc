@@ -1,4 +1,4 @@
-// Deadlines on hash fields, as in Redis 8. Whatever sets one is logged as HPEXPIREAT with the
+// TTLs on hash fields, as in Redis 8. Whatever sets one is logged as HPEXPIREAT with the
 // fields that got it, or as HDEL if it had already passed. Redis 7.4 and Valkey 9 can repeat both.
 
 #include <fmt/core.h>
@@ -12,15 +12,15 @@
 namespace cowbell {
 namespace {
 
-constexpr int64_t kLatestFieldDeadline = (int64_t{1} << 46) - 1;
+constexpr int64_t kLatestFieldExpiry = (int64_t{1} << 46) - 1;
 constexpr int64_t kNoSuchField = -2;
-constexpr int64_t kFieldHasNoDeadline = -1;
+constexpr int64_t kFieldHasNoTtl = -1;
 
-int64_t to_field_deadline(const Call& call, std::string_view word, int64_t unit_ms, bool absolute) {
+int64_t to_field_expiry(const Call& call, std::string_view word, int64_t unit_ms, bool absolute) {
   const int64_t amount = to_integer(word);
   if (amount < 0) refuse("invalid expire time, must be >= 0");
   const int64_t base = absolute ? 0 : call.now_ms();
-  if (amount > (kLatestFieldDeadline - base) / unit_ms) {
+  if (amount > (kLatestFieldExpiry - base) / unit_ms) {
     refuse(fmt::format("invalid expire time in '{}' command", call.name()));
   }
   return base + amount * unit_ms;
@@ -48,16 +48,16 @@ Arguments only_field_list(const Call& call) {
   return call.words().subspan(4);
 }
 
-// Gives fields one new deadline, or none, and then reports and logs what came of it.
+// Gives fields one new expiry time, or none, and then reports and logs what came of it.
 class FieldRetiming {
  public:
-  FieldRetiming(Call& call, KeyCell& cell, int64_t deadline)
+  FieldRetiming(Call& call, KeyCell& cell, int64_t expiry)
       : call_(call),
         cell_(cell),
-        deadline_(deadline),
+        expiry_(expiry),
         // The log and the primary say by themselves when a field goes.
-        deletes_(deadline != kNoDeadline && deadline <= call.now_ms() &&
-                 !call.client().is_replayed()) {}
+        deletes_(expiry != kNoDeadline && expiry <= call.now_ms() && !call.client().is_replayed()) {
+  }
 
   bool deletes() const { return deletes_; }
 
@@ -66,23 +66,23 @@ class FieldRetiming {
     if (deletes_) {
       HashEditor(cell_).erase(name);
     } else {
-      HashEditor(cell_).set_deadline(name, deadline_);
+      HashEditor(cell_).set_deadline(name, expiry_);
     }
     names_.push_back(name);
   }
 
   void finish() {
     if (names_.empty()) return;
-    const NumberText deadline(deadline_);
+    const NumberText expiry(expiry_);
     const NumberText count(static_cast<int64_t>(names_.size()));
     std::vector<std::string_view> effect{"HDEL", cell_.key()};
     if (deletes_) {
       hash_shrank(call_, cell_, names_.size());
-    } else if (deadline_ == kNoDeadline) {
+    } else if (expiry_ == kNoDeadline) {
       effect = {"HPERSIST", cell_.key(), "FIELDS", count};
       call_.changed(cell_.key(), KeyEvent::kHash, "hpersist", names_.size());
     } else {
-      effect = {"HPEXPIREAT", cell_.key(), deadline, "FIELDS", count};
+      effect = {"HPEXPIREAT", cell_.key(), expiry, "FIELDS", count};
       call_.changed(cell_.key(), KeyEvent::kHash, "hexpire", names_.size());
     }
     if (!deletes_) call_.database().remind_of_fields(cell_.key(), cell_.value());
@@ -93,22 +93,22 @@ class FieldRetiming {
  private:
   Call& call_;
   KeyCell& cell_;
-  int64_t deadline_;
+  int64_t expiry_;
   bool deletes_;
   std::vector<std::string_view> names_;
 };
 
-bool field_condition_holds(std::string_view condition, int64_t old, int64_t deadline) {
+bool field_condition_holds(std::string_view condition, int64_t old, int64_t expiry) {
   if (condition == "nx") return old == kNoDeadline;
   if (condition == "xx") return old != kNoDeadline;
-  if (condition == "gt") return old != kNoDeadline && deadline > old;
-  return condition != "lt" || old == kNoDeadline || deadline < old;
+  if (condition == "gt") return old != kNoDeadline && expiry > old;
+  return condition != "lt" || old == kNoDeadline || expiry < old;
 }
 
 template <int64_t kUnitMs, bool kAbsolute>
 void field_expire(Call& call) {
   KeyCell cell = call.open(call[1], Type::kHash);
-  const int64_t deadline = to_field_deadline(call, call[2], kUnitMs, kAbsolute);
+  const int64_t expiry = to_field_expiry(call, call[2], kUnitMs, kAbsolute);
   Arguments names;
   std::string condition;
   bool conflicts = false;
@@ -128,11 +128,11 @@ void field_expire(Call& call) {
   if (conflicts) refuse("Multiple condition flags specified");
 
   call.database().expire_fields(cell, names, 1);
-  FieldRetiming retiming(call, cell, deadline);
+  FieldRetiming retiming(call, cell, expiry);
   call.reply().array(names.size());
   for (const std::string_view name : names) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
-    const bool applies = field && field_condition_holds(condition, field->deadline, deadline);
+    const bool applies = field && field_condition_holds(condition, field->deadline, expiry);
     if (applies) retiming.apply(name);
     call.reply().integer(!field ? kNoSuchField : !applies ? 0 : retiming.deletes() ? 2 : 1);
   }
@@ -141,7 +141,7 @@ void field_expire(Call& call) {
 
 template <int64_t kUnitMs, bool kAbsolute>
 void field_time(Call& call) {
-  // The type is checked before the arguments, which say which fields to delete if due.
+  // The type is checked before the arguments, which say which fields to delete if expired.
   const Entry* entry = call.database().peek(call[1]);
   if (entry != nullptr && entry->type() != Type::kHash) refuse_wrong_type();
   const Arguments names = only_field_list(call);
@@ -150,7 +150,7 @@ void field_time(Call& call) {
   for (const std::string_view name : names) {
     const std::optional<HashView::Found> field = hash.find(name);
     if (!field || field->deadline == kNoDeadline) {
-      call.reply().integer(field ? kFieldHasNoDeadline : kNoSuchField);
+      call.reply().integer(field ? kFieldHasNoTtl : kNoSuchField);
     } else {
       call.reply().integer((field->deadline - (kAbsolute ? 0 : call.now_ms()) + kUnitMs - 1) /
                            kUnitMs);
@@ -168,7 +168,7 @@ void field_persist(Call& call) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
     const bool applies = field && field->deadline != kNoDeadline;
     if (applies) retiming.apply(name);
-    call.reply().integer(applies ? 1 : field ? kFieldHasNoDeadline : kNoSuchField);
+    call.reply().integer(applies ? 1 : field ? kFieldHasNoTtl : kNoSuchField);
   }
   retiming.finish();
 }
@@ -198,14 +198,14 @@ struct FieldOptions {
       if (call.is(i, "fields")) {
         read_field_list(call, i, sets ? 2 : 1, "invalid number of fields", fields);
       } else if (in_seconds || absolute || call.is(i, "px") || call.is(i, timeless)) {
-        if (deadline)
+        if (expiry)
           refuse(fmt::format("Only one of EX, PX, EXAT, PXAT or {} arguments can be specified",
                              timeless));
         if (call.is(i, timeless)) {
-          deadline = sets ? HashEditor::kKeepDeadline : kNoDeadline;
+          expiry = sets ? HashEditor::kKeepDeadline : kNoDeadline;
         } else {
           if (++i == call.size()) refuse("missing expire time");
-          deadline = to_field_deadline(call, call[i], in_seconds ? 1000 : 1, absolute);
+          expiry = to_field_expiry(call, call[i], in_seconds ? 1000 : 1, absolute);
         }
       } else if (sets && (call.is(i, "fxx") || call.is(i, "fnx"))) {
         if (must_exist) refuse("Only one of FXX or FNX arguments can be specified");
@@ -218,7 +218,7 @@ struct FieldOptions {
   }
 
   Arguments fields;
-  std::optional<int64_t> deadline;
+  std::optional<int64_t> expiry;
   std::optional<bool> must_exist;
 };
 
@@ -226,13 +226,13 @@ void field_get_and_expire(Call& call) {
   KeyCell cell = call.open(call[1], Type::kHash);
   const FieldOptions options(call, false);
   call.database().expire_fields(cell, options.fields, 1);
-  FieldRetiming retiming(call, cell, options.deadline.value_or(kNoDeadline));
+  FieldRetiming retiming(call, cell, options.expiry.value_or(kNoDeadline));
   call.reply().array(options.fields.size());
   for (const std::string_view name : options.fields) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
     reply_field_value(call.reply(), field);
-    if (field && options.deadline &&
-        (*options.deadline != kNoDeadline || field->deadline != kNoDeadline)) {
+    if (field && options.expiry &&
+        (*options.expiry != kNoDeadline || field->deadline != kNoDeadline)) {
       retiming.apply(name);
     }
   }
@@ -248,10 +248,10 @@ void field_set_and_expire(Call& call) {
       return call.reply().integer(0);
   }
 
-  const int64_t deadline = options.deadline.value_or(kNoDeadline);
-  const bool keeps = deadline == HashEditor::kKeepDeadline;
+  const int64_t expiry = options.expiry.value_or(kNoDeadline);
+  const bool keeps = expiry == HashEditor::kKeepDeadline;
   for (size_t i = 0; i < pairs.size(); i += 2)
-    HashEditor(cell).set(pairs[i], pairs[i + 1], keeps ? deadline : kNoDeadline);
+    HashEditor(cell).set(pairs[i], pairs[i + 1], keeps ? expiry : kNoDeadline);
   call.changed(call[1], KeyEvent::kHash, "hset", pairs.size() / 2);
   call.reply().integer(1);
   if (keeps) return;
@@ -259,8 +259,8 @@ void field_set_and_expire(Call& call) {
   std::vector<std::string_view> effect{"HSET", call[1]};
   effect.insert(effect.end(), pairs.begin(), pairs.end());
   call.log_as(effect);
-  FieldRetiming retiming(call, cell, deadline);
-  for (size_t i = 0; deadline != kNoDeadline && i < pairs.size(); i += 2) retiming.apply(pairs[i]);
+  FieldRetiming retiming(call, cell, expiry);
+  for (size_t i = 0; expiry != kNoDeadline && i < pairs.size(); i += 2) retiming.apply(pairs[i]);
   retiming.finish();
 }
 
@@ -275,12 +275,12 @@ CommandFamily hash_expire_commands() {
     {"hpexpireat", field_expire<1, true>, -6, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyUpdate)}, "Makes fields expire at a Unix time in milliseconds."},
     {"httl", field_time<1000, false>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the seconds that fields have left."},
     {"hpttl", field_time<1, false>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the milliseconds that fields have left."},
-    {"hexpiretime", field_time<1000, true>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the deadlines of fields as Unix times in seconds."},
-    {"hpexpiretime", field_time<1, true>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the deadlines of fields as Unix times in milliseconds."},
-    {"hpersist", field_persist, -5, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyUpdate)}, "Removes the deadlines of fields."},
+    {"hexpiretime", field_time<1000, true>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the expiry times of fields as Unix times in seconds."},
+    {"hpexpiretime", field_time<1, true>, -5, kReadOnly | kFast, kAclHash, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the expiry times of fields as Unix times in milliseconds."},
+    {"hpersist", field_persist, -5, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyUpdate)}, "Removes the expiry times of fields."},
     {"hgetdel", field_get_and_delete, -5, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Gives the values of fields, and deletes them."},
-    {"hgetex", field_get_and_expire, -5, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyAccess | kKeyUpdate)}, "Gives the values of fields, and changes their deadlines."},
-    {"hsetex", field_set_and_expire, -6, kWrite | kDenyOom | kFast, kAclHash, {key_at(1, kKeyRW | kKeyUpdate)}, "Sets fields together with their deadline."},
+    {"hgetex", field_get_and_expire, -5, kWrite | kFast, kAclHash, {key_at(1, kKeyRW | kKeyAccess | kKeyUpdate)}, "Gives the values of fields, and changes their expiry times."},
+    {"hsetex", field_set_and_expire, -6, kWrite | kDenyOom | kFast, kAclHash, {key_at(1, kKeyRW | kKeyUpdate)}, "Sets fields together with their expiry time."},
   };
   // clang-format on
   return kCommands;

@@ -67,13 +67,13 @@ void hash_increment_by_float(Call& call) {
   if (!std::isfinite(*old + *increment)) refuse("increment would produce NaN or Infinity");
 
   const std::string sum = format_long_double(*old + *increment);
-  const int64_t deadline = field ? field->deadline : kNoDeadline;
-  HashEditor(cell).set(call[2], sum, deadline);
+  const int64_t expiry = field ? field->deadline : kNoDeadline;
+  HashEditor(cell).set(call[2], sum, expiry);
   call.changed(call[1], KeyEvent::kHash, "hincrbyfloat");
   // Another machine might round differently.
   call.log_as({"HSET", call[1], call[2], sum});
-  if (deadline != kNoDeadline)
-    call.log_as({"HPEXPIREAT", call[1], NumberText(deadline), "FIELDS", "1", call[2]});
+  if (expiry != kNoDeadline)
+    call.log_as({"HPEXPIREAT", call[1], NumberText(expiry), "FIELDS", "1", call[2]});
   call.reply().bulk(sum);
 }
 

@@ -106,19 +106,19 @@ void key_keys(Call& call) {
 void key_scan(Call& call) {
   const uint64_t start = to_cursor(call[1]);
   Scan scan(call, 2);
-  std::vector<std::string> due_keys;
+  std::vector<std::string> expired_keys;
   const auto visit = [&](void* item) {
     const auto& entry = *static_cast<const Entry*>(item);
     if (!scan.admits(entry.key())) return;
     if (call.keyspace().is_due(entry)) {
-      due_keys.emplace_back(entry.key());
+      expired_keys.emplace_back(entry.key());
     } else if (!scan.type() || equals_ignoring_case(*scan.type(), type_name(entry.type()))) {
       scan.add(entry.key());
     }
   };
   scan.run(start, [&](uint64_t cursor) { return call.database().table().scan(cursor, visit); });
   // A look-up expires them, which must wait until the table is no longer being walked.
-  for (const std::string& key : due_keys) call.database().peek(key);
+  for (const std::string& key : expired_keys) call.database().peek(key);
 }
 
 }  // namespace

@@ -8,10 +8,9 @@
 
 #include "server/commands/support/collections.h"
 #include "server/commands/support/hash_access.h"
+#include "server/core/access_control.h"
 #include "server/core/client.h"
-#include "server/core/command_table.h"
-#include "server/core/services.h"
-#include "server/features/acl/user.h"
+#include "server/core/command.h"
 #include "server/store/types/list.h"
 #include "server/store/types/set.h"
 #include "server/store/types/string_value.h"
@@ -51,10 +50,9 @@ struct SortOptions {
 
   // A pattern can name any key.
   static void require_all_keys(const Call& call, std::string_view option) {
-    const User* user = call.client().user;
+    const Principal* user = call.client().user;
     if (user == nullptr || user->unrestricted()) return;
-    const KnownCommand* command = call.services().commands.find_by_name(call.name());
-    if (!user->may_read_any_key_with(*command, call.words())) {
+    if (!user->may_read_any_key_with(call.command(), call.words())) {
       refuse(fmt::format("{} option of SORT denied due to insufficient ACL permissions.", option));
     }
   }

@@ -20,10 +20,10 @@ struct StringOptions {
   Timing timing = Timing::kNone;
   std::string_view amount;
 
-  bool has_deadline() const { return timing >= Timing::kEx && timing <= Timing::kPxAt; }
-  int64_t deadline(const Call& call) const {
+  bool has_expiry() const { return timing >= Timing::kEx && timing <= Timing::kPxAt; }
+  int64_t expiry(const Call& call) const {
     constexpr std::array kForms{kInSeconds, kInMilliseconds, kAtSecond, kAtMillisecond};
-    return to_key_deadline(call, amount, kForms[size_t(timing) - size_t(Timing::kEx)], 1);
+    return to_key_expiry(call, amount, kForms[size_t(timing) - size_t(Timing::kEx)], 1);
   }
 
   static StringOptions read(const Call& call, size_t first, bool for_set) {
@@ -64,20 +64,20 @@ bool reply_with_string(Call& call, std::string_view key) {
 // Returns false if a condition prevented it.
 bool store_string(Call& call, std::string_view key, std::string_view bytes,
                   const StringOptions& options = {}) {
-  int64_t deadline =
+  int64_t expiry =
       options.timing == StringOptions::Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
-  if (options.has_deadline()) deadline = options.deadline(call);
+  if (options.has_expiry()) expiry = options.expiry(call);
   if (options.returns_old) reply_with_string(call, key);
   Database& database = call.database();
   const uint64_t hash = database.table().hash(key);
   Entry* old = database.peek(hash, key);
   if (old != nullptr ? options.only_if_missing : options.only_if_present) return false;
 
-  database.put(hash, old, key, make_string(call.keyspace().heap(), bytes), deadline);
+  database.put(hash, old, key, make_string(call.keyspace().heap(), bytes), expiry);
   call.changed(key, KeyEvent::kString, "set");
-  if (options.has_deadline()) {
+  if (options.has_expiry()) {
     call.changed(key, KeyEvent::kGeneric, "expire", 0);
-    call.log_as({"SET", key, bytes, "PXAT", NumberText(deadline)});
+    call.log_as({"SET", key, bytes, "PXAT", NumberText(expiry)});
   }
   return true;
 }
@@ -140,10 +140,10 @@ void string_getex(Call& call) {
   const StringOptions options = StringOptions::read(call, 2, false);
   if (!reply_with_string(call, call[1])) return;
   Entry& entry = *call.database().peek(call[1]);
-  if (options.has_deadline()) {
-    apply_key_deadline(call, call[1], entry, options.deadline(call));
+  if (options.has_expiry()) {
+    apply_key_expiry(call, call[1], entry, options.expiry(call));
   } else if (options.timing == StringOptions::Timing::kPersist) {
-    remove_key_deadline(call, call[1], entry);
+    remove_key_expiry(call, call[1], entry);
   }
 }
 
@@ -240,7 +240,7 @@ CommandFamily strings_commands() {
     {"decrby", string_decrby, 3, kGrows | kFast, kAclString, {kUpdates}, "Takes an amount from a counter."},
     {"get", string_get, 2, kReadOnly | kFast, kAclString, {kReads}, "Gives a key's string."},
     {"getdel", string_getdel, 2, kWrite | kFast, kAclString, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Gives a string and deletes its key."},
-    {"getex", string_getex, -2, kWrite | kFast, kAclString, {kUpdates}, "Gives a string and changes its deadline."},
+    {"getex", string_getex, -2, kWrite | kFast, kAclString, {kUpdates}, "Gives a string and changes its expiry time."},
     {"getrange", string_getrange, 4, kReadOnly, kAclString, {kReads}, "Gives part of a string."},
     {"getset", string_getset, 3, kGrows | kFast, kAclString, {kUpdates}, "Stores a string and gives the one before."},
     {"incr", string_incr, 2, kGrows | kFast, kAclString, {kUpdates}, "Adds one to a counter."},

@@ -38,7 +38,7 @@ struct ProcessSettings {
 enum class Gate : uint8_t { kNo, kYes, kLocal };
 enum class DefaultChannels : uint8_t { kAll, kNone };
 
-// A line that only the commands layer can check.
+// A line that only the ACL feature can check.
 struct DeferredLine {
   std::vector<std::string> values;
   std::string origin;  // Such as "redis.conf:12", for messages.

@@ -38,6 +38,7 @@ Status start_process(ProcessSettings& settings) {
     log::copy_to_syslog(settings.syslog_ident, local < 0 ? LOG_USER : LOG_LOCAL0 + (local << 3));
   }
   if (settings.daemonize && !is_supervised(settings.supervised)) {
+    log::flush();
     if (daemon(/*nochdir=*/1, /*noclose=*/0) != 0)
       return fail_errno("cannot become a daemon", errno);
     if (settings.pidfile.empty()) settings.pidfile = "/var/run/redis.pid";

@@ -1,15 +1,15 @@
 #include "server/core/blocking.h"
 
 #include "server/core/client.h"
-#include "server/core/dispatcher.h"
 #include "server/core/hooks.h"
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 
-Blocking::Blocking(Services& services) : services_(services) {
-  services.hooks.client_gone.add([this](Client& client) { release(client); });
+Blocking::Blocking(Keyspace& keyspace, ServerStats& stats, Hooks& hooks)
+    : keyspace_(keyspace), stats_(stats) {
+  hooks.client_gone.add([this](Client& client) { release(client); });
 }
 
 void Blocking::wait(Client& client, int64_t deadline_ms,
@@ -48,7 +48,7 @@ void Blocking::release(Client& client) {
     if (queue->second.clients.empty()) queues_.erase(queue);
   }
   if (node.mapped().on_release) node.mapped().on_release();
-  client.active_unix_ms = services_.keyspace.now_ms();
+  client.active_unix_ms = keyspace_.now_ms();
   client.waiting = Client::Waiting::kNo;
   client.wake();
 }
@@ -62,7 +62,7 @@ bool Blocking::interrupt(Client& client, std::string_view error) {
     found->second.reply_at_deadline(client);
   } else {
     client.reply.error(error);
-    services_.stats.count_error(error);
+    stats_.count_error(error);
   }
   release(client);
   return true;
@@ -98,19 +98,19 @@ void Blocking::signal_all(int database) {
   }
 }
 
-void Blocking::serve_all_ready() {
+void Blocking::serve_ready(Retry retry) {
   while (!ready_.empty()) {
     const KeyName key = std::move(ready_.front());
     ready_.pop_front();
-    serve(key);
+    serve(key, retry);
   }
 }
 
-void Blocking::serve(const KeyName& key) {
+void Blocking::serve(const KeyName& key, Retry retry) {
   const auto queue = queues_.find(key);
   if (queue == queues_.end()) return;
   queue->second.ready = false;
-  Database& database = services_.keyspace.database(key.first);
+  Database& database = keyspace_.database(key.first);
   const bool had_value = database.peek(key.second) != nullptr;
 
   // The queue goes with its last client, so step by count and not against end().
@@ -121,14 +121,14 @@ void Blocking::serve(const KeyName& key) {
     const Entry* entry = database.peek(key.second);
     if (entry == nullptr && had_value) break;
     const bool has_type = entry != nullptr && entry->type() == waiter.type;
-    // What is popped for a client that has gone is lost.
+    // A closing client is passed over, or the element popped for it would be lost.
     if (client.closing != Client::Closing::kNo || (!has_type && waiter.type != Type::kStream))
       continue;
 
     retrying_ = &client;
     ready_key_ = key.second;
     blocked_again_ = false;
-    services_.dispatcher.execute_alone(client, *waiter.command, waiter.words.words());
+    retry(client, *waiter.command, waiter.words.words());
     retrying_ = nullptr;
     if (!blocked_again_) release(client);
   }

@@ -10,19 +10,22 @@
 #include <set>
 #include <unordered_map>
 
+#include "common/function_ref.h"
 #include "server/core/key_map.h"
 #include "server/core/owned_words.h"
-#include "server/core/services.h"
 #include "server/store/types/value.h"
 
 namespace cowbell {
 
+class Keyspace;
 struct Client;
+struct Hooks;
 struct KnownCommand;
+struct ServerStats;
 
 class Blocking {
  public:
-  explicit Blocking(Services& services);
+  Blocking(Keyspace& keyspace, ServerStats& stats, Hooks& hooks);
 
   // Deadlines are Unix times in milliseconds, and 0 means none. Called from a second run, this
   // leaves the client waiting as it was. A stream's readers are also run when it has gone.
@@ -40,10 +43,10 @@ class Blocking {
     if (!queues_.empty()) mark_ready(queues_.find(KeyView(database, key)));
   }
   void signal_all(int database);
-  // Between commands.
-  void serve_ready() {
-    if (!ready_.empty()) serve_all_ready();
-  }
+  bool has_ready() const { return !ready_.empty(); }
+  // Between commands: has `retry` run the command of each client whose key has been signalled.
+  using Retry = FunctionRef<void(Client&, const KnownCommand&, Arguments)>;
+  void serve_ready(Retry retry);
   void time_out(int64_t now_ms);
   std::optional<int64_t> next_deadline_ms() const;
 
@@ -69,10 +72,10 @@ class Blocking {
   };
 
   void mark_ready(Queues::iterator queue);
-  void serve_all_ready();
-  void serve(const KeyName& key);
+  void serve(const KeyName& key, Retry retry);
 
-  Services& services_;
+  Keyspace& keyspace_;
+  ServerStats& stats_;
   std::unordered_map<Client*, Waiter> waiters_;
   Queues queues_;
   std::deque<KeyName> ready_;

@@ -7,11 +7,11 @@
 #include "common/numbers.h"
 #include "server/config/settings.h"
 #include "server/core/blocking.h"
+#include "server/core/call_stack.h"
 #include "server/core/change_feed.h"
 #include "server/core/client.h"
 #include "server/core/command_table.h"
-#include "server/core/dispatcher.h"
-#include "server/core/server_state.h"
+#include "server/core/status.h"
 
 namespace cowbell {
 
@@ -46,23 +46,27 @@ double to_double(std::string_view word, std::string_view reason) {
   return *value;
 }
 
-Call::Call(Services& services, Client& client, std::string_view name, Arguments words)
-    : services_(services),
+Call::Call(const Scope& scope, Client& client, const KnownCommand& command, Arguments words)
+    : scope_(scope),
       client_(client),
       reply_(client.reply),
-      keyspace_(services.keyspace),
+      keyspace_(scope.keyspace),
       database_(keyspace_.database(client.database)),
-      name_(name),
+      command_(command),
       words_(words) {}
 
 const ValueContext& Call::context() const { return keyspace_.context(); }
 int64_t Call::now_ms() const { return keyspace_.now_ms(); }
 
+std::string_view Call::name() const { return command_.name; }
+bool Call::on_replica() const { return scope_.role.is_replica; }
+bool Call::nested() const { return scope_.calls.nested(); }
+
 size_t Call::max_string_size() const {
-  return client_.is_replayed() ? UINT32_MAX : services_.settings.network.proto_max_bulk_len;
+  return client_.is_replayed() ? UINT32_MAX : scope_.settings.network.proto_max_bulk_len;
 }
 
-void Call::refuse_arity() const { refuse_with_code(CommandTable::arity_error(name_)); }
+void Call::refuse_arity() const { refuse_with_code(CommandTable::arity_error(name())); }
 
 void Call::refuse_subcommand_syntax() const {
   refuse(fmt::format("unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
@@ -80,7 +84,7 @@ const Entry* Call::counted(const Entry* entry, std::string_view key) const {
     ++keyspace_.stats().hits;
   } else {
     ++keyspace_.stats().misses;
-    services_.changes.key_missed(database_.number(), key, &client_);
+    scope_.changes.key_missed(database_.number(), key, &client_);
   }
   return entry;
 }
@@ -104,11 +108,17 @@ KeyCell Call::open(std::string_view key, Type type) const {
 void Call::changed_in(const Database& database, std::string_view key, KeyEvent kind,
                       std::string_view event, size_t count) {
   changed_everything(count);
-  services_.changes.key_changed(database.number(), key, kind, event, &client_);
+  scope_.changes.key_changed(database.number(), key, kind, event, &client_);
+}
+
+void Call::changed_unwatched(std::string_view key, KeyEvent kind, std::string_view event) {
+  changed_everything(1);
+  scope_.blocking.signal(database_.number(), key);
+  scope_.changes.tell(database_.number(), key, kind, event, &client_);
 }
 
 bool Call::remove(std::string_view key) {
-  // As in Redis, one that is due is reported as deleted, not as expired.
+  // As in Redis, a key past its TTL is reported as deleted here, not as expired.
   Entry* entry = database_.table().find(database_.table().hash(key), key);
   if (entry == nullptr) return false;
   database_.erase(*entry, Freeing{keyspace_.settings().lazyfree_lazy_server_del});
@@ -118,12 +128,12 @@ bool Call::remove(std::string_view key) {
 
 void Call::changed_everything(size_t count) {
   changed_ = true;
-  services_.state.changes += count;
+  scope_.changes.add_to_count(count);
 }
 
 void Call::log_as(Arguments effect) {
   logs_itself_ = false;
-  services_.changes.log(database_.number(), effect);
+  scope_.changes.log(database_.number(), effect);
 }
 
 int64_t Call::to_block_deadline(std::string_view seconds) const {
@@ -138,18 +148,16 @@ int64_t Call::to_block_deadline(std::string_view seconds) const {
   return milliseconds == 0 ? 0 : now_ms() + static_cast<int64_t>(milliseconds);
 }
 
-bool Call::may_block() const {
-  return client_.kind == Client::Kind::kNormal && !services_.dispatcher.nested();
-}
+bool Call::may_block() const { return client_.kind == Client::Kind::kNormal && !nested(); }
 
 void Call::block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry) {
-  services_.blocking.wait_for_keys(client_, *client_.last_command, retry.empty() ? words_ : retry,
-                                   keys, type, deadline_ms);
+  scope_.blocking.wait_for_keys(client_, *client_.last_command, retry.empty() ? words_ : retry,
+                                keys, type, deadline_ms);
 }
 
 std::optional<std::string_view> Call::ready_key() const {
-  if (!services_.blocking.is_retrying(client_)) return std::nullopt;
-  return services_.blocking.ready_key();
+  if (!scope_.blocking.is_retrying(client_)) return std::nullopt;
+  return scope_.blocking.ready_key();
 }
 
 }  // namespace cowbell

@@ -17,8 +17,13 @@
 
 namespace cowbell {
 
+class Blocking;
+class ChangeFeed;
+struct CallStack;
 struct Client;
-struct Services;
+struct KnownCommand;
+struct RoleStatus;
+struct Settings;
 
 // Becomes the command's error reply, in place of anything that it had written.
 struct Refusal {
@@ -40,9 +45,18 @@ double to_double(std::string_view word, std::string_view reason = {});
 
 class Call {
  public:
-  Call(Services& services, Client& client, std::string_view name, Arguments words);
+  // What is the same for every call on one server.
+  struct Scope {
+    const Settings& settings;
+    Keyspace& keyspace;
+    const RoleStatus& role;
+    const CallStack& calls;
+    Blocking& blocking;
+    ChangeFeed& changes;
+  };
 
-  Services& services() const { return services_; }
+  Call(const Scope& scope, Client& client, const KnownCommand& command, Arguments words);
+
   Client& client() const { return client_; }
   Reply& reply() const { return reply_; }
   Database& database() const { return database_; }
@@ -52,9 +66,14 @@ class Call {
   int64_t now_ms() const;
   // The longest string that a command may make.
   size_t max_string_size() const;
+  const Settings& settings() const { return scope_.settings; }
+  bool on_replica() const;
+  // Whether it runs inside a transaction or a script.
+  bool nested() const;
 
+  const KnownCommand& command() const { return command_; }
   // As the table has it: lower case, and "container|name" for a subcommand.
-  std::string_view name() const { return name_; }
+  std::string_view name() const;
   Arguments words() const { return words_; }
   size_t size() const { return words_.size(); }
   std::string_view operator[](size_t index) const { return words_[index]; }
@@ -84,10 +103,14 @@ class Call {
                   std::string_view event, size_t count = 1);
   // The same, for a change that has no keyspace notification.
   void changed_quietly(std::string_view key) { changed(key, KeyEvent::kUnannounced, ""); }
+  // The same, for a change that WATCH ignores, such as one to a consumer group.
+  void changed_unwatched(std::string_view key, KeyEvent kind, std::string_view event);
   // Deletes a key, if it exists, and reports "del": for a collection that has become empty.
   bool remove(std::string_view key);
   // Has the command logged although it reported no key.
   void changed_everything(size_t count);
+  // For what concerns no single key: flushes, swaps and published messages.
+  ChangeFeed& changes() const { return scope_.changes; }
 
   // Logs these words in place of the command's own, for one whose effect depends on time or
   // chance. Each call logs one command; several are logged as a transaction.
@@ -113,12 +136,12 @@ class Call {
  private:
   const Entry* counted(const Entry* entry, std::string_view key) const;
 
-  Services& services_;
+  const Scope& scope_;
   Client& client_;
   Reply& reply_;
   Keyspace& keyspace_;
   Database& database_;
-  std::string_view name_;
+  const KnownCommand& command_;
   Arguments words_;
   bool changed_ = false;
   bool logs_itself_ = true;

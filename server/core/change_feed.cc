@@ -4,8 +4,10 @@
 
 #include "common/numbers.h"
 #include "server/core/blocking.h"
+#include "server/core/hooks.h"
 #include "server/core/transactions.h"
 #include "server/formats/resp/reply.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -15,8 +17,10 @@ constexpr std::string_view kExecRequest = "*1\r\n$4\r\nEXEC\r\n";
 
 }  // namespace
 
-ChangeFeed::ChangeFeed(Services& services) : services_(services) {
-  services.keyspace.set_observer(this);
+ChangeFeed::ChangeFeed(Keyspace& keyspace, Transactions& transactions, Blocking& blocking,
+                       const Hooks& hooks)
+    : transactions_(transactions), blocking_(blocking), hooks_(hooks) {
+  keyspace.set_observer(this);
 }
 
 void ChangeFeed::set_listening(KeyListener& listener, bool listening) {
@@ -31,19 +35,21 @@ void ChangeFeed::tell(int database, std::string_view key, KeyEvent kind, std::st
 
 void ChangeFeed::key_changed(int database, std::string_view key, KeyEvent kind,
                              std::string_view event, Client* by) {
-  services_.transactions.touch(database, key, kind == KeyEvent::kExpired);
-  services_.blocking.signal(database, key);
+  transactions_.touch(database, key, kind == KeyEvent::kExpired);
+  blocking_.signal(database, key);
   tell(database, key, kind, event, by);
 }
 
 void ChangeFeed::database_changing(int database) {
-  services_.transactions.touch_existing(database);
-  services_.blocking.signal_all(database);
+  transactions_.touch_existing(database);
+  blocking_.signal_all(database);
 }
 
 void ChangeFeed::flushed() {
   for (KeyListener* listener : listeners_) listener->on_flush();
 }
+
+void ChangeFeed::flushed_all() const { hooks_.flushed_all(); }
 
 void ChangeFeed::on_created(int database, std::string_view key) {
   tell(database, key, KeyEvent::kNew, "new", nullptr);

@@ -8,13 +8,16 @@
 
 #include "common/text.h"
 #include "server/core/key_event.h"
-#include "server/core/services.h"
 #include "server/store/keyspace/keyspace.h"
 #include "server/store/memory/buffer.h"
 
 namespace cowbell {
 
+class Blocking;
+class Keyspace;
+class Transactions;
 struct Client;
+struct Hooks;
 
 class ChangeSink {
  public:
@@ -36,7 +39,8 @@ class KeyListener {
 
 class ChangeFeed final : public KeyspaceObserver {
  public:
-  explicit ChangeFeed(Services& services);
+  ChangeFeed(Keyspace& keyspace, Transactions& transactions, Blocking& blocking,
+             const Hooks& hooks);
 
   // Null turns either off. Not inside a unit that has logged something.
   void set_log(ChangeSink* sink) { log_.sink = sink; }
@@ -54,6 +58,12 @@ class ChangeFeed final : public KeyspaceObserver {
   // Call before a database is emptied. For a swap, call it both before and after.
   void database_changing(int database);
   void flushed();
+  // After flushed(), if the command was FLUSHALL.
+  void flushed_all() const;
+
+  // Changes to the data since start-up, as the save rules count them.
+  uint64_t count() const { return count_; }
+  void add_to_count(uint64_t changes) { count_ += changes; }
 
   void log(int database, Arguments effect);
   // For what replicas should see but a restart should not repeat, such as PUBLISH.
@@ -67,7 +77,8 @@ class ChangeFeed final : public KeyspaceObserver {
     replicas_.open = replicas;
   }
 
-  // What is logged between these two is repeated all or not at all.
+  // The effects logged between these two form a unit, which is wrapped in MULTI and EXEC if there
+  // are several.
   void begin_unit() { in_unit_ = true; }
   // Returns whether a command in it logged something, as opposed to keys merely expiring.
   bool end_unit();
@@ -97,10 +108,13 @@ class ChangeFeed final : public KeyspaceObserver {
   void add(Outlet& outlet, int database, Arguments effect) const;
   static void deliver(Outlet& outlet);
 
-  Services& services_;
+  Transactions& transactions_;
+  Blocking& blocking_;
+  const Hooks& hooks_;
   Outlet log_;
   Outlet replicas_;
   std::vector<KeyListener*> listeners_;
+  uint64_t count_ = 0;
   bool in_unit_ = false;
   bool command_logged_ = false;
 };

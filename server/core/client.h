@@ -3,42 +3,15 @@
 #include <cstdint>
 #include <string>
 
+#include "server/core/client_link.h"
 #include "server/formats/resp/reply.h"
 
 namespace cowbell {
 
-class User;
+class Principal;
 struct KnownCommand;
 
-struct LinkFacts {
-  std::string address;  // "ip:port", or "path:0" for a Unix socket.
-  std::string local_address;
-  int descriptor = -1;
-  bool is_unix = false;
-  bool is_local = false;  // Loopback or a Unix socket.
-};
-
-// The other end of a link on which bytes flow that are not requests and replies.
-class LinkPeer {
- public:
-  virtual ~LinkPeer() = default;
-  // Given all input that has not been consumed; returns how much of it now is.
-  virtual size_t on_input(std::string_view input) = 0;
-};
-
-// The connection behind a client.
-class ClientLink {
- public:
-  virtual ~ClientLink() = default;
-  virtual const LinkFacts& facts() const = 0;
-  virtual const Buffer& input() const = 0;
-  // Call after changing a client outside its own command. At the end of the turn its output is
-  // sent, its requests are taken up again if it is no longer waiting, or it is closed.
-  virtual void wake() = 0;
-  // Has the loop take another turn once all the output that there is has been sent.
-  virtual void turn_when_drained() = 0;
-};
-
+// The state of one conversation: its database, user, transaction and pending reply.
 struct Client {
   enum class Kind : uint8_t {
     kNormal,
@@ -74,14 +47,14 @@ struct Client {
   Waiting waiting = Waiting::kNo;
   Closing closing = Closing::kNo;
   Replies replies = Replies::kOn;
-  bool needs_conclusion = false;  // Something is to be done after its next reply; see Dispatcher.
+  bool needs_conclusion = false;  // Dispatcher::conclude() runs after its next reply.
   bool authenticated = true;
   bool in_multi = false;
   bool no_evict = false;
   bool is_monitor = false;
   int database = 0;
-  uint32_t subscriptions = 0;  // Channels, patterns and shard channels.
-  const User* user = nullptr;  // Null for those that access control does not apply to.
+  uint32_t subscriptions = 0;       // Channels, patterns and shard channels.
+  const Principal* user = nullptr;  // Null for those that access control does not apply to.
   const KnownCommand* last_command = nullptr;
   // The AOF position and the replication offset just after its latest write.
   uint64_t log_position = 0;
@@ -92,7 +65,7 @@ struct Client {
   uint64_t id = 0;
   int64_t connected_unix_ms = 0;
   int64_t active_unix_ms = 0;
-  bool has_spoken = false;  // Set by any input, even an empty line. Whoever asks clears it.
+  bool has_spoken = false;  // Set by any input. Replicas clears it, to notice a replica's silence.
   std::string name;
   std::string held_pushes;  // They wait for the end of the reply that is being written.
 };

@@ -9,14 +9,14 @@ namespace cowbell {
 
 void Clients::add(Client& client) {
   client.id = ++last_id_;
-  client.connected_unix_ms = client.active_unix_ms = services_.clock.unix_ms();
+  client.connected_unix_ms = client.active_unix_ms = clock_.unix_ms();
   by_id_.emplace(client.id, &client);
-  services_.hooks.client_connected(client);
+  hooks_.client_connected(client);
 }
 
 void Clients::remove(Client& client) {
-  services_.hooks.client_reset(client);
-  services_.hooks.client_gone(client);
+  hooks_.client_reset(client);
+  hooks_.client_gone(client);
   if (client.waiting == Client::Waiting::kPostponed) std::erase(postponed_, &client);
   by_id_.erase(client.id);
 }

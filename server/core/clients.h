@@ -4,14 +4,16 @@
 #include <vector>
 
 #include "server/core/client.h"
-#include "server/core/services.h"
 
 namespace cowbell {
+
+class Clock;
+struct Hooks;
 
 // The connected clients. Their connections own them, and remove them only between commands.
 class Clients {
  public:
-  explicit Clients(Services& services) : services_(services) {}
+  Clients(const Clock& clock, const Hooks& hooks) : clock_(clock), hooks_(hooks) {}
 
   void add(Client& client);
   void remove(Client& client);
@@ -30,7 +32,8 @@ class Clients {
   void adjust_buffer_bytes(size_t before, size_t after) { buffer_bytes_ += after - before; }
 
  private:
-  Services& services_;
+  const Clock& clock_;
+  const Hooks& hooks_;
   std::map<uint64_t, Client*> by_id_;
   std::vector<Client*> postponed_;
   uint64_t last_id_ = 0;

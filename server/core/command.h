@@ -3,6 +3,7 @@
 // The declarative description of a command. Dispatch, access control and COMMAND all work from it.
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -74,7 +75,7 @@ enum KeyFlag : uint16_t {
   kKeyUpdate = 1 << 5,
   kKeyInsert = 1 << 6,
   kKeyDelete = 1 << 7,
-  kKeyVariable = 1 << 8,   // The options decide; see Command::find_keys.
+  kKeyVariable = 1 << 8,   // The options decide; see CommandRow::find_keys.
   kKeyIsChannel = 1 << 9,  // A shard channel, which only COMMAND treats as a key.
 };
 
@@ -97,7 +98,7 @@ constexpr KeySpec keys_in(int8_t first, int8_t last, uint16_t flags, int8_t step
 constexpr KeySpec keys_counted_at(int8_t index, uint16_t flags) {
   return {KeySpec::Kind::kCounted, flags, index};
 }
-// Keys that only Command::find_keys can place.
+// Keys that only CommandRow::find_keys can place.
 constexpr KeySpec keys_unknown(uint16_t flags) { return {KeySpec::Kind::kUnknown, flags}; }
 
 class KeyVisitor {
@@ -106,9 +107,10 @@ class KeyVisitor {
   virtual void visit(std::string_view key, uint16_t flags) = 0;
 };
 
-struct Command {
+template <typename Handler>
+struct CommandRow {
   std::string_view name;  // Lower case. A subcommand is "container|name", a row of its own.
-  void (*run)(Call&);     // Null for a container that needs a subcommand.
+  Handler run;            // Null for a container that needs a subcommand.
   int arity;              // Words, the name included. Negative means at least that many.
   uint32_t flags;
   uint32_t categories;
@@ -118,7 +120,23 @@ struct Command {
   void (*find_keys)(std::span<const std::string_view> words, KeyVisitor& visitor) = nullptr;
 };
 
-// families/NAME.cc defines `CommandFamily NAME_commands()`, and the build lists them.
+// A command that needs nothing but its Call, as every data command does.
+using Command = CommandRow<void (*)(Call&)>;
 using CommandFamily = std::span<const Command>;
+
+// A feature's command may also take the feature's parts: a reference to one, or a struct of them.
+template <typename Parts>
+struct FeatureHandler {
+  // Implicit, so that a row names just the function.
+  constexpr FeatureHandler(std::nullptr_t) {}
+  constexpr FeatureHandler(void (*run)(Call&)) : plain(run) {}
+  constexpr FeatureHandler(void (*run)(Call&, Parts)) : with_parts(run) {}
+
+  void (*plain)(Call&) = nullptr;
+  void (*with_parts)(Call&, Parts) = nullptr;
+};
+
+template <typename Parts>
+using FeatureCommand = CommandRow<FeatureHandler<Parts>>;
 
 }  // namespace cowbell

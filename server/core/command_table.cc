@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/numbers.h"
+#include "server/core/call.h"
 
 namespace cowbell {
-
-#define COWBELL_FAMILY(family) CommandFamily family();
-#include "families.inc"
-#undef COWBELL_FAMILY
 
 namespace {
 
@@ -59,28 +57,31 @@ void KnownCommand::for_each_key(Arguments words,
   }
 }
 
-CommandTable::CommandTable() : slots_(kCommandSlots) {
-#define COWBELL_FAMILY(family) family(),
-  const std::vector<CommandFamily> families{
-#include "families.inc"
-  };
-#undef COWBELL_FAMILY
-  for (const CommandFamily family : families) {
-    for (const Command& command : family) {
-      KnownCommand& known = commands_.emplace_back(KnownCommand{command});
-      known.id = commands_.size() - 1;
-      known.categories |= implied_categories(command);
-      if (known.name.find('|') == std::string_view::npos) {
-        slots_[slot_for(known.name)] = {std::string(known.name), &known};
-      }
-    }
-  }
-  for (KnownCommand& known : commands_) {
-    const size_t bar = known.name.find('|');
-    if (bar == std::string_view::npos) continue;
+CommandTable::CommandTable() : slots_(kCommandSlots) {}
+
+void CommandTable::add(CommandFamily family) {
+  for (const Command& command : family) add_one(command);
+}
+
+KnownCommand& CommandTable::add_one(const Command& command) {
+  KnownCommand& known = commands_.emplace_back(KnownCommand{command});
+  known.id = commands_.size() - 1;
+  known.categories |= implied_categories(command);
+  const size_t bar = known.name.find('|');
+  if (bar == std::string_view::npos) {
+    slots_[slot_for(known.name)] = {std::string(known.name), &known};
+  } else {
     known.container = find_top_level(known.name.substr(0, bar));
     commands_[known.container->id].subcommands.push_back(&known);
   }
+  return known;
+}
+
+// The dispatcher calls every command through one plain pointer, so data commands pay nothing for
+// this.
+void CommandTable::bind(KnownCommand& command, std::function<void(Call&)> run) {
+  command.run_with_parts = std::move(run);
+  command.run = [](Call& call) { call.command().run_with_parts(call); };
 }
 
 size_t CommandTable::slot_for(std::string_view name) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "common/function_ref.h"
@@ -32,11 +34,29 @@ struct KnownCommand : Command {
   const KnownCommand* container = nullptr;
   std::vector<const KnownCommand*> subcommands;
   mutable CommandStats stats;
+  std::function<void(Call&)> run_with_parts;  // What `run` calls, for a FeatureCommand.
 };
 
 class CommandTable {
  public:
   CommandTable();
+
+  // A container must be added before its subcommands, and every command before the first user is
+  // created, since a user's rights are indexed by KnownCommand::id.
+  void add(CommandFamily family);
+  template <typename Parts, size_t kRows>
+  void add(const FeatureCommand<Parts> (&rows)[kRows], std::type_identity_t<Parts> parts) {
+    struct Bound {
+      void operator()(Call& call) const { run(call, held); }
+      void (*run)(Call&, Parts);
+      Parts held;
+    };
+    for (const FeatureCommand<Parts>& row : rows) {
+      KnownCommand& known = add_one({row.name, row.run.plain, row.arity, row.flags, row.categories,
+                                     row.keys, row.summary, row.find_keys});
+      if (row.run.with_parts != nullptr) bind(known, Bound{row.run.with_parts, parts});
+    }
+  }
 
   // Containers and subcommands alike.
   const std::deque<KnownCommand>& all() const { return commands_; }
@@ -65,6 +85,8 @@ class CommandTable {
     const KnownCommand* command = nullptr;  // Null in a named slot once it has been renamed.
   };
 
+  KnownCommand& add_one(const Command& command);
+  static void bind(KnownCommand& command, std::function<void(Call&)> run);
   static const KnownCommand* find_subcommand(const KnownCommand& container, std::string_view name);
   size_t slot_for(std::string_view name) const;
 

@@ -11,33 +11,56 @@
 #include "server/core/admission.h"
 #include "server/core/blocking.h"
 #include "server/core/call.h"
+#include "server/core/call_stack.h"
 #include "server/core/change_feed.h"
 #include "server/core/clients.h"
 #include "server/core/command_table.h"
+#include "server/core/hooks.h"
+#include "server/core/observers.h"
 #include "server/core/push.h"
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
+#include "server/core/status.h"
 #include "server/core/transactions.h"
-#include "server/core/write_log.h"
-#include "server/features/diagnostics/latency_monitor.h"
-#include "server/features/diagnostics/monitors.h"
-#include "server/features/diagnostics/slow_log.h"
-#include "server/features/pubsub/tracking.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 
+Dispatcher::Dispatcher(const Clock& clock, const Settings& settings, Keyspace& keyspace,
+                       const RoleStatus& role, const StreamStatus& stream_status,
+                       const WriteLog& write_log, ServerStats& stats, CallStack& calls,
+                       const CommandTable& commands, const CommandObservers& observers,
+                       Clients& clients, Transactions& transactions, Blocking& blocking,
+                       ChangeFeed& changes, Admission& admission, const Hooks& hooks)
+    : clock_(clock),
+      settings_(settings),
+      keyspace_(keyspace),
+      stream_status_(stream_status),
+      write_log_(write_log),
+      stats_(stats),
+      calls_(calls),
+      commands_(commands),
+      observers_(observers),
+      clients_(clients),
+      transactions_(transactions),
+      blocking_(blocking),
+      changes_(changes),
+      admission_(admission),
+      hooks_(hooks),
+      scope_{settings, keyspace, role, calls, blocking, changes} {}
+
 void Dispatcher::read_time() {
-  now_us_ = services_.clock.monotonic_us();
-  const int64_t unix_us = services_.clock.unix_us();
+  now_us_ = clock_.monotonic_us();
+  const int64_t unix_us = clock_.unix_us();
   unix_offset_us_ = unix_us - now_us_;
-  if (depth_ == 0) services_.keyspace.set_now_ms(unix_us / 1000);
+  if (calls_.depth == 0) keyspace_.set_now_ms(unix_us / 1000);
 }
 
 void Dispatcher::prepare(const Client& client, std::span<Request> requests) {
-  const HashTable& table = services_.keyspace.database(client.database).table();
+  const HashTable& table = keyspace_.database(client.database).table();
   std::array<uint64_t, 64> hashes;
   size_t count = 0;
   for (Request& request : requests) {
-    request.command = services_.commands.find(request.words);
+    request.command = commands_.find(request.words);
     if (request.command == nullptr) continue;
     const KeySpec& spec = request.command->keys[0];
     if (spec.kind != KeySpec::Kind::kRange) continue;
@@ -61,34 +84,42 @@ bool Dispatcher::submit(Client& client, Arguments words) {
 bool Dispatcher::submit(Client& client, const Request& request) {
   const KnownCommand* command = request.command;
   client.last_command = command;
-  if (depth_ == 0) services_.keyspace.set_now_ms((now_us_ + unix_offset_us_) / 1000);
-  client.active_unix_ms = services_.keyspace.now_ms();
+  if (calls_.depth == 0) keyspace_.set_now_ms((now_us_ + unix_offset_us_) / 1000);
+  client.active_unix_ms = keyspace_.now_ms();
 
   std::string error;
-  const Verdict verdict = admit(services_, client, request, error);
+  const Verdict verdict = admission_.admit(client, request, error);
   const size_t reply_start = client.reply.buffer().size();
   if (verdict == Verdict::kRefused) {
     reject(client, command, error);
   } else if (verdict == Verdict::kPostponed) {
-    services_.clients.postpone(client);
+    clients_.postpone(client);
     return false;
   } else if (client.in_multi && !command->has(kNotQueued)) {
-    services_.transactions.queue(client, *command, request.words);
-  } else if (depth_ > 0) {
+    transactions_.queue(client, *command, request.words);
+  } else if (calls_.depth > 0) {
     // One of the few commands that may interrupt a script. It stays out of the script's unit.
-    Client* const interrupted = std::exchange(running_client_, &client);
+    Client* const interrupted = std::exchange(calls_.client, &client);
     execute(client, *command, request.words);
-    running_client_ = interrupted;
+    calls_.client = interrupted;
   } else {
     execute_alone(client, *command, request.words);
-    services_.blocking.serve_ready();
+    serve_blocked();
     return true;
   }
   if (client.needs_conclusion) conclude(client, command, reply_start);
   return true;
 }
 
-// CLIENT REPLY, CLIENT CACHING and pushes that were held back, all behind one flag.
+void Dispatcher::serve_blocked() {
+  if (!blocking_.has_ready()) return;
+  blocking_.serve_ready([this](Client& client, const KnownCommand& command, Arguments words) {
+    execute_alone(client, command, words);
+  });
+}
+
+// What few replies need: CLIENT REPLY, CLIENT CACHING and pushes that were held back. They share
+// one flag, so that an ordinary command tests only that.
 void Dispatcher::conclude(Client& client, const KnownCommand* command, size_t reply_start) {
   using enum Client::Replies;
   const std::string_view name = command != nullptr ? command->name : "";
@@ -97,35 +128,23 @@ void Dispatcher::conclude(Client& client, const KnownCommand* command, size_t re
       !client.reply.overflowed()) {
     client.reply.buffer().truncate(reply_start);
   }
-  const bool answered =
-      client.waiting == Client::Waiting::kNo || services_.blocking.is_retrying(client);
+  const bool answered = client.waiting == Client::Waiting::kNo || blocking_.is_retrying(client);
   if (client.replies == kSkipThis && answered) client.replies = kOn;
   if (client.replies == kSkipNext) client.replies = kSkipThis;
   release_pushes(client);
-  TrackingOptions* tracking = services_.tracking.options_of(client);
-  if (tracking != nullptr && !client.in_multi && !name.starts_with("client|"))
-    tracking->caching_given = false;
-  client.needs_conclusion =
-      client.replies != kOn || (tracking != nullptr && tracking->caching_given);
-}
-
-void Dispatcher::show_to_observers(const Client& client, const KnownCommand& command,
-                                   Arguments words) {
-  if (running_client_ != nullptr)
-    services_.tracking.remember_reads(*running_client_, command, words);
-  if (!command.has(kSkipMonitor) && !services_.blocking.is_retrying(client))
-    services_.monitors.show(client, command, words);
+  client.needs_conclusion = client.replies != kOn;
+  for (CommandObserver* observer : observers_.all())
+    client.needs_conclusion |= observer->after_reply(client, name);
 }
 
 void Dispatcher::record_duration(const KnownCommand& command, Arguments words,
                                  int64_t microseconds) {
-  const CommandSettings& settings = services_.settings.commands;
+  const CommandSettings& settings = settings_.commands;
   command.stats.microseconds += microseconds;
   if (settings.latency_tracking) command.stats.durations.add(microseconds);
   // The latency monitor counts whole milliseconds. As unsigned, a threshold of -1 is never reached.
   if (uint64_t(microseconds) < std::min<uint64_t>(settings.slowlog_log_slower_than, 1000)) return;
-  services_.slow_log.consider(command, words, microseconds);
-  services_.latency.record(command.has(kFast) ? "fast-command" : "command", microseconds);
+  hooks_.slow_command(command, words, microseconds);
 }
 
 void Dispatcher::reject(Client& client, const KnownCommand* command, std::string_view error) {
@@ -137,63 +156,65 @@ void Dispatcher::reject(Client& client, const KnownCommand* command, std::string
   }
   std::string abort;
   if (command != nullptr && command->name == "exec") {
-    services_.transactions.discard(client);
+    transactions_.discard(client);
     if (error.starts_with("ERR ")) error.remove_prefix(4);
     error = abort = fmt::format("EXECABORT Transaction discarded because of: {}", error);
   } else if (client.in_multi) {
-    services_.transactions.spoil(client);
+    transactions_.spoil(client);
   }
   ++client.errors;
   client.reply.error(error);
-  services_.stats.count_error(error);
+  stats_.count_error(error);
 }
 
 void Dispatcher::execute_alone(Client& client, const KnownCommand& command, Arguments words) {
   // DEBUG LOADAOF replays the log from inside a command.
-  Client* const outer_client = std::exchange(running_client_, &client);
+  Client* const outer_client = std::exchange(calls_.client, &client);
   const size_t reply_start = client.reply.buffer().size();
-  services_.changes.begin_unit();
+  changes_.begin_unit();
   execute(client, command, words);
-  if (services_.changes.end_unit()) {
-    client.log_position = services_.write_log.appended;
-    client.replication_offset = services_.state.replication_offset;
+  if (changes_.end_unit()) {
+    client.log_position = write_log_.appended;
+    client.replication_offset = stream_status_.offset;
   }
-  running_client_ = outer_client;
+  calls_.client = outer_client;
   if (client.needs_conclusion) conclude(client, &command, reply_start);
 }
 
 void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments words) {
   // A script may have computed for a while since the clock was last read.
-  const int64_t start_us =
-      client.kind == Client::Kind::kScript ? services_.clock.monotonic_us() : now_us_;
+  const int64_t start_us = client.kind == Client::Kind::kScript ? clock_.monotonic_us() : now_us_;
   Buffer& output = client.reply.buffer();
   const size_t reply_start = output.size();
-  services_.keyspace.heap().thaw_if_child_gone();
-  Call call(services_, client, command.name, words);
-  // A script is shown before the commands that it runs.
-  if (command.has(kSkipMonitor) && (command.categories & kAclScripting) != 0)
-    services_.monitors.show(client, command, words);
-  ++depth_;
+  keyspace_.heap().thaw_if_child_gone();
+  Call call(scope_, client, command, words);
+  if (command.has(kSkipMonitor) && (command.categories & kAclScripting) != 0) {
+    for (CommandObserver* observer : observers_.all())
+      observer->before_script(client, command, words);
+  }
+  ++calls_.depth;
   try {
     command.run(call);
   } catch (const Refusal& refusal) {
     if (!client.reply.overflowed()) output.truncate(reply_start);
     client.reply.error(refusal.message);
   }
-  --depth_;
-  if (call.needs_logging()) services_.changes.log(call.database().number(), words);
+  --calls_.depth;
+  if (call.needs_logging()) changes_.log(call.database().number(), words);
 
-  now_us_ = services_.clock.monotonic_us();
+  now_us_ = clock_.monotonic_us();
   if (client.kind == Client::Kind::kLog) return;
-  ++services_.stats.commands_processed;
-  command.stats.calls += services_.blocking.is_retrying(client) ? 0 : 1;
+  ++stats_.commands_processed;
+  const bool retried = blocking_.is_retrying(client);
+  command.stats.calls += retried ? 0 : 1;
   record_duration(command, words, now_us_ - start_us);
   if (output.size() > reply_start && output.data()[reply_start] == '-') {
     ++command.stats.failed;
     ++client.errors;
-    services_.stats.count_error(output.view().substr(reply_start + 1));
+    stats_.count_error(output.view().substr(reply_start + 1));
   }
-  if (services_.state.command_observers != 0) show_to_observers(client, command, words);
+  for (CommandObserver* observer : observers_.all())
+    observer->after_command(client, command, words, retried);
 }
 
 }  // namespace cowbell

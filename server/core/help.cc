@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include "server/core/command_table.h"
-#include "server/core/services.h"
 
 namespace cowbell {
 
 void reply_with_help(Call& call) {
-  const KnownCommand& container = *call.services().commands.find_by_name(call.name())->container;
+  const KnownCommand& container = *call.command().container;
   Reply& reply = call.reply();
   reply.array(1 + 2 * container.subcommands.size());
   reply.status(fmt::format("{} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <vector>
+
+#include "common/text.h"
 
 namespace cowbell {
 
 struct Client;
+struct KnownCommand;
 
 template <typename... Parameters>
 class Hook {
@@ -21,18 +25,17 @@ class Hook {
   std::vector<std::function<void(Parameters...)>> listeners_;
 };
 
-// Moments in a server's life. Its parts sign up as they are constructed.
+// Events that several parts react to, in no particular order. Periodic work is not among them: it
+// is listed in app/engine.cc.
 struct Hooks {
   Hook<Client&> client_connected;
   // On RESET, and just before client_gone: drop subscriptions, transactions and the like.
   Hook<Client&> client_reset;
   Hook<Client&> client_gone;
-  // `hz` times a second, but not during a load or a script.
-  Hook<> tick;
-  // After each turn's commands and before its replies are sent, during a load or a script too.
-  Hook<> turn_end;
-  Hook<> child_exited;
-  Hook<> stats_reset;
+  // After a command that took a millisecond or more, or reached slowlog-log-slower-than.
+  Hook<const KnownCommand&, Arguments, int64_t /*microseconds*/> slow_command;
+  Hook<> flushed_all;  // After FLUSHALL.
+  Hook<> stats_reset;  // CONFIG RESETSTAT.
 };
 
 }  // namespace cowbell

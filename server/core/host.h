@@ -26,6 +26,8 @@ class Host {
   virtual void announce_stopping(bool stopping) = 0;
   // Ends the loop after this turn.
   virtual void stop() = 0;
+  // Applies timeouts and buffer limits to some connections, so that each is seen once a second.
+  virtual void inspect_connections(int64_t hz) = 0;
 
   // Calls back in each turn in which the descriptor is readable. Unwatch it before closing it.
   virtual void watch(int descriptor, std::function<void()> on_readable) = 0;

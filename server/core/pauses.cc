@@ -5,16 +5,12 @@
 
 #include "common/clock.h"
 #include "server/core/clients.h"
-#include "server/core/hooks.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 
-Pauses::Pauses(Services& services) : services_(services) {
-  services.hooks.turn_end.add([this] {
-    if (services_.state.paused != PauseScope::kNone) update();
-  });
-}
+Pauses::Pauses(const Clock& clock, Keyspace& keyspace, Clients& clients)
+    : clock_(clock), keyspace_(keyspace), clients_(clients) {}
 
 void Pauses::pause(Purpose purpose, PauseScope scope, int64_t until_unix_ms) {
   update();
@@ -29,14 +25,14 @@ void Pauses::resume(Purpose purpose) {
 }
 
 void Pauses::update() {
-  const int64_t now_ms = services_.clock.unix_ms();
+  const int64_t now_ms = clock_.unix_ms();
   PauseScope widest = PauseScope::kNone;
   for (Pause& pause : by_purpose_) {
     if (pause.until_unix_ms <= now_ms) pause = {};
     widest = std::max(widest, pause.scope);
   }
-  services_.keyspace.hold_deletions(widest != PauseScope::kNone);
-  if (widest < std::exchange(services_.state.paused, widest)) services_.clients.resume_postponed();
+  keyspace_.hold_deletions(widest != PauseScope::kNone);
+  if (widest < std::exchange(scope_, widest)) clients_.resume_postponed();
 }
 
 }  // namespace cowbell

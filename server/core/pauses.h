@@ -6,21 +6,30 @@
 #include <array>
 #include <cstdint>
 
-#include "server/core/server_state.h"
-#include "server/core/services.h"
-
 namespace cowbell {
+
+class Clients;
+class Clock;
+class Keyspace;
+
+enum class PauseScope : uint8_t { kNone, kWrites, kAll };
 
 class Pauses {
  public:
   // Each has its own pause, so that CLIENT UNPAUSE cannot end a failover's.
   enum class Purpose : uint8_t { kClientPause, kFailover, kShutdown };
 
-  explicit Pauses(Services& services);
+  Pauses(const Clock& clock, Keyspace& keyspace, Clients& clients);
 
   // A second call for one purpose can only widen or lengthen its pause.
   void pause(Purpose purpose, PauseScope scope, int64_t until_unix_ms = INT64_MAX);
   void resume(Purpose purpose);
+  // The widest pause in force.
+  PauseScope scope() const { return scope_; }
+  // Ends the pauses whose time is up.
+  void end_turn() {
+    if (scope_ != PauseScope::kNone) update();
+  }
 
  private:
   struct Pause {
@@ -30,8 +39,11 @@ class Pauses {
 
   void update();
 
-  Services& services_;
+  const Clock& clock_;
+  Keyspace& keyspace_;
+  Clients& clients_;
   std::array<Pause, 3> by_purpose_;
+  PauseScope scope_ = PauseScope::kNone;
 };
 
 }  // namespace cowbell

@@ -5,9 +5,8 @@
 #include "common/log.h"
 #include "server/core/blocking.h"
 #include "server/core/clients.h"
-#include "server/core/hooks.h"
 #include "server/core/host.h"
-#include "server/core/server_state.h"
+#include "server/core/status.h"
 
 namespace cowbell {
 namespace {
@@ -18,16 +17,21 @@ void reply_not_stopped(Client& client) {
 
 }  // namespace
 
-Shutdown::Shutdown(Services& services) : services_(services) {
-  services.hooks.tick.add([this] {
-    if (delayed_ && delay_->delay_is_over()) finish(true);
-  });
+Shutdown::Shutdown(Host& host, const LoadStatus& load_status, const ScriptStatus& script_status,
+                   Clients& clients, Blocking& blocking)
+    : host_(host),
+      load_status_(load_status),
+      script_status_(script_status),
+      clients_(clients),
+      blocking_(blocking) {}
+
+void Shutdown::tick() {
+  if (delayed_ && delay_->delay_is_over()) finish(true);
 }
 
 void Shutdown::begin(const ShutdownRequest& request, Client* client) {
-  const ServerState& state = services_.state;
-  const bool may_wait =
-      !request.now && !state.loading && state.busy_error.empty() && delay_ != nullptr;
+  const bool may_wait = !request.now && !load_status_.loading &&
+                        script_status_.busy_error.empty() && delay_ != nullptr;
   if (!may_wait || !(delayed_ || delay_->begin_delay())) {
     if (!stop(request) && client != nullptr) reply_not_stopped(*client);
     return;
@@ -35,7 +39,7 @@ void Shutdown::begin(const ShutdownRequest& request, Client* client) {
   delayed_ = request;
   if (client == nullptr) return;
   waiting_clients_.push_back(client->id);
-  services_.blocking.wait(*client, 0, reply_not_stopped);
+  blocking_.wait(*client, 0, reply_not_stopped);
 }
 
 bool Shutdown::abort() {
@@ -50,24 +54,24 @@ void Shutdown::finish(bool stops) {
   if (stops && stop(request)) return;
   delay_->end_delay();
   for (const uint64_t id : std::exchange(waiting_clients_, {})) {
-    if (Client* client = services_.clients.find(id)) services_.blocking.interrupt(*client);
+    if (Client* client = clients_.find(id)) blocking_.interrupt(*client);
   }
 }
 
 Status Shutdown::stop(const ShutdownRequest& request) {
   if (stopped_) return {};
-  services_.host.announce_stopping(true);
+  host_.announce_stopping(true);
   for (const auto& step : steps_) {
     Status done = step(request);
     if (done) continue;
     log::warning("{}: {}", request.force ? "Stopping despite an error" : "Not stopping",
                  done.error().message);
     if (request.force) continue;
-    services_.host.announce_stopping(false);
+    host_.announce_stopping(false);
     return done;
   }
   stopped_ = true;
-  services_.host.stop();
+  host_.stop();
   return {};
 }
 

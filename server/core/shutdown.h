@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "common/result.h"
-#include "server/core/services.h"
 
 namespace cowbell {
 
+class Blocking;
+class Clients;
+class Host;
 struct Client;
+struct LoadStatus;
+struct ScriptStatus;
 
 struct ShutdownRequest {
   std::optional<bool> save;  // By default, if there are save rules.
@@ -29,7 +33,8 @@ class ShutdownDelay {
 
 class Shutdown {
  public:
-  explicit Shutdown(Services& services);
+  Shutdown(Host& host, const LoadStatus& load_status, const ScriptStatus& script_status,
+           Clients& clients, Blocking& blocking);
 
   // A step that fails keeps the server running, since stopping would lose data.
   void add_step(std::function<Status(const ShutdownRequest&)> step) {
@@ -39,6 +44,8 @@ class Shutdown {
 
   // Stops, after any delay. `client`, if there is one, is answered only if that fails.
   void begin(const ShutdownRequest& request, Client* client);
+  // Stops if the delay is over.
+  void tick();
   // False if no shutdown is being delayed.
   bool abort();
   // Runs the steps and ends the loop.
@@ -49,7 +56,11 @@ class Shutdown {
  private:
   void finish(bool stops);
 
-  Services& services_;
+  Host& host_;
+  const LoadStatus& load_status_;
+  const ScriptStatus& script_status_;
+  Clients& clients_;
+  Blocking& blocking_;
   std::vector<std::function<Status(const ShutdownRequest&)>> steps_;
   ShutdownDelay* delay_ = nullptr;
   std::optional<ShutdownRequest> delayed_;

@@ -7,8 +7,8 @@
 
 namespace cowbell {
 
-Transactions::Transactions(Services& services) : services_(services) {
-  services.hooks.client_reset.add([this](Client& client) { discard(client); });
+Transactions::Transactions(Keyspace& keyspace, Hooks& hooks) : keyspace_(keyspace) {
+  hooks.client_reset.add([this](Client& client) { discard(client); });
 }
 
 const Transaction* Transactions::find(const Client& client) const {
@@ -40,16 +40,16 @@ Transaction Transactions::discard(Client& client) {
   return std::move(node.mapped());
 }
 
-bool Transactions::is_due(KeyView key) const {
-  const Entry* entry = services_.keyspace.database(key.first).table().find(key.second);
-  return entry != nullptr && services_.keyspace.is_due(*entry);
+bool Transactions::is_expired(KeyView key) const {
+  const Entry* entry = keyspace_.database(key.first).table().find(key.second);
+  return entry != nullptr && keyspace_.is_due(*entry);
 }
 
 void Transactions::watch(Client& client, std::string_view key) {
   constexpr size_t kBytesPerWatch = 256;
   Transaction& transaction = by_client_[&client];
   KeyName name(client.database, key);
-  if (!watchers_[name].try_emplace(&transaction, is_due(name)).second) return;
+  if (!watchers_[name].try_emplace(&transaction, is_expired(name)).second) return;
   client.queued_bytes += kBytesPerWatch + 2 * key.size();
   transaction.watched.push_back(std::move(name));
 }
@@ -61,8 +61,8 @@ void Transactions::unwatch(Client& client) {
 void Transactions::stop_watching(Transaction& transaction) {
   for (const KeyName& key : transaction.watched) {
     const auto watched = watchers_.find(key);
-    // A key that has fallen due has changed, although nothing has deleted it yet.
-    if (!watched->second[&transaction] && is_due(key)) transaction.touched = true;
+    // A key that has expired has changed, although nothing has deleted it yet.
+    if (!watched->second[&transaction] && is_expired(key)) transaction.touched = true;
     watched->second.erase(&transaction);
     if (watched->second.empty()) watchers_.erase(watched);
   }
@@ -72,17 +72,17 @@ void Transactions::stop_watching(Transaction& transaction) {
 void Transactions::touch_watched(KeyView key, bool by_expiry) {
   const auto watched = watchers_.find(key);
   if (watched == watchers_.end()) return;
-  for (auto& [transaction, was_due] : watched->second) {
-    if (!std::exchange(was_due, false) || !by_expiry) transaction->touched = true;
+  for (auto& [transaction, was_expired] : watched->second) {
+    if (!std::exchange(was_expired, false) || !by_expiry) transaction->touched = true;
   }
 }
 
 void Transactions::touch_existing(int database) {
-  const auto& table = services_.keyspace.database(database).table();
+  const auto& table = keyspace_.database(database).table();
   for (auto watched = watchers_.lower_bound(KeyView(database, ""));
        watched != watchers_.end() && watched->first.first == database; ++watched) {
     if (table.find(watched->first.second) != nullptr)
-      touch_watched(watched->first, is_due(watched->first));
+      touch_watched(watched->first, is_expired(watched->first));
   }
 }
 

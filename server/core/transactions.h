@@ -7,11 +7,12 @@
 
 #include "server/core/key_map.h"
 #include "server/core/owned_words.h"
-#include "server/core/services.h"
 
 namespace cowbell {
 
+class Keyspace;
 struct Client;
+struct Hooks;
 struct KnownCommand;
 
 struct Transaction {
@@ -30,7 +31,7 @@ struct Transaction {
 
 class Transactions {
  public:
-  explicit Transactions(Services& services);
+  Transactions(Keyspace& keyspace, Hooks& hooks);
 
   // Null if the client is neither in MULTI nor watching.
   const Transaction* find(const Client& client) const;
@@ -50,14 +51,14 @@ class Transactions {
   void touch_existing(int database);
 
  private:
-  // For each watcher, whether the key was already due. Deleting it then changes nothing.
+  // For each watcher, whether the key was already expired. Deleting it then changes nothing.
   using Watchers = std::unordered_map<Transaction*, bool>;
 
   void touch_watched(KeyView key, bool by_expiry);
-  bool is_due(KeyView key) const;
+  bool is_expired(KeyView key) const;
   void stop_watching(Transaction& transaction);
 
-  Services& services_;
+  Keyspace& keyspace_;
   std::unordered_map<const Client*, Transaction> by_client_;
   KeyMap<Watchers> watchers_;
 };

@@ -9,9 +9,9 @@
 #include "server/config/settings.h"
 #include "server/core/clients.h"
 #include "server/core/dispatcher.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
-#include "server/core/write_log.h"
+#include "server/core/stats.h"
+#include "server/core/status.h"
 #include "server/net/connections.h"
 #include "server/store/keyspace/keyspace.h"
 
@@ -26,7 +26,7 @@ constexpr size_t kRequestsPerBatch = 32;
 Connection::Connection(Connections& owner, std::unique_ptr<Transport> transport, LinkFacts facts,
                        LinkPeer* peer)
     : owner_(owner),
-      services_(owner.services()),
+      parts_(owner.parts()),
       transport_(std::move(transport)),
       peer_(peer),
       interest_(EPOLLIN),
@@ -37,7 +37,7 @@ Connection::Connection(Connections& owner, std::unique_ptr<Transport> transport,
 }
 
 Connection::~Connection() {
-  services_.clients.adjust_buffer_bytes(counted_bytes_, 0);
+  parts_.clients.adjust_buffer_bytes(counted_bytes_, 0);
   owner_.poller().remove(transport_->descriptor());
 }
 
@@ -66,10 +66,10 @@ void Connection::receive() {
   read_needs_writable_ = transfer.outcome == Transfer::Outcome::kNeedsWritable;
   if (transfer.outcome == Transfer::Outcome::kDone) {
     input_.commit(transfer.bytes);
-    ++services_.stats.reads;
-    client_.active_unix_ms = services_.keyspace.now_ms();
+    ++parts_.stats.reads;
+    client_.active_unix_ms = parts_.keyspace.now_ms();
     client_.has_spoken = true;
-    services_.stats.net_input_bytes += transfer.bytes;
+    parts_.stats.net_input_bytes += transfer.bytes;
     serve(workspace->words);
   } else if (transfer.outcome == Transfer::Outcome::kEnded) {
     input_ended_ = true;
@@ -112,7 +112,7 @@ bool Connection::serve_batch(std::vector<std::string_view>& words) {
     size_t words;
     size_t input;
   };
-  const RequestLimits limits{services_.settings.network.proto_max_bulk_len, client_.authenticated};
+  const RequestLimits limits{parts_.settings.network.proto_max_bulk_len, client_.authenticated};
   // AUTH lifts the limits for the request after it.
   const size_t most = client_.authenticated ? kRequestsPerBatch : 1;
   const std::string_view input = input_.view();
@@ -134,10 +134,10 @@ bool Connection::serve_batch(std::vector<std::string_view>& words) {
   for (size_t i = 0, first = 0; i < count; first = ends[i++].words) {
     requests[i].words = Arguments(words.data() + first, ends[i].words - first);
   }
-  Dispatcher& dispatcher = services_.dispatcher;
+  Dispatcher& dispatcher = parts_.dispatcher;
   dispatcher.prepare(client_, {requests.data(), count});
   for (size_t i = 0; i < count; ++i) {
-    if (!can_run() || services_.shutdown.stopped() ||
+    if (!can_run() || parts_.shutdown.stopped() ||
         (requests[i].command == nullptr && is_web_request(requests[i].words[0])) ||
         !dispatcher.submit(client_, requests[i])) {
       reader_.forget();
@@ -153,7 +153,7 @@ void Connection::refuse_protocol() {
   const std::string error = "ERR Protocol error: " + reader_.error();
   log::verbose("Closing {}: {}", facts_.address, error);
   client_.reply.error(error);
-  services_.stats.count_error(error);
+  parts_.stats.count_error(error);
   client_.close(Client::Closing::kAfterReply);
 }
 
@@ -167,7 +167,7 @@ bool Connection::is_web_request(std::string_view first_word) {
 }
 
 const OutputLimit& Connection::output_limit() const {
-  const NetworkSettings& settings = services_.settings.network;
+  const NetworkSettings& settings = parts_.settings.network;
   if (client_.kind == Client::Kind::kReplica) return Connections::kLimitedByReplication;
   return client_.subscriptions != 0 ? settings.pubsub_output_limit : settings.normal_output_limit;
 }
@@ -175,11 +175,11 @@ const OutputLimit& Connection::output_limit() const {
 void Connection::check_limits() {
   constexpr size_t kUnauthenticatedBytes = size_t{1} << 20;
   const size_t input_limit = client_.authenticated
-                                 ? services_.settings.network.client_query_buffer_limit
+                                 ? parts_.settings.network.client_query_buffer_limit
                                  : kUnauthenticatedBytes;
   if (peer_ == nullptr && input_.size() + client_.queued_bytes > input_limit) {
     log::warning("Closing {}: its requests are over client-query-buffer-limit", facts_.address);
-    ++services_.stats.query_buffer_disconnections;
+    ++parts_.stats.query_buffer_disconnections;
     drop();
   }
   const size_t hard = client_.authenticated ? output_limit().hard_bytes : kUnauthenticatedBytes;
@@ -192,7 +192,7 @@ void Connection::check_limits() {
 void Connection::drop_for_output() {
   if (client_.closing == Client::Closing::kNow) return;
   log::warning("Closing {}: its replies are over client-output-buffer-limit", facts_.address);
-  ++services_.stats.output_buffer_disconnections;
+  ++parts_.stats.output_buffer_disconnections;
   drop();
 }
 
@@ -211,12 +211,12 @@ void Connection::recount() {
   const size_t bytes = counts ? client_.buffer_bytes() : 0;
   const size_t before = std::exchange(counted_bytes_, bytes);
   if (bytes == before) return;
-  services_.clients.adjust_buffer_bytes(before, bytes);
+  parts_.clients.adjust_buffer_bytes(before, bytes);
   if (bytes > before) owner_.keep_within_budget();
 }
 
 void Connection::release_output() {
-  const WriteLog& log = services_.write_log;
+  const WriteLog& log = parts_.write_log;
   const size_t size = client_.reply.buffer().size();
   const uint64_t needed = log.holds_readers ? log.appended : client_.log_position;
   if (log.acknowledged >= needed) {
@@ -235,9 +235,9 @@ void Connection::send() {
     if (transfer.outcome == Transfer::Outcome::kNeedsWritable) {
       write_needs_writable_ = true;
     } else if (transfer.outcome == Transfer::Outcome::kDone) {
-      ++services_.stats.writes;
-      client_.active_unix_ms = services_.keyspace.now_ms();
-      services_.stats.net_output_bytes += transfer.bytes;
+      ++parts_.stats.writes;
+      client_.active_unix_ms = parts_.keyspace.now_ms();
+      parts_.stats.net_output_bytes += transfer.bytes;
       output.consume(transfer.bytes);
       released_ -= transfer.bytes;
       marked_ -= transfer.bytes;
@@ -285,7 +285,7 @@ void Connection::update_interest() {
 void Connection::inspect(int64_t now_ms) {
   constexpr int64_t kQuietMs = 2000;
   const int64_t idle_ms = now_ms - client_.active_unix_ms;
-  const int64_t timeout = services_.settings.network.timeout;
+  const int64_t timeout = parts_.settings.network.timeout;
   Buffer& output = client_.reply.buffer();
   if (timeout != 0 && idle_ms > timeout * 1000 && client_.kind == Client::Kind::kNormal &&
       client_.waiting == Client::Waiting::kNo && client_.subscriptions == 0 &&

@@ -6,15 +6,32 @@
 #include <memory>
 
 #include "server/core/client.h"
-#include "server/core/services.h"
 #include "server/formats/resp/request_reader.h"
 #include "server/net/poller.h"
 #include "server/net/transport.h"
 
 namespace cowbell {
 
+class Clients;
 class Connections;
+class Dispatcher;
+class Keyspace;
+class Shutdown;
 struct OutputLimit;
+struct ServerStats;
+struct Settings;
+struct WriteLog;
+
+// What connections use of the server.
+struct ConnectionParts {
+  const Settings& settings;
+  const Keyspace& keyspace;  // For the time.
+  const WriteLog& write_log;
+  const Shutdown& shutdown;
+  ServerStats& stats;
+  Clients& clients;
+  Dispatcher& dispatcher;
+};
 
 class Connection final : public ClientLink, public Poller::Handler {
  public:
@@ -67,7 +84,7 @@ class Connection final : public ClientLink, public Poller::Handler {
   void update_interest();
 
   Connections& owner_;
-  Services& services_;
+  const ConnectionParts& parts_;
   std::unique_ptr<Transport> transport_;
   LinkPeer* peer_;
   Client client_;

@@ -6,8 +6,7 @@
 #include "common/log.h"
 #include "server/config/settings.h"
 #include "server/core/clients.h"
-#include "server/core/hooks.h"
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
@@ -25,22 +24,20 @@ size_t client_budget(const Settings& settings) {
 
 }  // namespace
 
-Connections::Connections(Services& services, Poller& poller)
-    : services_(services), poller_(poller), largest_reply_(physical_memory_bytes() / 4) {
-  services.hooks.tick.add([this] { inspect_some(); });
-}
+Connections::Connections(const ConnectionParts& parts, Poller& poller)
+    : parts_(parts), poller_(poller), largest_reply_(physical_memory_bytes() / 4) {}
 
 Connections::~Connections() {
-  for (const auto& [id, connection] : by_id_) services_.clients.remove(connection->client());
+  for (const auto& [id, connection] : by_id_) parts_.clients.remove(connection->client());
 }
 
 void Connections::admit(std::unique_ptr<Transport> transport, LinkFacts facts) {
-  if (by_id_.size() >= size_t(services_.settings.network.maxclients)) {
+  if (by_id_.size() >= size_t(parts_.settings.network.maxclients)) {
     transport->write("-ERR max number of clients reached\r\n");
-    ++services_.stats.connections_rejected;
+    ++parts_.stats.connections_rejected;
     return;
   }
-  ++services_.stats.connections_received;
+  ++parts_.stats.connections_received;
   add(std::move(transport), std::move(facts), nullptr);
 }
 
@@ -48,7 +45,7 @@ Client& Connections::add(std::unique_ptr<Transport> transport, LinkFacts facts, 
   auto connection =
       std::make_unique<Connection>(*this, std::move(transport), std::move(facts), peer);
   Client& client = connection->client();
-  services_.clients.add(client);
+  parts_.clients.add(client);
   by_id_.emplace(client.id, std::move(connection));
   return client;
 }
@@ -91,7 +88,7 @@ bool Connections::flush() {
     if (after == Connection::AfterFlush::kIdle) {
       connection->listed_ = false;
     } else if (after == Connection::AfterFlush::kClose) {
-      services_.clients.remove(connection->client());
+      parts_.clients.remove(connection->client());
       by_id_.erase(uint64_t{connection->client().id});
     } else {
       listed_.push_back(connection);
@@ -102,8 +99,8 @@ bool Connections::flush() {
 }
 
 void Connections::keep_within_budget() {
-  const size_t budget = client_budget(services_.settings);
-  while (budget != 0 && services_.clients.buffer_bytes() > budget) {
+  const size_t budget = client_budget(parts_.settings);
+  while (budget != 0 && parts_.clients.buffer_bytes() > budget) {
     Connection* largest = nullptr;
     for (const auto& [id, connection] : by_id_) {
       if (connection->client().no_evict || connection->running_) continue;
@@ -113,23 +110,23 @@ void Connections::keep_within_budget() {
     if (largest == nullptr || largest->counted_bytes() == 0) return;
     // Nobody chose the automatic budget, so it lets one client move a value of any size.
     const bool automatic =
-        services_.settings.network.maxmemory_clients.kind == ClientBudget::Kind::kAuto;
-    if (automatic && services_.clients.buffer_bytes() - largest->counted_bytes() <= budget) return;
+        parts_.settings.network.maxmemory_clients.kind == ClientBudget::Kind::kAuto;
+    if (automatic && parts_.clients.buffer_bytes() - largest->counted_bytes() <= budget) return;
     log::warning("Closing {}: clients are over maxmemory-clients, and it holds the most ({})",
                  largest->facts().address, human_bytes(largest->counted_bytes()));
-    ++services_.stats.evicted_clients;
+    ++parts_.stats.evicted_clients;
     largest->drop();
   }
 }
 
-void Connections::inspect_some() {
+void Connections::inspect_some(int64_t hz) {
   constexpr size_t kLeastPerTick = 16;
-  const size_t share = std::max(by_id_.size() / services_.state.hz + 1, kLeastPerTick);
+  const size_t share = std::max(by_id_.size() / hz + 1, kLeastPerTick);
   auto next = by_id_.upper_bound(last_inspected_);
   for (size_t left = std::min(share, by_id_.size()); left > 0; --left, ++next) {
     if (next == by_id_.end()) next = by_id_.begin();
     last_inspected_ = next->first;
-    next->second->inspect(services_.keyspace.now_ms());
+    next->second->inspect(parts_.keyspace.now_ms());
   }
   keep_within_budget();
 }

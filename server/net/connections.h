@@ -29,7 +29,7 @@ class Connections {
   // A replica's limit also covers what waits for its full sync, which only replication knows.
   static constexpr OutputLimit kLimitedByReplication{};
 
-  Connections(Services& services, Poller& poller);
+  Connections(const ConnectionParts& parts, Poller& poller);
   ~Connections();
 
   // Turns the client away if there are too many.
@@ -39,8 +39,10 @@ class Connections {
   // These two end a turn. flush() returns whether another is needed at once.
   void resume();
   bool flush();
+  // Called `hz` times a second; see Connection::inspect.
+  void inspect_some(int64_t hz);
 
-  Services& services() const { return services_; }
+  const ConnectionParts& parts() const { return parts_; }
   Poller& poller() const { return poller_; }
   Loan borrow();
   void list(Connection& connection);
@@ -50,9 +52,7 @@ class Connections {
   size_t largest_reply() const { return largest_reply_; }
 
  private:
-  void inspect_some();
-
-  Services& services_;
+  const ConnectionParts parts_;
   Poller& poller_;
   std::map<uint64_t, std::unique_ptr<Connection>> by_id_;
   std::deque<Connection*> listed_;

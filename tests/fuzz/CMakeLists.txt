@@ -4,13 +4,20 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 # Builds NAME.cc. The server's files that match COVER are compiled again with coverage feedback,
-# which the libraries lack; the rest comes from LINK. A library is one object in a unity build, so
-# COVER must hold all that the fuzzer needs of it. As a test it makes a short, seeded run, from the
-# files in seeds/NAME if there are any.
+# which the libraries lack; the rest comes from LINK. As a test it makes a short, seeded run, from
+# the files in seeds/NAME if there are any.
 function(cowbell_fuzzer name)
   cmake_parse_arguments(fuzzer "" "" "COVER;LINK" ${ARGN})
   list(TRANSFORM fuzzer_COVER PREPEND ${PROJECT_SOURCE_DIR}/)
-  file(GLOB covered CONFIGURE_DEPENDS ${fuzzer_COVER})
+  set(covered)
+  foreach(pattern ${fuzzer_COVER})
+    file(GLOB matches CONFIGURE_DEPENDS ${pattern})
+    # A file that has moved would otherwise leave the fuzzer running blind.
+    if(NOT matches)
+      message(FATAL_ERROR "${name} covers ${pattern}, which matches no file")
+    endif()
+    list(APPEND covered ${matches})
+  endforeach()
   add_executable(${name} ${name}.cc ${covered})
   set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   target_compile_options(${name} PRIVATE ${checks} -O1)

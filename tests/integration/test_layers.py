@@ -22,6 +22,17 @@ from harness import ROOT
     ("probes/fork.bpf.c", "probes/common/maps.h", True),
     ("probes/common/maps.h", "agent/model/save.h", False),
     ("agent/cli/check.cc", "server/formats/check.h", True),
+    ("agent/cli/check.cc", "server/core/call.h", False),
+    ("agent/daemon/daemon.cc", "server/formats/check.h", False),
+    ("server/formats/aof/replay.cc", "server/formats/rdb/loader.h", True),
+    ("server/formats/rdb/loader.cc", "server/formats/aof/replay.h", False),
+    ("server/formats/io/input.cc", "server/formats/snapshot.h", False),
+    ("server/commands/keys.cc", "server/features/acl/user.h", False),
+    ("server/features/acl/acl.cc", "server/commands/support/scan.h", False),
+    ("server/features/replication/replicas.cc", "server/features/persistence/saver.h", True),
+    ("server/features/persistence/saver.cc", "server/features/replication/replicas.h", False),
+    ("server/features/unlisted/file.cc", "server/core/call.h", False),
+    ("server/net/connection.cc", "server/features/acl/acl.h", False),
 ])
 def test_layers(tmp_path, path, header, allowed):
     (tmp_path / path).parent.mkdir(parents=True)

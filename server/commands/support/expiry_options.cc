@@ -9,28 +9,28 @@
 
 namespace cowbell {
 
-int64_t to_key_deadline(const Call& call, std::string_view word, DeadlineForm form, int64_t least) {
-  int64_t deadline = to_integer(word);
-  if (deadline < least || __builtin_mul_overflow(deadline, form.unit_ms, &deadline) ||
-      __builtin_add_overflow(deadline, form.relative ? call.now_ms() : 0, &deadline)) {
+int64_t to_key_expiry(const Call& call, std::string_view word, ExpiryForm form, int64_t least) {
+  int64_t expiry = to_integer(word);
+  if (expiry < least || __builtin_mul_overflow(expiry, form.unit_ms, &expiry) ||
+      __builtin_add_overflow(expiry, form.relative ? call.now_ms() : 0, &expiry)) {
     refuse(fmt::format("invalid expire time in '{}' command", call.name()));
   }
-  return deadline;
+  return expiry;
 }
 
-void apply_key_deadline(Call& call, std::string_view key, Entry& entry, int64_t deadline) {
-  if (deadline <= call.now_ms() && !call.keyspace().replaying()) {
+void apply_key_expiry(Call& call, std::string_view key, Entry& entry, int64_t expiry) {
+  if (expiry <= call.now_ms() && !call.keyspace().replaying()) {
     const bool lazily = call.keyspace().settings().lazyfree_lazy_expire;
     call.database().erase(entry, Freeing{lazily});
     call.changed(key, KeyEvent::kGeneric, "del");
     return call.log_as({lazily ? "UNLINK" : "DEL", key});
   }
-  call.database().set_deadline(entry, std::max<int64_t>(deadline, 0));
+  call.database().set_deadline(entry, std::max<int64_t>(expiry, 0));
   call.changed(key, KeyEvent::kGeneric, "expire");
-  call.log_as({"PEXPIREAT", key, NumberText(deadline)});
+  call.log_as({"PEXPIREAT", key, NumberText(expiry)});
 }
 
-bool remove_key_deadline(Call& call, std::string_view key, Entry& entry) {
+bool remove_key_expiry(Call& call, std::string_view key, Entry& entry) {
   if (!entry.timed()) return false;
   call.database().set_deadline(entry, kNoDeadline);
   call.changed(key, KeyEvent::kGeneric, "persist");

@@ -4,23 +4,23 @@
 
 namespace cowbell {
 
-// How a command gives a deadline.
-struct DeadlineForm {
+// How a command gives a expiry time.
+struct ExpiryForm {
   int64_t unit_ms;
   bool relative;
 };
 
-inline constexpr DeadlineForm kInSeconds{1000, true};
-inline constexpr DeadlineForm kInMilliseconds{1, true};
-inline constexpr DeadlineForm kAtSecond{1000, false};
-inline constexpr DeadlineForm kAtMillisecond{1, false};
+inline constexpr ExpiryForm kInSeconds{1000, true};
+inline constexpr ExpiryForm kInMilliseconds{1, true};
+inline constexpr ExpiryForm kAtSecond{1000, false};
+inline constexpr ExpiryForm kAtMillisecond{1, false};
 
 // To Unix milliseconds. Refuses an amount below `least`, and one that overflows.
-int64_t to_key_deadline(const Call& call, std::string_view word, DeadlineForm form, int64_t least);
+int64_t to_key_expiry(const Call& call, std::string_view word, ExpiryForm form, int64_t least);
 
 // Sets it, or deletes the key if it has passed, and logs either as its effect.
-void apply_key_deadline(Call& call, std::string_view key, Entry& entry, int64_t deadline);
+void apply_key_expiry(Call& call, std::string_view key, Entry& entry, int64_t expiry);
 // False if the key had none.
-bool remove_key_deadline(Call& call, std::string_view key, Entry& entry);
+bool remove_key_expiry(Call& call, std::string_view key, Entry& entry);
 
 }  // namespace cowbell

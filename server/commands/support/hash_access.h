@@ -1,8 +1,8 @@
 #pragma once
 
-// Hashes as commands see them: without the fields whose deadline has passed. Those that a command
-// would meet are deleted first, which logs them, so that its own effect can be repeated as it is.
-// Where nothing may be deleted, as on a replica, they are only hidden.
+// Hashes as commands see them: without the fields whose expiry time has passed. Those that a
+// command would meet are deleted first, which logs them, so that its own effect can be repeated as
+// it is. Where nothing may be deleted, as on a replica, they are only hidden.
 
 #include "server/core/call.h"
 #include "server/store/types/hash.h"
@@ -21,7 +21,7 @@ class LiveHash {
   void pick(Random& random, HashView::Visitor visit) const;
 
  private:
-  bool is_live(int64_t deadline) const { return deadline == kNoDeadline || deadline >= cutoff_ms_; }
+  bool is_live(int64_t expiry) const { return expiry == kNoDeadline || expiry >= cutoff_ms_; }
 
   HashView hash_;
   int64_t cutoff_ms_;

@@ -6,9 +6,6 @@
 #include <cstdlib>
 #include <vector>
 
-#include "server/core/blocking.h"
-#include "server/core/change_feed.h"
-
 namespace cowbell {
 namespace {
 
@@ -101,10 +98,7 @@ void refuse_missing_key_or_group(std::string_view key, std::string_view group,
 }
 
 void stream_group_changed(Call& call, std::string_view key, std::string_view event) {
-  call.changed_everything(1);
-  const int database = call.database().number();
-  call.services().blocking.signal(database, key);
-  call.services().changes.tell(database, key, KeyEvent::kStream, event, &call.client());
+  call.changed_unwatched(key, KeyEvent::kStream, event);
 }
 
 ConsumerSession::ConsumerSession(Call& call, std::string_view key, std::string_view group,

@@ -6,13 +6,14 @@
 #include <array>
 
 #include "common/clock.h"
+#include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/core/client_report.h"
+#include "server/core/call_stack.h"
 #include "server/core/clients.h"
 #include "server/core/command_table.h"
-#include "server/core/dispatcher.h"
 #include "server/core/hooks.h"
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
+#include "server/features/clients/client_report.h"
 #include "server/features/pubsub/pubsub.h"
 
 namespace cowbell {
@@ -24,6 +25,9 @@ constexpr std::string_view kProtectedModeError =
     "default user. Only this machine may connect. To let others in, set a password with "
     "'requirepass' or an ACL "
     "rule, or, on a network that you trust, set 'protected-mode no'.";
+
+// Only Acl signs clients in, so every Principal is a User.
+const User& user_of(const Client& client) { return static_cast<const User&>(*client.user); }
 
 std::string denial_error(const Denial& denial, AclContext context, bool queued) {
   const bool of_command = denial.reason == Denial::Reason::kCommand;
@@ -59,51 +63,69 @@ bool passes(Gate gate, const Client& client) {
          (gate == Gate::kLocal && client.link != nullptr && client.link->facts().is_local);
 }
 
-Acl::Acl(Services& services)
-    : services_(services), nobody_("", services.commands, services.settings.security) {
+Acl::Acl(const Clock& clock, Config& config, const Settings& settings, ServerStats& stats,
+         const CallStack& calls, CommandTable& commands, const Clients& clients,
+         const PubSub& pubsub, const ClientReport& client_report, Hooks& hooks)
+    : clock_(clock),
+      config_(config),
+      settings_(settings),
+      stats_(stats),
+      calls_(calls),
+      commands_(commands),
+      clients_(clients),
+      pubsub_(pubsub),
+      client_report_(client_report) {
+  hooks.client_connected.add([this](Client& client) { greet(client); });
+  hooks.client_reset.add([this](Client& client) { sign_out(client); });
+}
+
+void Acl::create_default_user() {
+  nobody_.emplace("", commands_, settings_.security);
   users_.emplace("default", initial_default_user());
-  services.hooks.client_connected.add([this](Client& client) { greet(client); });
-  services.hooks.client_reset.add([this](Client& client) { sign_out(client); });
+}
+
+const Principal* Acl::find_user(std::string_view name) const {
+  const auto user = users_.find(name);
+  return user != users_.end() ? &user->second : nullptr;
 }
 
 User Acl::initial_default_user() const {
-  User user("default", services_.commands, services_.settings.security);
+  User user("default", commands_, settings_.security);
   user.apply(std::array<std::string_view, 4>{"on", "~*", "&*", "+@all"});
-  user.set_password(services_.settings.security.requirepass);
+  user.set_password(settings_.security.requirepass);
   return user;
 }
 
 void Acl::greet(Client& client) const {
   if (client.kind != Client::Kind::kNormal) return;
   sign_out(client);
-  if (services_.settings.network.protected_mode && default_user().needs_no_password() &&
+  if (settings_.network.protected_mode && default_user().needs_no_password() &&
       default_user().enabled() && client.link != nullptr && !client.link->facts().is_local) {
     client.authenticated = false;
     client.reply.error(kProtectedModeError);
     client.close(Client::Closing::kAfterReply);
-    ++services_.stats.connections_rejected;
+    ++stats_.connections_rejected;
   }
 }
 
 void Acl::sign_out(Client& client) const {
   if (client.is_replayed()) return;
   client.user = &default_user();
-  client.authenticated = client.user->enabled() && client.user->needs_no_password();
+  client.authenticated = default_user().enabled() && default_user().needs_no_password();
 }
 
 void Acl::close(Client& client) const {
-  client.close(&client == services_.dispatcher.running_client() ? Client::Closing::kAfterReply
-                                                                : Client::Closing::kNow);
+  client.close(&client == calls_.client ? Client::Closing::kAfterReply : Client::Closing::kNow);
 }
 
 // After any change to a user.
 void Acl::review_clients() const {
-  for (const auto& entry : services_.clients.all()) {
+  for (const auto& entry : clients_.all()) {
     Client& client = *entry.second;
     if (client.user == nullptr || client.closing != Client::Closing::kNo) continue;
     if (!client.authenticated) sign_out(client);
-    services_.pubsub.for_each_subscription(client, [&](Subscription kind, std::string_view name) {
-      if (!client.user->allows_channel(name, kind == Subscription::kPattern)) close(client);
+    pubsub_.for_each_subscription(client, [&](Subscription kind, std::string_view name) {
+      if (!user_of(client).allows_channel(name, kind == Subscription::kPattern)) close(client);
     });
   }
 }
@@ -112,7 +134,7 @@ bool Acl::authenticate(Client& client, std::string_view name, std::string_view p
                        std::string_view command) {
   const auto user = users_.find(name);
   if (user == users_.end() || !user->second.accepts(password)) {
-    const bool nested = services_.dispatcher.nested();
+    const bool nested = calls_.nested();
     record(client, {Denial::Reason::kAuth, command},
            nested ? AclContext::kTransaction : AclContext::kTopLevel, name);
     return false;
@@ -125,7 +147,7 @@ bool Acl::authenticate(Client& client, std::string_view name, std::string_view p
 std::optional<std::string> Acl::check(const Client& client, const KnownCommand& command,
                                       Arguments words, AclContext context) {
   if (client.user == nullptr || client.user->unrestricted()) return std::nullopt;
-  const std::optional<Denial> denial = client.user->check(command, words);
+  const std::optional<Denial> denial = user_of(client).check(command, words);
   if (!denial) return std::nullopt;
   const bool queued = context == AclContext::kTransaction;
   if (context == AclContext::kTopLevel && client.in_multi) context = AclContext::kTransaction;
@@ -135,7 +157,7 @@ std::optional<std::string> Acl::check(const Client& client, const KnownCommand& 
 
 std::optional<std::string> Acl::check_protected(const Client& client,
                                                 const KnownCommand& command) const {
-  const SecuritySettings& settings = services_.settings.security;
+  const SecuritySettings& settings = settings_.security;
   const bool is_module = command.name.starts_with("module");
   if (passes(is_module ? settings.enable_module_command : settings.enable_debug_command, client))
     return std::nullopt;
@@ -157,8 +179,8 @@ void Acl::record(const Client& client, const Denial& denial, AclContext context,
                     context,
                     std::string(denial.object.substr(0, kLongestName)),
                     std::string(user.substr(0, kLongestName)),
-                    services_.clock.unix_ms(),
-                    describe_client(services_, client)};
+                    clock_.unix_ms(),
+                    client_report_.describe(client)};
   const auto end = log_.begin() + std::min(log_.size(), kEntriesSearched);
   const auto alike = std::find_if(log_.begin(), end, [&](const AclLogEntry& old) {
     return old.reason == entry.reason && old.context == entry.context &&
@@ -170,12 +192,12 @@ void Acl::record(const Client& client, const Denial& denial, AclContext context,
     log_.erase(alike);
   }
   log_.push_front(std::move(entry));
-  while (log_.size() > size_t(services_.settings.security.acllog_max_len)) log_.pop_back();
+  while (log_.size() > size_t(settings_.security.acllog_max_len)) log_.pop_back();
 }
 
 std::optional<User::BadRule> Acl::set_user(std::string_view name, Arguments rules) {
-  const auto [user, is_new] = users_.try_emplace(std::string(name), std::string(name),
-                                                 services_.commands, services_.settings.security);
+  const auto [user, is_new] =
+      users_.try_emplace(std::string(name), std::string(name), commands_, settings_.security);
   std::optional<User::BadRule> bad = user->second.apply(rules);
   if (bad && is_new) users_.erase(user);
   if (!bad && !is_new) review_clients();
@@ -186,9 +208,9 @@ bool Acl::delete_user(std::string_view name) {
   const auto user = users_.find(name);
   if (user == users_.end()) return false;
   // The rest of a transaction may still run, and must not do so with anyone's rights.
-  for (const auto& [id, client] : services_.clients.all()) {
+  for (const auto& [id, client] : clients_.all()) {
     if (client->user != &user->second) continue;
-    client->user = &nobody_;
+    client->user = &*nobody_;
     client->authenticated = false;
     close(*client);
   }

@@ -6,14 +6,21 @@
 #include <map>
 
 #include "server/config/admin_settings.h"
-#include "server/core/services.h"
 #include "server/features/acl/user.h"
 
 namespace cowbell {
 
+class ClientReport;
+class Clients;
+class Clock;
+class CommandTable;
+class Config;
+class PubSub;
+struct CallStack;
 struct Client;
-
-enum class AclContext : uint8_t { kTopLevel, kTransaction, kScript };
+struct Hooks;
+struct ServerStats;
+struct Settings;
 
 struct AclLogEntry {
   uint64_t count;
@@ -25,22 +32,25 @@ struct AclLogEntry {
   std::string client;
 };
 
-class Acl {
+class Acl final : public AccessControl {
  public:
   using Users = std::map<std::string, User, std::less<>>;
 
-  explicit Acl(Services& services);
+  Acl(const Clock& clock, Config& config, const Settings& settings, ServerStats& stats,
+      const CallStack& calls, CommandTable& commands, const Clients& clients, const PubSub& pubsub,
+      const ClientReport& client_report, Hooks& hooks);
+  // Once the command table is complete, and before the first client connects.
+  void create_default_user();
   // Applies rename-command, requirepass, and the users of the configuration or the ACL file.
   Status start();
 
   bool authenticate(Client& client, std::string_view name, std::string_view password,
                     std::string_view command);
-  // Logs a denial, and returns its error. For a script, `client` is the one that called it.
   std::optional<std::string> check(const Client& client, const KnownCommand& command,
-                                   Arguments words, AclContext context);
-  // Why enable-debug-command or enable-module-command keeps a kProtected command from this client.
+                                   Arguments words, AclContext context) override;
   std::optional<std::string> check_protected(const Client& client,
-                                             const KnownCommand& command) const;
+                                             const KnownCommand& command) const override;
+  const Principal* find_user(std::string_view name) const override;
 
   const Users& users() const { return users_; }
   const User& default_user() const { return users_.find("default")->second; }
@@ -69,9 +79,17 @@ class Acl {
   void record(const Client& client, const Denial& denial, AclContext context,
               std::string_view user);
 
-  Services& services_;
-  Users users_;  // Clients point into it, so users are changed in place.
-  User nobody_;
+  const Clock& clock_;
+  Config& config_;
+  const Settings& settings_;
+  ServerStats& stats_;
+  const CallStack& calls_;
+  CommandTable& commands_;
+  const Clients& clients_;
+  const PubSub& pubsub_;
+  const ClientReport& client_report_;
+  Users users_;                 // Clients point into it, so users are changed in place.
+  std::optional<User> nobody_;  // Has no rights. The clients of a deleted user get it.
   std::deque<AclLogEntry> log_;
 };
 

@@ -11,35 +11,42 @@
 #include "server/core/call.h"
 #include "server/core/categories.h"
 #include "server/core/client.h"
-#include "server/core/client_report.h"
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/core/hooks.h"
-#include "server/core/server_state.h"
 #include "server/features/acl/acl.h"
+#include "server/features/acl/commands.h"
+#include "server/features/clients/client_report.h"
 
 namespace cowbell {
 namespace {
 
-void access_sign_in(Call& call, std::string_view name, std::string_view password) {
-  if (!call.services().acl.authenticate(call.client(), name, password, call[0])) {
+struct AclParts {
+  Acl& acl;
+  const CommandTable& commands;
+  const Hooks& hooks;
+  const Clock& clock;
+};
+
+void access_sign_in(Call& call, AclParts parts, std::string_view name, std::string_view password) {
+  if (!parts.acl.authenticate(call.client(), name, password, call[0])) {
     refuse_with_code("WRONGPASS invalid username-password pair or user is disabled.");
   }
 }
 
-void access_auth(Call& call) {
+void access_auth(Call& call, AclParts parts) {
   if (call.size() > 3) refuse_syntax();
-  if (call.size() == 2 && call.services().acl.default_user().needs_no_password()) {
+  if (call.size() == 2 && parts.acl.default_user().needs_no_password()) {
     refuse(
         "AUTH <password> called without any password configured for the default user. Are you sure "
         "your "
         "configuration is correct?");
   }
-  access_sign_in(call, call.size() == 2 ? "default" : call[1], call[call.size() - 1]);
+  access_sign_in(call, parts, call.size() == 2 ? "default" : call[1], call[call.size() - 1]);
   call.reply().ok();
 }
 
-void access_hello(Call& call) {
+void access_hello(Call& call, AclParts parts) {
   Client& client = call.client();
   int64_t version = client.reply.resp3() ? 3 : 2;
   if (call.size() > 1)
@@ -57,7 +64,7 @@ void access_hello(Call& call) {
       refuse(fmt::format("Syntax error in HELLO option '{}'", call[i]));
     }
   }
-  if (!credentials.empty()) access_sign_in(call, credentials[0], credentials[1]);
+  if (!credentials.empty()) access_sign_in(call, parts, credentials[0], credentials[1]);
   if (!client.authenticated) {
     refuse_with_code(
         "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
@@ -74,15 +81,15 @@ void access_hello(Call& call) {
   reply.integer(version);
   reply.bulk("id");
   reply.integer(int64_t(client.id));
-  const char* role = call.services().state.is_replica ? "replica" : "master";
+  const char* role = call.on_replica() ? "replica" : "master";
   for (const char* word : {"mode", "standalone", "role", role, "modules"}) reply.bulk(word);
   reply.array(0);
 }
 
-void access_reset(Call& call) {
+void access_reset(Call& call, AclParts parts) {
   Client& client = call.client();
   if (client.kind != Client::Kind::kNormal) refuse("can only reset normal client connections");
-  call.services().hooks.client_reset(client);
+  parts.hooks.client_reset(client);
   client.database = 0;
   client.name.clear();
   client.no_evict = false;
@@ -97,37 +104,35 @@ void acl_reply_texts(Reply& reply, const Texts& texts) {
   for (const std::string_view text : texts) reply.bulk(text);
 }
 
-void acl_cat(Call& call) {
+void acl_cat(Call& call, AclParts parts) {
   if (call.size() > 3) call.refuse_subcommand_syntax();
   if (call.size() == 2) return acl_reply_texts(call.reply(), kCategoryNames);
   const uint32_t category = category_named(call[2]);
   if (category == 0) refuse(fmt::format("Unknown category '{}'", call[2].substr(0, 128)));
   std::vector<std::string_view> names;
-  for (const KnownCommand& command : call.services().commands.all()) {
+  for (const KnownCommand& command : parts.commands.all()) {
     if ((command.categories & category) != 0) names.push_back(command.name);
   }
   acl_reply_texts(call.reply(), names);
 }
 
-void acl_setuser(Call& call) {
+void acl_setuser(Call& call, AclParts parts) {
   if (call[2].empty()) refuse("Usernames can't be empty");
   if (!is_valid_user_name(call[2])) refuse("Usernames can't contain spaces or null characters");
-  const std::optional<User::BadRule> bad =
-      call.services().acl.set_user(call[2], call.words().subspan(3));
+  const std::optional<User::BadRule> bad = parts.acl.set_user(call[2], call.words().subspan(3));
   if (!bad) return call.reply().ok();
   if (bad->reason.empty())
     refuse(fmt::format("Unmatched parenthesis in acl selector starting at '{}'.", bad->rule));
   refuse(fmt::format("Error in ACL SETUSER modifier '{}': {}", bad->rule, bad->reason));
 }
 
-void acl_deluser(Call& call) {
+void acl_deluser(Call& call, AclParts parts) {
   const Arguments names = call.words().subspan(2);
   for (const std::string_view name : names) {
     if (name == "default") refuse("The 'default' user cannot be removed");
   }
   int64_t deleted = 0;
-  for (const std::string_view name : names)
-    deleted += call.services().acl.delete_user(name) ? 1 : 0;
+  for (const std::string_view name : names) deleted += parts.acl.delete_user(name) ? 1 : 0;
   call.reply().integer(deleted);
 }
 
@@ -140,9 +145,9 @@ void acl_reply_selector(Reply& reply, const Selector& selector) {
   reply.bulk(selector.describe_channels());
 }
 
-void acl_getuser(Call& call) {
+void acl_getuser(Call& call, AclParts parts) {
   Reply& reply = call.reply();
-  const Acl::Users& users = call.services().acl.users();
+  const Acl::Users& users = parts.acl.users();
   const auto found = users.find(call[2]);
   if (found == users.end()) return reply.null();
   const User& user = found->second;
@@ -161,8 +166,8 @@ void acl_getuser(Call& call) {
   }
 }
 
-void acl_list(Call& call) {
-  const Acl::Users& users = call.services().acl.users();
+void acl_list(Call& call, AclParts parts) {
+  const Acl::Users& users = parts.acl.users();
   call.reply().array(users.size());
   for (const auto& [name, user] : users)
     call.reply().bulk(call.is(1, "users") ? name : "user " + user.describe());
@@ -174,7 +179,7 @@ void acl_whoami(Call& call) {
 }
 
 void acl_require_file(const Call& call) {
-  if (!call.services().settings.security.aclfile.empty()) return;
+  if (!call.settings().security.aclfile.empty()) return;
   refuse(
       "This Redis instance is not configured to use an ACL file. You may want to specify users via "
       "the ACL SETUSER "
@@ -183,17 +188,17 @@ void acl_require_file(const Call& call) {
       "users in the Redis configuration.");
 }
 
-void acl_load(Call& call) {
+void acl_load(Call& call, AclParts parts) {
   acl_require_file(call);
-  if (const Status loaded = call.services().acl.load_file(); !loaded) {
+  if (const Status loaded = parts.acl.load_file(); !loaded) {
     refuse(loaded.error().message + ". No change to the active ACL rules was made");
   }
   call.reply().ok();
 }
 
-void acl_save(Call& call) {
+void acl_save(Call& call, AclParts parts) {
   acl_require_file(call);
-  if (const Status saved = call.services().acl.save_file(); !saved) {
+  if (const Status saved = parts.acl.save_file(); !saved) {
     log::warning("ACL SAVE failed: {}", saved.error().message);
     refuse(
         "There was an error trying to save the ACLs. Please check the server logs for more "
@@ -213,11 +218,11 @@ void acl_genpass(Call& call) {
   call.reply().bulk(secure_random_hex((bits + 3) / 4));
 }
 
-void acl_log(Call& call) {
+void acl_log(Call& call, AclParts parts) {
   constexpr std::array<std::string_view, 4> kReasons{"command", "key", "auth", "channel"};
   constexpr std::array<std::string_view, 3> kContexts{"toplevel", "multi", "lua"};
   if (call.size() > 3) call.refuse_subcommand_syntax();
-  Acl& acl = call.services().acl;
+  Acl& acl = parts.acl;
   Reply& reply = call.reply();
   if (call.is(2, "reset")) {
     acl.clear_log();
@@ -236,18 +241,18 @@ void acl_log(Call& call) {
              "object", entry.object, "username", entry.user, "age-seconds"}) {
       reply.bulk(word);
     }
-    reply.number(double(call.services().clock.unix_ms() - entry.unix_ms) / 1000);
+    reply.number(double(parts.clock.unix_ms() - entry.unix_ms) / 1000);
     reply.bulk("client-info");
     reply.bulk(entry.client);
   }
 }
 
-void acl_dryrun(Call& call) {
-  const Acl::Users& users = call.services().acl.users();
+void acl_dryrun(Call& call, AclParts parts) {
+  const Acl::Users& users = parts.acl.users();
   const auto user = users.find(call[2]);
   if (user == users.end()) refuse(fmt::format("User '{}' not found", call[2]));
   const Arguments words = call.words().subspan(3);
-  const KnownCommand* command = call.services().commands.find(words);
+  const KnownCommand* command = parts.commands.find(words);
   if (command == nullptr) refuse(fmt::format("Command '{}' not found", words[0]));
   if (!command->takes(words.size())) refuse_with_code(CommandTable::arity_error(command->name));
   const std::optional<Denial> denial = user->second.check(*command, words);
@@ -263,76 +268,32 @@ constexpr uint32_t kSignInFlags = kNoScript | kLoading | kStale | kFast | kNoAut
 constexpr uint32_t kAclQueryFlags = kNoScript | kLoading | kStale;
 constexpr uint32_t kAclAdminFlags = kAclQueryFlags | kAdmin;
 
-constexpr Command kAccessCommands[] = {
-    {"auth",
-     access_auth,
-     -2,
-     kSignInFlags,
-     kAclConnection,
-     {},
-     "Signs the connection in as a user."},
-    {"hello",
-     access_hello,
-     -1,
-     kSignInFlags,
-     kAclConnection,
-     {},
-     "Chooses the protocol, and describes the server."},
-    {"reset",
-     access_reset,
-     1,
-     kSignInFlags | kNotQueued | kWhileSubscribed,
-     kAclConnection,
-     {},
-     "Makes the connection as good as new."},
+// clang-format off
+constexpr FeatureCommand<AclParts> kAccessCommands[] = {
+    {"auth", access_auth, -2, kSignInFlags, kAclConnection, {}, "Signs the connection in as a user."},
+    {"hello", access_hello, -1, kSignInFlags, kAclConnection, {}, "Chooses the protocol, and describes the server."},
+    {"reset", access_reset, 1, kSignInFlags | kNotQueued | kWhileSubscribed, kAclConnection, {}, "Makes the connection as good as new."},
     {"acl", nullptr, -2, 0, 0, {}, "Manages users and their rights."},
-    {"acl|cat",
-     acl_cat,
-     -2,
-     kAclQueryFlags,
-     0,
-     {},
-     "Lists the categories, or the commands in one."},
-    {"acl|deluser",
-     acl_deluser,
-     -3,
-     kAclAdminFlags,
-     0,
-     {},
-     "Deletes users and closes their connections."},
-    {"acl|dryrun",
-     acl_dryrun,
-     -4,
-     kAclAdminFlags,
-     0,
-     {},
-     "Tells whether a user may run a command."},
+    {"acl|cat", acl_cat, -2, kAclQueryFlags, 0, {}, "Lists the categories, or the commands in one."},
+    {"acl|deluser", acl_deluser, -3, kAclAdminFlags, 0, {}, "Deletes users and closes their connections."},
+    {"acl|dryrun", acl_dryrun, -4, kAclAdminFlags, 0, {}, "Tells whether a user may run a command."},
     {"acl|genpass", acl_genpass, -2, kAclQueryFlags, 0, {}, "Makes up a password."},
     {"acl|getuser", acl_getuser, 3, kAclAdminFlags, 0, {}, "Describes a user."},
     {"acl|list", acl_list, 2, kAclAdminFlags, 0, {}, "Lists the users with their rules."},
     {"acl|load", acl_load, 2, kAclAdminFlags, 0, {}, "Reads the users from the ACL file."},
-    {"acl|log",
-     acl_log,
-     -2,
-     kAclAdminFlags,
-     0,
-     {},
-     "Lists recent denials, or with RESET forgets them."},
+    {"acl|log", acl_log, -2, kAclAdminFlags, 0, {}, "Lists recent denials, or with RESET forgets them."},
     {"acl|save", acl_save, 2, kAclAdminFlags, 0, {}, "Writes the users to the ACL file."},
-    {"acl|setuser",
-     acl_setuser,
-     -3,
-     kAclAdminFlags,
-     0,
-     {},
-     "Creates a user or applies rules to one."},
+    {"acl|setuser", acl_setuser, -3, kAclAdminFlags, 0, {}, "Creates a user or applies rules to one."},
     {"acl|users", acl_list, 2, kAclAdminFlags, 0, {}, "Lists the users' names."},
     {"acl|whoami", acl_whoami, 2, kAclQueryFlags, 0, {}, "Names the connection's user."},
     help_row("acl|help"),
 };
+// clang-format on
 
 }  // namespace
 
-CommandFamily acl_commands() { return kAccessCommands; }
+void add_acl_commands(CommandTable& table, Acl& acl, const Hooks& hooks, const Clock& clock) {
+  table.add(kAccessCommands, {acl, table, hooks, clock});
+}
 
 }  // namespace cowbell

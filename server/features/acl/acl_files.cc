@@ -26,15 +26,16 @@ std::string explain_bad_rule(const User::BadRule& bad, const std::vector<std::st
 }  // namespace
 
 Status Acl::start() {
-  // Signed up after those that can fail: undoing it would lose passwords that ACL rules gave.
-  services_.config.on_change({"requirepass"}, [this]() -> Status {
-    users_.at("default").set_password(services_.settings.security.requirepass);
+  // Registered after the listeners that can fail: undoing this one would lose the passwords that
+  // ACL rules gave.
+  config_.on_change({"requirepass"}, [this]() -> Status {
+    users_.at("default").set_password(settings_.security.requirepass);
     review_clients();
     return {};
   });
-  const SecuritySettings& settings = services_.settings.security;
+  const SecuritySettings& settings = settings_.security;
   for (const DeferredLine& line : settings.renamed_commands) {
-    if (!services_.commands.rename(line.values[0], line.values[1])) {
+    if (!commands_.rename(line.values[0], line.values[1])) {
       return fail(line.origin + ": rename-command: no such command, or the new name is taken");
     }
   }
@@ -54,8 +55,7 @@ Status Acl::load(const std::vector<DeferredLine>& lines) {
     // CONFIG REWRITE repeats the users of an included file.
     const std::string file = line.origin.substr(0, line.origin.rfind(':'));
     if (std::exchange(files[name], file) != file) loaded.erase(name);
-    const auto [user, is_new] =
-        loaded.try_emplace(name, name, services_.commands, services_.settings.security);
+    const auto [user, is_new] = loaded.try_emplace(name, name, commands_, settings_.security);
     if (!is_new) return fail(fmt::format("{}: Duplicate user '{}' found", line.origin, name));
     if (const auto bad = user->second.apply(
             std::vector<std::string_view>(line.values.begin() + 1, line.values.end()))) {
@@ -75,7 +75,7 @@ Status Acl::load(const std::vector<DeferredLine>& lines) {
 }
 
 Status Acl::load_file() {
-  const std::string& path = services_.settings.security.aclfile;
+  const std::string& path = settings_.security.aclfile;
   const Result<std::string> text = read_config_file(path);
   COWBELL_TRY(text);
   std::vector<DeferredLine> lines;
@@ -95,12 +95,12 @@ Status Acl::load_file() {
 Status Acl::save_file() const {
   std::string text;
   for (const auto& [name, user] : users_) text += "user " + user.describe() + "\n";
-  return replace_config_file(services_.settings.security.aclfile, text);
+  return replace_config_file(settings_.security.aclfile, text);
 }
 
 std::vector<std::string> Acl::config_lines() const {
   std::vector<std::string> lines;
-  if (!services_.settings.security.aclfile.empty()) return lines;
+  if (!settings_.security.aclfile.empty()) return lines;
   for (const auto& [name, user] : users_) {
     const std::string rules = user.describe();
     // Such a line would override a later edit of requirepass.

@@ -3,13 +3,14 @@
 #include <string>
 #include <vector>
 
+#include "server/core/access_control.h"
 #include "server/features/acl/selector.h"
 
 namespace cowbell {
 
 struct SecuritySettings;
 
-class User {
+class User final : public Principal {
  public:
   struct BadRule {
     std::string rule;    // It may hold a password.
@@ -24,17 +25,17 @@ class User {
   // Makes this the only password. An empty one means that any will do.
   void set_password(std::string_view password);
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const override { return name_; }
   bool enabled() const { return enabled_; }
   bool needs_no_password() const { return no_password_; }
   bool accepts(std::string_view password) const;
 
-  // If so, check() need not be called.
-  bool unrestricted() const { return unrestricted_; }
   std::optional<Denial> check(const KnownCommand& command, Arguments words) const;
   bool allows_channel(std::string_view channel, bool is_pattern) const;
-  // For a command that works out the names of further keys to read.
-  bool may_read_any_key_with(const KnownCommand& command, Arguments words) const;
+  bool permits(const KnownCommand& command, Arguments words) const override {
+    return !check(command, words);
+  }
+  bool may_read_any_key_with(const KnownCommand& command, Arguments words) const override;
 
   std::vector<std::string_view> flags() const;
   const std::vector<std::string>& password_hashes() const { return password_hashes_; }
@@ -48,7 +49,6 @@ class User {
   Status apply_rule(std::string_view rule);
   Status apply_password_rule(char sign, std::string_view text);
 
-  bool unrestricted_ = false;
   bool enabled_ = false;
   bool no_password_ = false;
   std::string name_;

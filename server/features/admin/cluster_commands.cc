@@ -6,7 +6,9 @@
 #include "common/version.h"
 #include "server/core/call.h"
 #include "server/core/command.h"
+#include "server/core/command_table.h"
 #include "server/core/help.h"
+#include "server/features/admin/commands.h"
 
 namespace cowbell {
 namespace {
@@ -101,6 +103,6 @@ constexpr Command kStandaloneCommands[] = {
 
 }  // namespace
 
-CommandFamily cluster_commands() { return kStandaloneCommands; }
+void add_cluster_commands(CommandTable& table) { table.add(kStandaloneCommands); }
 
 }  // namespace cowbell

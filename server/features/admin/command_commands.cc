@@ -8,7 +8,7 @@
 #include "server/core/categories.h"
 #include "server/core/command_table.h"
 #include "server/core/help.h"
-#include "server/core/services.h"
+#include "server/features/admin/commands.h"
 
 namespace cowbell {
 namespace {
@@ -162,8 +162,8 @@ bool is_under_own_name(const CommandTable& table, const KnownCommand& command) {
 }
 
 // Those that the call names, with null for one that is unknown; or else all but the subcommands.
-std::vector<const KnownCommand*> introspected_commands(const Call& call) {
-  const CommandTable& table = call.services().commands;
+std::vector<const KnownCommand*> introspected_commands(const Call& call,
+                                                       const CommandTable& table) {
   std::vector<const KnownCommand*> commands;
   for (size_t i = 2; i < call.size(); ++i) {
     const KnownCommand* command = table.find_by_name(call[i]);
@@ -178,8 +178,8 @@ std::vector<const KnownCommand*> introspected_commands(const Call& call) {
   return commands;
 }
 
-void introspect_info(Call& call) {
-  const std::vector<const KnownCommand*> commands = introspected_commands(call);
+void introspect_info(Call& call, const CommandTable& table) {
+  const std::vector<const KnownCommand*> commands = introspected_commands(call, table);
   call.reply().array(commands.size());
   for (const KnownCommand* command : commands) {
     if (command != nullptr) {
@@ -190,23 +190,22 @@ void introspect_info(Call& call) {
   }
 }
 
-void introspect_docs(Call& call) {
-  std::vector<const KnownCommand*> commands = introspected_commands(call);
+void introspect_docs(Call& call, const CommandTable& table) {
+  std::vector<const KnownCommand*> commands = introspected_commands(call, table);
   std::erase(commands, nullptr);
   call.reply().map(commands.size());
   for (const KnownCommand* command : commands) introspect_documentation(call.reply(), *command);
 }
 
-void introspect_count(Call& call) {
-  call.reply().integer(int64_t(introspected_commands(call).size()));
+void introspect_count(Call& call, const CommandTable& table) {
+  call.reply().integer(int64_t(introspected_commands(call, table).size()));
 }
 
-void introspect_list(Call& call) {
+void introspect_list(Call& call, const CommandTable& table) {
   const bool filtered = call.size() == 5 && call.is(2, "filterby");
   if (call.size() != 2 &&
       !(filtered && (call.is(3, "module") || call.is(3, "aclcat") || call.is(3, "pattern"))))
     refuse_syntax();
-  const CommandTable& table = call.services().commands;
   const Reply::Deferred list = call.reply().defer();
   size_t count = 0;
   for (const KnownCommand& command : table.all()) {
@@ -220,9 +219,9 @@ void introspect_list(Call& call) {
   call.reply().finish(list, count);
 }
 
-void introspect_keys(Call& call) {
+void introspect_keys(Call& call, const CommandTable& table) {
   const Arguments words = call.words().subspan(2);
-  const KnownCommand* command = call.services().commands.find(words);
+  const KnownCommand* command = table.find(words);
   if (command == nullptr) refuse("Invalid command specified");
   if (command->find_keys == nullptr && (key_specs_of(*command).empty() || command->has(kPubSub))) {
     refuse("The command has no key arguments");
@@ -245,61 +244,21 @@ void introspect_keys(Call& call) {
 
 constexpr uint32_t kIntrospectionFlags = kLoading | kStale;
 
-constexpr Command kIntrospectionCommands[] = {
-    {"command",
-     introspect_info,
-     -1,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Describes every command."},
-    {"command|count",
-     introspect_count,
-     2,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Counts the commands."},
-    {"command|docs",
-     introspect_docs,
-     -2,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Says what commands are for."},
-    {"command|getkeys",
-     introspect_keys,
-     -4,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Picks the keys out of a command."},
-    {"command|getkeysandflags",
-     introspect_keys,
-     -4,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Picks the keys out of a command, and says how it uses them."},
-    {"command|info",
-     introspect_info,
-     -2,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Gives the arity, flags and keys of commands."},
-    {"command|list",
-     introspect_list,
-     -2,
-     kIntrospectionFlags,
-     kAclConnection,
-     {},
-     "Names the commands: all, or FILTERBY ACLCAT or PATTERN."},
+// clang-format off
+constexpr FeatureCommand<const CommandTable&> kIntrospectionCommands[] = {
+    {"command", introspect_info, -1, kIntrospectionFlags, kAclConnection, {}, "Describes every command."},
+    {"command|count", introspect_count, 2, kIntrospectionFlags, kAclConnection, {}, "Counts the commands."},
+    {"command|docs", introspect_docs, -2, kIntrospectionFlags, kAclConnection, {}, "Says what commands are for."},
+    {"command|getkeys", introspect_keys, -4, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command."},
+    {"command|getkeysandflags", introspect_keys, -4, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command, and says how it uses them."},
+    {"command|info", introspect_info, -2, kIntrospectionFlags, kAclConnection, {}, "Gives the arity, flags and keys of commands."},
+    {"command|list", introspect_list, -2, kIntrospectionFlags, kAclConnection, {}, "Names the commands: all, or FILTERBY ACLCAT or PATTERN."},
     help_row("command|help", kAclConnection),
 };
+// clang-format on
 
 }  // namespace
 
-CommandFamily command_commands() { return kIntrospectionCommands; }
+void add_command_commands(CommandTable& table) { table.add(kIntrospectionCommands, table); }
 
 }  // namespace cowbell

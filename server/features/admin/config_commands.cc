@@ -6,16 +6,23 @@
 #include "server/config/config.h"
 #include "server/config/settings.h"
 #include "server/core/call.h"
-#include "server/core/command.h"
+#include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/core/hooks.h"
 #include "server/features/acl/acl.h"
+#include "server/features/admin/commands.h"
 
 namespace cowbell {
 namespace {
 
-void config_get(Call& call) {
-  const Config& config = call.services().config;
+struct ConfigParts {
+  Config& config;
+  const Acl& acl;
+  const Hooks& hooks;
+};
+
+void config_get(Call& call, ConfigParts parts) {
+  const Config& config = parts.config;
   std::map<std::string_view, const Directive*> found;
   for (const std::string_view pattern : call.words().subspan(2)) {
     if (const Directive* named = config.find(pattern)) {
@@ -37,20 +44,19 @@ void config_get(Call& call) {
   }
 }
 
-void config_set(Call& call) {
+void config_set(Call& call, ConfigParts parts) {
   if (call.size() % 2 != 0) refuse_syntax();
-  Services& services = call.services();
   const bool may_set_guarded =
-      passes(services.settings.security.enable_protected_configs, call.client());
-  if (const Status set = services.config.set(call.words().subspan(2), may_set_guarded); !set)
+      passes(call.settings().security.enable_protected_configs, call.client());
+  if (const Status set = parts.config.set(call.words().subspan(2), may_set_guarded); !set)
     refuse(set.error().message);
   call.reply().ok();
 }
 
-void config_rewrite(Call& call) {
-  const Config& config = call.services().config;
+void config_rewrite(Call& call, ConfigParts parts) {
+  const Config& config = parts.config;
   if (config.file().empty()) refuse("The server is running without a config file");
-  if (const Status written = config.rewrite(call.services().acl.config_lines()); !written) {
+  if (const Status written = config.rewrite(parts.acl.config_lines()); !written) {
     log::warning("CONFIG REWRITE failed: {}", written.error().message);
     refuse("Rewriting config file: " + written.error().message);
   }
@@ -58,36 +64,28 @@ void config_rewrite(Call& call) {
   call.reply().ok();
 }
 
-void config_resetstat(Call& call) {
-  call.services().hooks.stats_reset();
+void config_resetstat(Call& call, ConfigParts parts) {
+  parts.hooks.stats_reset();
   call.reply().ok();
 }
 
 constexpr uint32_t kConfigFlags = kAdmin | kNoScript | kLoading | kStale;
 
-constexpr Command kConfigurationCommands[] = {
+// clang-format off
+constexpr FeatureCommand<ConfigParts> kConfigurationCommands[] = {
     {"config", nullptr, -2, 0, 0, {}, "Reads and changes the configuration."},
-    {"config|get",
-     config_get,
-     -3,
-     kConfigFlags,
-     0,
-     {},
-     "Gives the directives that match patterns."},
+    {"config|get", config_get, -3, kConfigFlags, 0, {}, "Gives the directives that match patterns."},
     {"config|resetstat", config_resetstat, 2, kConfigFlags, 0, {}, "Sets INFO's counters to zero."},
-    {"config|rewrite",
-     config_rewrite,
-     2,
-     kConfigFlags,
-     0,
-     {},
-     "Writes the present values to the configuration file."},
+    {"config|rewrite", config_rewrite, 2, kConfigFlags, 0, {}, "Writes the present values to the configuration file."},
     {"config|set", config_set, -4, kConfigFlags, 0, {}, "Changes directives: all of them or none."},
     help_row("config|help"),
 };
+// clang-format on
 
 }  // namespace
 
-CommandFamily config_commands() { return kConfigurationCommands; }
+void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks) {
+  table.add(kConfigurationCommands, {config, acl, hooks});
+}
 
 }  // namespace cowbell

@@ -9,11 +9,11 @@
 #include "common/log.h"
 #include "server/config/settings.h"
 #include "server/core/call.h"
-#include "server/core/command.h"
-#include "server/core/dispatcher.h"
-#include "server/core/server_state.h"
+#include "server/core/command_table.h"
+#include "server/core/status.h"
 #include "server/core/transactions.h"
-#include "server/features/diagnostics/digest.h"
+#include "server/features/admin/commands.h"
+#include "server/features/admin/digest.h"
 #include "server/features/persistence/persistence.h"
 #include "server/formats/rdb/payload.h"
 #include "server/store/keyspace/expirer.h"
@@ -24,6 +24,13 @@
 namespace cowbell {
 namespace {
 
+struct DebugParts {
+  Persistence& persistence;
+  const LoadStatus& load_status;
+  Expirer& expirer;
+  Transactions& transactions;
+};
+
 void debug_sleep(Call& call) {
   constexpr double kLongestSeconds = 1e9;
   const double seconds = std::clamp(to_double(call[2]), 0.0, kLongestSeconds);
@@ -32,13 +39,12 @@ void debug_sleep(Call& call) {
 }
 
 // What a transaction has written is in memory but not yet in the log, and a reload would part them.
-void debug_require_quiet(const Call& call) {
-  if (call.services().state.loading)
-    refuse_with_code("LOADING Redis is loading the dataset in memory");
-  if (call.services().dispatcher.nested()) refuse("Command not allowed inside a transaction");
+void debug_require_quiet(const Call& call, DebugParts parts) {
+  if (parts.load_status.loading) refuse_with_code("LOADING Redis is loading the dataset in memory");
+  if (call.nested()) refuse("Command not allowed inside a transaction");
 }
 
-void debug_reload(Call& call) {
+void debug_reload(Call& call, DebugParts parts) {
   bool save = true;
   bool flush = true;
   bool merge = false;
@@ -53,8 +59,8 @@ void debug_reload(Call& call) {
       refuse("DEBUG RELOAD only supports the MERGE, NOFLUSH and NOSAVE options.");
     }
   }
-  debug_require_quiet(call);
-  Persistence& persistence = call.services().persistence;
+  debug_require_quiet(call, parts);
+  Persistence& persistence = parts.persistence;
   if (save) {
     persistence.slot().cancel_and_wait(ChildKind::kSave);
     if (const Status saved = persistence.saver().save(); !saved) refuse(saved.error().message);
@@ -65,34 +71,34 @@ void debug_reload(Call& call) {
   call.reply().ok();
 }
 
-void debug_loadaof(Call& call) {
-  debug_require_quiet(call);
-  if (const Status loaded = call.services().persistence.reload_aof(); !loaded) {
+void debug_loadaof(Call& call, DebugParts parts) {
+  debug_require_quiet(call, parts);
+  if (const Status loaded = parts.persistence.reload_aof(); !loaded) {
     refuse("Error trying to load the AOF files: " + loaded.error().message);
   }
   call.reply().ok();
 }
 
-void debug_set_active_expire(Call& call) {
-  call.services().expirer.set_enabled(to_integer(call[2]) != 0);
+void debug_set_active_expire(Call& call, DebugParts parts) {
+  parts.expirer.set_enabled(to_integer(call[2]) != 0);
   call.reply().ok();
 }
 
 // As in Redis, these keys reach neither the AOF nor replicas.
-void debug_populate(Call& call) {
+void debug_populate(Call& call, DebugParts parts) {
   const int64_t count = to_non_negative(call[2]);
   const std::string_view prefix = call.size() > 3 ? call[3] : "key";
   const size_t size = call.size() > 4 ? to_non_negative(call[4]) : 0;
   if (size > call.max_string_size())
     refuse("string exceeds maximum allowed size (proto-max-bulk-len)");
-  debug_require_quiet(call);
+  debug_require_quiet(call, parts);
   for (int64_t i = 0; i < count; ++i) {
     const std::string key = fmt::format("{}:{}", prefix, i);
     if (call.database().peek(key) != nullptr) continue;
     std::string value = fmt::format("value:{}", i);
     if (size != 0) value.resize(size);
     call.database().put(key, make_string(call.keyspace().heap(), value));
-    call.services().transactions.touch(call.database().number(), key, false);
+    parts.transactions.touch(call.database().number(), key, false);
   }
   call.reply().ok();
 }
@@ -101,12 +107,13 @@ void debug_object(Call& call) {
   const Entry* entry = call.database().table().find(call[2]);
   if (entry == nullptr) refuse("no such key");
   constexpr size_t kTagAndFooter = 11;
-  const bool compress = call.services().settings.persistence.rdbcompression;
+  const bool compress = call.settings().persistence.rdbcompression;
   call.reply().status(fmt::format(
       "Value at:{} refcount:1 encoding:{} serializedlength:{} lru:{} lru_seconds_idle:{}",
       static_cast<const void*>(entry), encoding_name(entry->value()),
-      rdb::dump_value(entry->value(), compress).size() - kTagAndFooter, entry->access().bits,
-      call.keyspace().access().idle_seconds(entry->access())));
+      rdb::dump_value(entry->value(), compress).size() - kTagAndFooter,
+      call.keyspace().stamps().of(*entry).bits,
+      call.keyspace().access().idle_seconds(call.keyspace().stamps().of(*entry))));
 }
 
 void debug_digest(Call& call) { call.reply().status(digest_of_keyspace(call.keyspace())); }
@@ -162,15 +169,15 @@ void debug_protocol(Call& call) {
 
 void debug_help(Call& call);
 
-struct DebugPart {
+struct DebugSubcommand {
   std::string_view name;
-  void (*run)(Call&);
+  FeatureHandler<DebugParts> run;
   size_t least_arguments;
   size_t most_arguments;
   std::string_view usage;
 };
 
-constexpr DebugPart kDebugParts[] = {
+constexpr DebugSubcommand kDebugSubcommands[] = {
     {"DIGEST", debug_digest, 0, 0, ": a fingerprint of all the data."},
     {"DIGEST-VALUE", debug_digest_value, 0, SIZE_MAX, " <key>...: a fingerprint of each value."},
     {"ERROR", debug_error, 1, 1, " <text>: replies with that error."},
@@ -186,32 +193,36 @@ constexpr DebugPart kDebugParts[] = {
 };
 
 void debug_help(Call& call) {
-  call.reply().array(std::size(kDebugParts));
-  for (const DebugPart& part : kDebugParts) {
-    call.reply().status(fmt::format("{}{}", part.name, part.usage));
+  call.reply().array(std::size(kDebugSubcommands));
+  for (const DebugSubcommand& subcommand : kDebugSubcommands) {
+    call.reply().status(fmt::format("{}{}", subcommand.name, subcommand.usage));
   }
 }
 
-void debug_any(Call& call) {
+void debug_any(Call& call, DebugParts parts) {
   const size_t arguments = call.size() - 2;
-  for (const DebugPart& part : kDebugParts) {
-    if (call.is(1, part.name) && arguments >= part.least_arguments &&
-        arguments <= part.most_arguments) {
-      return part.run(call);
+  for (const DebugSubcommand& subcommand : kDebugSubcommands) {
+    if (call.is(1, subcommand.name) && arguments >= subcommand.least_arguments &&
+        arguments <= subcommand.most_arguments) {
+      return subcommand.run.plain != nullptr ? subcommand.run.plain(call)
+                                             : subcommand.run.with_parts(call, parts);
     }
   }
   call.refuse_subcommand_syntax();
 }
 
 // clang-format off
-constexpr Command kDebugCommands[] = {
-    {"debug", debug_any, -2, kAdmin | kNoScript | kLoading | kStale | kProtected, 0, {},
-     "Inspects or disturbs the server, for tests."},
+constexpr FeatureCommand<DebugParts> kDebugCommands[] = {
+    {"debug", debug_any, -2, kAdmin | kNoScript | kLoading | kStale | kProtected, 0, {}, "Inspects or disturbs the server, for tests."},
 };
 // clang-format on
 
 }  // namespace
 
-CommandFamily debug_commands() { return kDebugCommands; }
+void add_debug_commands(CommandTable& table, Persistence& persistence,
+                        const LoadStatus& load_status, Expirer& expirer,
+                        Transactions& transactions) {
+  table.add(kDebugCommands, {persistence, load_status, expirer, transactions});
+}
 
 }  // namespace cowbell

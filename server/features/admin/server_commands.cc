@@ -2,13 +2,21 @@
 #include "common/log.h"
 #include "server/core/call.h"
 #include "server/core/client.h"
-#include "server/core/command.h"
+#include "server/core/command_table.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
+#include "server/core/status.h"
+#include "server/features/admin/commands.h"
 
 namespace cowbell {
 namespace {
+
+struct ServerParts {
+  const Clock& clock;
+  const Info& info;
+  Shutdown& shutdown;
+  const ScriptStatus& script_status;
+};
 
 void basic_ping(Call& call) {
   if (call.size() > 2) call.refuse_arity();
@@ -29,18 +37,18 @@ void basic_quit(Call& call) {
   call.client().close(Client::Closing::kAfterReply);
 }
 
-void basic_time(Call& call) {
-  const int64_t now_us = call.services().clock.unix_us();
+void basic_time(Call& call, ServerParts parts) {
+  const int64_t now_us = parts.clock.unix_us();
   call.reply().array(2);
   call.reply().bulk_integer(now_us / 1'000'000);
   call.reply().bulk_integer(now_us % 1'000'000);
 }
 
-void basic_info(Call& call) {
-  call.reply().verbatim(call.services().info.text(call.words().subspan(1)));
+void basic_info(Call& call, ServerParts parts) {
+  call.reply().verbatim(parts.info.text(call.words().subspan(1)));
 }
 
-void basic_shutdown(Call& call) {
+void basic_shutdown(Call& call, ServerParts parts) {
   ShutdownRequest request;
   bool aborts = false;
   for (size_t i = 1; i < call.size(); ++i) {
@@ -57,13 +65,13 @@ void basic_shutdown(Call& call) {
       refuse_syntax();
     }
   }
-  Shutdown& shutdown = call.services().shutdown;
+  Shutdown& shutdown = parts.shutdown;
   if (aborts) {
     if (request.save || request.now || request.force) refuse_syntax();
     if (!shutdown.abort()) refuse("No shutdown in progress.");
     return call.reply().ok();
   }
-  const std::string& busy_error = call.services().state.busy_error;
+  const std::string& busy_error = parts.script_status.busy_error;
   if (!busy_error.empty() && request.save != false) refuse_with_code(busy_error);
   log::notice("Stopping at a client's request");
   shutdown.begin(request, &call.client());
@@ -71,9 +79,10 @@ void basic_shutdown(Call& call) {
 
 }  // namespace
 
-CommandFamily server_commands() {
+void add_server_commands(CommandTable& table, const Clock& clock, const Info& info,
+                         Shutdown& shutdown, const ScriptStatus& script_status) {
   // clang-format off
-  static constexpr Command kCommands[] = {
+  static constexpr FeatureCommand<ServerParts> kCommands[] = {
     {"echo", basic_echo, 2, kLoading | kStale | kFast, kAclConnection, {}, "Gives its argument back."},
     {"info", basic_info, -1, kLoading | kStale, kAclDangerous, {}, "Describes the server."},
     {"ping", basic_ping, -1, kFast | kWhileSubscribed, kAclConnection, {}, "Checks that the server answers."},
@@ -82,7 +91,7 @@ CommandFamily server_commands() {
     {"time", basic_time, 1, kLoading | kStale | kFast, 0, {}, "Gives the server's clock."},
   };
   // clang-format on
-  return kCommands;
+  table.add(kCommands, {clock, info, shutdown, script_status});
 }
 
 }  // namespace cowbell

@@ -9,8 +9,8 @@
 #include "server/core/call.h"
 #include "server/core/client.h"
 #include "server/core/command_table.h"
-#include "server/core/dispatcher.h"
 #include "server/core/help.h"
+#include "server/features/diagnostics/commands.h"
 #include "server/features/diagnostics/latency_monitor.h"
 #include "server/features/diagnostics/monitors.h"
 #include "server/features/diagnostics/slow_log.h"
@@ -18,13 +18,20 @@
 namespace cowbell {
 namespace {
 
-void slowlog_get(Call& call) {
+struct DiagnosticsParts {
+  SlowLog& slow_log;
+  LatencyMonitor& latency;
+  Monitors& monitors;
+  const CommandTable& commands;
+};
+
+void slowlog_get(Call& call, DiagnosticsParts parts) {
   if (call.size() > 3) call.refuse_subcommand_syntax();
   const int64_t wanted =
       call.size() == 3
           ? to_integer_in(call[2], -1, INT64_MAX, "count should be greater than or equal to -1")
           : 10;
-  const auto& records = call.services().slow_log.records();
+  const auto& records = parts.slow_log.records();
   const size_t count = std::min(size_t(wanted), records.size());
   Reply& reply = call.reply();
   reply.array(count);
@@ -40,17 +47,17 @@ void slowlog_get(Call& call) {
   }
 }
 
-void slowlog_len(Call& call) {
-  call.reply().integer(int64_t(call.services().slow_log.records().size()));
+void slowlog_len(Call& call, DiagnosticsParts parts) {
+  call.reply().integer(int64_t(parts.slow_log.records().size()));
 }
 
-void slowlog_reset(Call& call) {
-  call.services().slow_log.clear();
+void slowlog_reset(Call& call, DiagnosticsParts parts) {
+  parts.slow_log.clear();
   call.reply().ok();
 }
 
-void latency_latest(Call& call) {
-  const LatencyMonitor::Histories& histories = call.services().latency.histories();
+void latency_latest(Call& call, DiagnosticsParts parts) {
+  const LatencyMonitor::Histories& histories = parts.latency.histories();
   Reply& reply = call.reply();
   reply.array(histories.size());
   for (const auto& [event, history] : histories) {
@@ -62,8 +69,8 @@ void latency_latest(Call& call) {
   }
 }
 
-void latency_history(Call& call) {
-  const LatencyMonitor::Histories& histories = call.services().latency.histories();
+void latency_history(Call& call, DiagnosticsParts parts) {
+  const LatencyMonitor::Histories& histories = parts.latency.histories();
   const auto history = histories.find(call[2]);
   Reply& reply = call.reply();
   if (history == histories.end()) return reply.array(0);
@@ -75,17 +82,17 @@ void latency_history(Call& call) {
   }
 }
 
-void latency_reset(Call& call) {
-  LatencyMonitor::Histories& histories = call.services().latency.histories();
+void latency_reset(Call& call, DiagnosticsParts parts) {
+  LatencyMonitor::Histories& histories = parts.latency.histories();
   const size_t before = histories.size();
   if (call.size() == 2) histories.clear();
   for (const std::string_view event : call.words().subspan(2)) histories.erase(std::string(event));
   call.reply().integer(int64_t(before - histories.size()));
 }
 
-void latency_graph(Call& call) {
+void latency_graph(Call& call, DiagnosticsParts parts) {
   constexpr int64_t kLongestBar = 50;
-  const LatencyMonitor::Histories& histories = call.services().latency.histories();
+  const LatencyMonitor::Histories& histories = parts.latency.histories();
   const auto found = histories.find(call[2]);
   if (found == histories.end()) refuse(fmt::format("No samples available for event '{}'", call[2]));
   const LatencyMonitor::History& history = found->second;
@@ -99,10 +106,10 @@ void latency_graph(Call& call) {
   call.reply().verbatim(text);
 }
 
-void latency_doctor(Call& call) {
-  const int64_t threshold = call.services().settings.commands.latency_monitor_threshold;
+void latency_doctor(Call& call, DiagnosticsParts parts) {
+  const int64_t threshold = call.settings().commands.latency_monitor_threshold;
   std::string text;
-  for (const auto& [event, history] : call.services().latency.histories()) {
+  for (const auto& [event, history] : parts.latency.histories()) {
     int64_t sum_ms = 0;
     for (const LatencyMonitor::Spike& spike : history.spikes) sum_ms += spike.milliseconds;
     text += fmt::format(
@@ -144,8 +151,8 @@ void latency_reply_histogram(Reply& reply, const DurationHistogram& durations) {
   reply.finish(buckets, count, Reply::Aggregate::kMap);
 }
 
-void latency_histogram(Call& call) {
-  const CommandTable& table = call.services().commands;
+void latency_histogram(Call& call, DiagnosticsParts parts) {
+  const CommandTable& table = parts.commands;
   std::map<std::string_view, const DurationHistogram*> chosen;
   const auto choose = [&chosen](const KnownCommand& command) {
     if (!command.stats.durations.empty()) chosen.emplace(command.name, &command.stats.durations);
@@ -164,17 +171,18 @@ void latency_histogram(Call& call) {
   }
 }
 
-void diagnostics_monitor(Call& call) {
-  if (call.services().dispatcher.nested()) refuse("MONITOR isn't allowed for DENY BLOCKING client");
+void diagnostics_monitor(Call& call, DiagnosticsParts parts) {
+  if (call.nested()) refuse("MONITOR isn't allowed for DENY BLOCKING client");
   if (call.client().is_monitor || call.client().kind != Client::Kind::kNormal) return;
-  call.services().monitors.add(call.client());
+  parts.monitors.add(call.client());
   call.reply().ok();
 }
 
 constexpr uint32_t kSlowLogFlags = kAdmin | kLoading | kStale;
 constexpr uint32_t kLatencyFlags = kSlowLogFlags | kNoScript;
 
-constexpr Command kDiagnosticsCommands[] = {
+// clang-format off
+constexpr FeatureCommand<DiagnosticsParts> kDiagnosticsCommands[] = {
     {"slowlog", nullptr, -2, 0, 0, {}, "Reports on slow commands."},
     {"slowlog|get", slowlog_get, -2, kSlowLogFlags, 0, {}, "Lists the latest slow commands."},
     {"slowlog|len", slowlog_len, 2, kSlowLogFlags, 0, {}, "Counts the entries."},
@@ -183,34 +191,20 @@ constexpr Command kDiagnosticsCommands[] = {
     {"latency", nullptr, -2, 0, 0, {}, "Reports on latency."},
     {"latency|doctor", latency_doctor, 2, kLatencyFlags, 0, {}, "Sums up the spikes in words."},
     {"latency|graph", latency_graph, 3, kLatencyFlags, 0, {}, "Draws the spikes of an event."},
-    {"latency|histogram",
-     latency_histogram,
-     -2,
-     kLatencyFlags,
-     0,
-     {},
-     "Gives the distribution of commands' run times."},
+    {"latency|histogram", latency_histogram, -2, kLatencyFlags, 0, {}, "Gives the distribution of commands' run times."},
     {"latency|history", latency_history, 3, kLatencyFlags, 0, {}, "Lists the spikes of an event."},
-    {"latency|latest",
-     latency_latest,
-     2,
-     kLatencyFlags,
-     0,
-     {},
-     "Gives the latest and the worst spike of each event."},
-    {"latency|reset",
-     latency_reset,
-     -2,
-     kLatencyFlags,
-     0,
-     {},
-     "Forgets the spikes of some events, or of all."},
+    {"latency|latest", latency_latest, 2, kLatencyFlags, 0, {}, "Gives the latest and the worst spike of each event."},
+    {"latency|reset", latency_reset, -2, kLatencyFlags, 0, {}, "Forgets the spikes of some events, or of all."},
     help_row("latency|help"),
     {"monitor", diagnostics_monitor, 1, kLatencyFlags, 0, {}, "Shows each command as it runs."},
 };
+// clang-format on
 
 }  // namespace
 
-CommandFamily diagnostics_commands() { return kDiagnosticsCommands; }
+void add_diagnostics_commands(CommandTable& table, SlowLog& slow_log, LatencyMonitor& latency,
+                              Monitors& monitors) {
+  table.add(kDiagnosticsCommands, {slow_log, latency, monitors, table});
+}
 
 }  // namespace cowbell

@@ -7,24 +7,29 @@
 #include "common/clock.h"
 #include "server/config/settings.h"
 #include "server/core/command_table.h"
+#include "server/core/hooks.h"
 #include "server/core/info.h"
 
 namespace cowbell {
 
-LatencyMonitor::LatencyMonitor(Services& services) : services_(services) {
-  services.info.add(InfoSection::kCommandStats,
-                    [this](InfoText& text) { write_command_stats(text); });
-  services.info.add(InfoSection::kLatencyStats,
-                    [this](InfoText& text) { write_percentiles(text); });
+LatencyMonitor::LatencyMonitor(const Clock& clock, const CommandSettings& settings,
+                               const CommandTable& commands, Hooks& hooks, Info& info)
+    : clock_(clock), settings_(settings), commands_(commands) {
+  hooks.slow_command.add(
+      [this](const KnownCommand& command, Arguments /*words*/, int64_t microseconds) {
+        record(command.has(kFast) ? "fast-command" : "command", microseconds);
+      });
+  info.add(InfoSection::kCommandStats, [this](InfoText& text) { write_command_stats(text); });
+  info.add(InfoSection::kLatencyStats, [this](InfoText& text) { write_percentiles(text); });
 }
 
 void LatencyMonitor::record(std::string_view event, int64_t microseconds) {
   constexpr size_t kMostSpikes = 160;
-  const int64_t threshold = services_.settings.commands.latency_monitor_threshold;
+  const int64_t threshold = settings_.latency_monitor_threshold;
   const int64_t milliseconds = microseconds / 1000;
   if (threshold == 0 || milliseconds < threshold) return;
   History& history = histories_[std::string(event)];
-  const int64_t now = services_.clock.unix_ms() / 1000;
+  const int64_t now = clock_.unix_ms() / 1000;
   if (history.spikes.empty() || history.spikes.back().unix_seconds != now)
     history.spikes.push_back({now, 0});
   history.spikes.back().milliseconds = std::max(history.spikes.back().milliseconds, milliseconds);
@@ -33,7 +38,7 @@ void LatencyMonitor::record(std::string_view event, int64_t microseconds) {
 }
 
 void LatencyMonitor::write_command_stats(InfoText& text) const {
-  for (const KnownCommand& command : services_.commands.all()) {
+  for (const KnownCommand& command : commands_.all()) {
     const CommandStats& stats = command.stats;
     if (stats.calls + stats.rejected + stats.failed == 0) continue;
     text.field(
@@ -46,12 +51,11 @@ void LatencyMonitor::write_command_stats(InfoText& text) const {
 }
 
 void LatencyMonitor::write_percentiles(InfoText& text) const {
-  const CommandSettings& settings = services_.settings.commands;
-  if (!settings.latency_tracking) return;
-  for (const KnownCommand& command : services_.commands.all()) {
+  if (!settings_.latency_tracking) return;
+  for (const KnownCommand& command : commands_.all()) {
     if (command.stats.durations.empty()) continue;
     std::string figures;
-    for (const double percent : settings.latency_tracking_info_percentiles) {
+    for (const double percent : settings_.latency_tracking_info_percentiles) {
       figures += fmt::format("{}p{}={}.000", figures.empty() ? "" : ",", percent,
                              command.stats.durations.percentile(percent));
     }

@@ -6,13 +6,18 @@
 #include <map>
 #include <string>
 
-#include "server/core/services.h"
+#include "server/core/observers.h"
 
 namespace cowbell {
 
+class Clock;
+class CommandTable;
+class Info;
 class InfoText;
+struct CommandSettings;
+struct Hooks;
 
-class LatencyMonitor {
+class LatencyMonitor final : public LatencyRecorder {
  public:
   struct Spike {
     int64_t unix_seconds;
@@ -24,18 +29,20 @@ class LatencyMonitor {
   };
   using Histories = std::map<std::string, History, std::less<>>;
 
-  explicit LatencyMonitor(Services& services);
+  LatencyMonitor(const Clock& clock, const CommandSettings& settings, const CommandTable& commands,
+                 Hooks& hooks, Info& info);
 
-  // Something, such as "fork", held up the command thread. Kept if latency-monitor-threshold says
-  // so.
-  void record(std::string_view event, int64_t microseconds);
+  // Keeps it if it reaches latency-monitor-threshold.
+  void record(std::string_view event, int64_t microseconds) override;
   Histories& histories() { return histories_; }
 
  private:
   void write_command_stats(InfoText& text) const;
   void write_percentiles(InfoText& text) const;
 
-  Services& services_;
+  const Clock& clock_;
+  const CommandSettings& settings_;
+  const CommandTable& commands_;
   Histories histories_;
 };
 

@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "common/text.h"
-#include "server/core/services.h"
 
 namespace cowbell {
 
+class Clock;
+class Config;
+struct CallStack;
+struct CommandSettings;
+struct Hooks;
 struct KnownCommand;
 
 class SlowLog {
@@ -22,16 +26,21 @@ class SlowLog {
     std::string client_name;
   };
 
-  explicit SlowLog(Services& services);
+  SlowLog(const Clock& clock, const Config& config, const CommandSettings& settings,
+          const CallStack& calls, Hooks& hooks);
 
-  // Keeps it if it took at least slowlog-log-slower-than.
-  void consider(const KnownCommand& command, Arguments words, int64_t microseconds);
   // Newest first.
   const std::deque<Record>& records() const { return records_; }
   void clear() { records_.clear(); }
 
  private:
-  Services& services_;
+  // Keeps it if it took at least slowlog-log-slower-than.
+  void consider(const KnownCommand& command, Arguments words, int64_t microseconds);
+
+  const Clock& clock_;
+  const Config& config_;
+  const CommandSettings& settings_;
+  const CallStack& calls_;
   std::deque<Record> records_;
   int64_t next_id_ = 0;
 };

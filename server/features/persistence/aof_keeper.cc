@@ -9,8 +9,8 @@
 #include "server/core/hooks.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
-#include "server/core/write_log.h"
+#include "server/core/status.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -29,31 +29,37 @@ struct AofKeeper::Rewrite {
   bool superseded = false;
   std::optional<ChildEnd> child_end;
   bool installing = false;
-  // The file worker's answer: the size of the base.
+  // Set by the file worker, before `has_answer`: the size of the new base file, or why it could
+  // not be put in the manifest.
   Result<uint64_t> installed;
   std::atomic<bool> has_answer = false;
 };
 
-AofKeeper::AofKeeper(Services& services, const Storage& storage, ChildSlot& slot,
-                     const Snapshots& snapshots)
-    : services_(services),
+AofKeeper::AofKeeper(const Clock& clock, Host& host, const PersistenceSettings& settings,
+                     Keyspace& keyspace, const ScriptStatus& script_status, Hooks& hooks,
+                     Info& info, const Storage& storage, ChildSlot& slot,
+                     const Snapshots& snapshots, AppendLog& log)
+    : clock_(clock),
+      host_(host),
+      settings_(settings),
+      keyspace_(keyspace),
+      script_status_(script_status),
       storage_(storage),
       slot_(slot),
       snapshots_(snapshots),
-      log_(services, storage),
+      log_(log),
       base_back_off_(500, 10'000),
       rewrite_back_off_(5'000, 600'000) {
-  services.hooks.stats_reset.add([this] { rewrites_ = 0; });
-  add_info();
+  hooks.stats_reset.add([this] { rewrites_ = 0; });
+  add_info(info);
 }
 
 Result<aof::Folder*> AofKeeper::folder() {
-  const PersistenceSettings& settings = services_.settings.persistence;
   const Result<std::string> parent = storage_.files.working_folder();
   COWBELL_TRY(parent);
-  if (folder_ == nullptr || folder_->path() != *parent + "/" + settings.appenddirname) {
-    auto opened =
-        aof::Folder::open(storage_.files, *parent, settings.appenddirname, settings.appendfilename);
+  if (folder_ == nullptr || folder_->path() != *parent + "/" + settings_.appenddirname) {
+    auto opened = aof::Folder::open(storage_.files, *parent, settings_.appenddirname,
+                                    settings_.appendfilename);
     COWBELL_TRY(opened);
     folder_ = std::move(*opened);
   }
@@ -61,8 +67,7 @@ Result<aof::Folder*> AofKeeper::folder() {
 }
 
 std::string AofKeeper::wanted_path() const {
-  return storage_.files.working_folder().value_or(".") + "/" +
-         services_.settings.persistence.appenddirname;
+  return storage_.files.working_folder().value_or(".") + "/" + settings_.appenddirname;
 }
 
 void AofKeeper::tidy() {
@@ -97,7 +102,7 @@ void AofKeeper::turned_on(uint64_t bytes, uint64_t position) {
 }
 
 uint64_t AofKeeper::current_bytes() const {
-  return counted_bytes_ + (services_.write_log.appended - counted_position_);
+  return counted_bytes_ + (log_.position() - counted_position_);
 }
 
 Status AofKeeper::resume(uint64_t loaded_bytes) {
@@ -105,7 +110,7 @@ Status AofKeeper::resume(uint64_t loaded_bytes) {
   auto file = folder_->open_last_increment();
   COWBELL_TRY(file);
   log_.open(std::move(*file));
-  turned_on(loaded_bytes, services_.write_log.appended);
+  turned_on(loaded_bytes, log_.position());
   return {};
 }
 
@@ -127,7 +132,7 @@ Status AofKeeper::rebuild_in_foreground() {
 }
 
 Status AofKeeper::apply_settings() {
-  if (!services_.settings.persistence.appendonly) {
+  if (!settings_.appendonly) {
     if (state_ == State::kOff) return {};
     start_over();
     state_ = State::kOff;
@@ -163,7 +168,7 @@ Status AofKeeper::flush() {
   storage_.file_worker.drain();
   poll();
   // A script that is being interrupted has made only some of its changes.
-  if (state_ == State::kNeedsBase && services_.state.busy_error.empty()) {
+  if (state_ == State::kNeedsBase && script_status_.busy_error.empty()) {
     COWBELL_TRY(rebuild_in_foreground());
   }
   poll();
@@ -172,16 +177,15 @@ Status AofKeeper::flush() {
 
 void AofKeeper::rewrite_if_due() {
   if (rewriting()) return;
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   if (state_ == State::kNeedsBase) {
     if (base_back_off_.is_ready(now_ms)) rewrite();
     return;
   }
-  const PersistenceSettings& settings = services_.settings.persistence;
   const double growth = 100.0 * current_bytes() / std::max<uint64_t>(bytes_after_rewrite_, 1) - 100;
-  const bool grown = state_ == State::kOn && settings.auto_aof_rewrite_percentage != 0 &&
-                     current_bytes() > static_cast<uint64_t>(settings.auto_aof_rewrite_min_size) &&
-                     growth >= static_cast<double>(settings.auto_aof_rewrite_percentage) &&
+  const bool grown = state_ == State::kOn && settings_.auto_aof_rewrite_percentage != 0 &&
+                     current_bytes() > static_cast<uint64_t>(settings_.auto_aof_rewrite_min_size) &&
+                     growth >= static_cast<double>(settings_.auto_aof_rewrite_percentage) &&
                      rewrite_back_off_.is_ready(now_ms) && !write_failing_;
   if (grown) log::notice("Starting automatic rewriting of AOF on {:.0f}% growth", growth);
   if (grown || scheduled_) rewrite();
@@ -196,10 +200,10 @@ Status AofKeeper::rewrite() {
     rewrite_->folder = folder_;
     rewrite_->base = {folder_->new_temporary_name(),
                       options.format == SnapshotOptions::Format::kRdb, state_ == State::kOn};
-    rewrite_->position = services_.write_log.appended;
+    rewrite_->position = log_.position();
     const auto job = [&](SnapshotRunner& runner) {
-      return write_snapshot_file(services_.keyspace, options, runner, storage_.files,
-                                 folder_->path(), rewrite_->base.temporary);
+      return write_snapshot_file(keyspace_, options, runner, storage_.files, folder_->path(),
+                                 rewrite_->base.temporary);
     };
     return slot_.start(ChildKind::kRewrite, {}, job,
                        [rewrite = rewrite_](const ChildEnd& end) { rewrite->child_end = end; });
@@ -226,7 +230,7 @@ Status AofKeeper::rewrite() {
 }
 
 void AofKeeper::poll() {
-  log_.suspend_syncs(services_.settings.persistence.no_appendfsync_on_rewrite && slot_.busy());
+  log_.suspend_syncs(settings_.no_appendfsync_on_rewrite && slot_.busy());
   log_.poll();
   follow_log();
   follow_rewrite();
@@ -241,17 +245,17 @@ void AofKeeper::follow_log() {
       log::warning("The AOF is no longer sound: {}. Writes are refused until it is rewritten",
                    broken->message);
     } else {
-      base_back_off_.failed(services_.clock.monotonic_ms());
+      base_back_off_.failed(clock_.monotonic_ms());
       log::warning("Building the AOF failed: {}", broken->message);
     }
     start_over();
     // A script that is running now logs nothing more, and its reply must wait all the same.
-    if (lost_) ++services_.write_log.appended;
+    if (lost_) log_.hold_running_command();
   }
 
   const std::optional<Error>& write_error = log_.report().write_error;
   if (write_error && rewriting() && !rewrite_->child_end && !write_failing_) {
-    giving_way_until_ms_ = services_.clock.monotonic_ms() + kGivingWayMs;
+    giving_way_until_ms_ = clock_.monotonic_ms() + kGivingWayMs;
   }
   if (write_error) slot_.cancel(ChildKind::kRewrite);
   if (std::exchange(write_failing_, write_error.has_value()) == write_failing_) return;
@@ -284,7 +288,7 @@ void AofKeeper::follow_rewrite() {
 
 void AofKeeper::install(const std::shared_ptr<Rewrite>& rewrite) {
   rewrite->installing = true;
-  storage_.file_worker.post([rewrite, &files = storage_.files, &host = services_.host] {
+  storage_.file_worker.post([rewrite, &files = storage_.files, &host = host_] {
     const uint64_t size =
         files.size_of(rewrite->folder->path_of(rewrite->base.temporary)).value_or(0);
     rewrite->installed = rewrite->folder->install(rewrite->base).map([size] { return size; });
@@ -305,7 +309,7 @@ void AofKeeper::finish_rewrite(const Status& outcome) {
   if (rewrite->superseded) {
     log::notice("The AOF rewrite was cancelled");
   } else {
-    const int64_t now_ms = services_.clock.monotonic_ms();
+    const int64_t now_ms = clock_.monotonic_ms();
     const int64_t wait_ms = rewrite_back_off_.failed(now_ms);
     log::warning("The AOF rewrite failed: {}; no automatic retry for {} ms",
                  outcome.error().message,
@@ -326,27 +330,27 @@ void AofKeeper::finish_rewrite(const Status& outcome) {
 const Error* AofKeeper::failure() const {
   if (lost_) return &*lost_;
   const std::optional<Error>& error = log_.report().write_error;
-  return error && services_.clock.monotonic_ms() >= giving_way_until_ms_ ? &*error : nullptr;
+  return error && clock_.monotonic_ms() >= giving_way_until_ms_ ? &*error : nullptr;
 }
 
-void AofKeeper::add_info() {
-  services_.info.add(InfoSection::kPersistence, [this](InfoText& info) {
+void AofKeeper::add_info(Info& info) {
+  info.add(InfoSection::kPersistence, [this](InfoText& text) {
     const bool waiting = scheduled_ || (state_ == State::kNeedsBase && !rewriting());
-    info.field("aof_enabled", state_ != State::kOff ? 1 : 0);
-    info.field("aof_rewrite_in_progress", rewriting() ? 1 : 0);
-    info.field("aof_rewrite_scheduled", waiting ? 1 : 0);
-    info.field("aof_last_rewrite_time_sec", last_child_.seconds);
-    info.field("aof_current_rewrite_time_sec", slot_.running_seconds(ChildKind::kRewrite));
-    info.field("aof_last_bgrewrite_status", rewrite_back_off_.failures() == 0 ? "ok" : "err");
-    info.field("aof_rewrites", rewrites_);
-    info.field("aof_rewrites_consecutive_failures", rewrite_back_off_.failures());
-    info.field("aof_last_write_status", lost_ || write_failing_ ? "err" : "ok");
-    info.field("aof_last_cow_size", last_child_.private_bytes);
+    text.field("aof_enabled", state_ != State::kOff ? 1 : 0);
+    text.field("aof_rewrite_in_progress", rewriting() ? 1 : 0);
+    text.field("aof_rewrite_scheduled", waiting ? 1 : 0);
+    text.field("aof_last_rewrite_time_sec", last_child_.seconds);
+    text.field("aof_current_rewrite_time_sec", slot_.running_seconds(ChildKind::kRewrite));
+    text.field("aof_last_bgrewrite_status", rewrite_back_off_.failures() == 0 ? "ok" : "err");
+    text.field("aof_rewrites", rewrites_);
+    text.field("aof_rewrites_consecutive_failures", rewrite_back_off_.failures());
+    text.field("aof_last_write_status", lost_ || write_failing_ ? "err" : "ok");
+    text.field("aof_last_cow_size", last_child_.private_bytes);
     if (state_ == State::kOff) return;
-    info.field("aof_current_size", current_bytes());
-    info.field("aof_base_size", bytes_after_rewrite_);
-    info.field("aof_pending_rewrite", waiting ? 1 : 0);
-    log_.write_info(info);
+    text.field("aof_current_size", current_bytes());
+    text.field("aof_base_size", bytes_after_rewrite_);
+    text.field("aof_pending_rewrite", waiting ? 1 : 0);
+    log_.write_info(text);
   });
 }
 

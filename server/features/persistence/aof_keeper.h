@@ -15,10 +15,19 @@
 
 namespace cowbell {
 
+class Clock;
+class Host;
+class Info;
+class Keyspace;
+struct Hooks;
+struct PersistenceSettings;
+struct ScriptStatus;
+
 class AofKeeper {
  public:
-  AofKeeper(Services& services, const Storage& storage, ChildSlot& slot,
-            const Snapshots& snapshots);
+  AofKeeper(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace,
+            const ScriptStatus& script_status, Hooks& hooks, Info& info, const Storage& storage,
+            ChildSlot& slot, const Snapshots& snapshots, AppendLog& log);
 
   // Opens and claims the folder that the settings name.
   Result<aof::Folder*> folder();
@@ -39,7 +48,7 @@ class AofKeeper {
   // Requires that the slot is free, no rewrite runs, and no transaction or script is part done.
   Status rewrite();
   void schedule_rewrite() { scheduled_ = true; }
-  // Requires the same, but for the rewrite.
+  // Starts a rewrite if one is called for. Requires the same, except that one may be running.
   void rewrite_if_due();
 
   void poll();
@@ -59,13 +68,17 @@ class AofKeeper {
   void finish_rewrite(const Status& outcome);
   void turned_on(uint64_t bytes, uint64_t position);
   uint64_t current_bytes() const;
-  void add_info();
+  void add_info(Info& info);
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  const ScriptStatus& script_status_;
   Storage storage_;
   ChildSlot& slot_;
   const Snapshots& snapshots_;
-  AppendLog log_;
+  AppendLog& log_;
   std::shared_ptr<aof::Folder> folder_;
   State state_ = State::kOff;
   std::shared_ptr<Rewrite> rewrite_;

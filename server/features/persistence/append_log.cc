@@ -4,12 +4,14 @@
 #include "common/log.h"
 #include "common/numbers.h"
 #include "server/config/settings.h"
+#include "server/core/change_feed.h"
 #include "server/core/clients.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
-#include "server/core/write_log.h"
+#include "server/core/status.h"
+#include "server/core/ticker.h"
 #include "server/formats/resp/reply.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -25,19 +27,18 @@ constexpr size_t kMostUnsyncedMarks = 4096;
 void AppendLog::open(std::unique_ptr<File> file) {
   close();
   const aof::LogWriter::Threads threads{storage_.log_writer, storage_.log_syncer,
-                                        [&host = services_.host] { host.wake(); }};
-  writer_ =
-      std::make_shared<aof::LogWriter>(threads, services_.write_log.appended, std::move(file));
+                                        [&host = host_] { host.wake(); }};
+  writer_ = std::make_shared<aof::LogWriter>(threads, write_log_.appended, std::move(file));
   report_ = writer_->report();
   selected_ = -1;
   stamped_second_ = 0;
-  services_.changes.set_log(this);
+  changes_.set_log(this);
 }
 
 void AppendLog::close() {
   if (!is_open()) return;
   hand_over();
-  services_.changes.set_log(nullptr);
+  changes_.set_log(nullptr);
   std::exchange(writer_, nullptr)->close();
   report_ = {};
   unsynced_.clear();
@@ -53,18 +54,17 @@ void AppendLog::switch_file(aof::LogWriter::Opener open) {
 }
 
 void AppendLog::append(int first_database, int last_database, std::string_view bytes) {
-  WriteLog& log = services_.write_log;
-  const PersistenceSettings& settings = services_.settings.persistence;
+  WriteLog& log = write_log_;
   const size_t before = pending_.size();
   if (before == 0) {
-    const int64_t now_ms = services_.clock.monotonic_ms();
+    const int64_t now_ms = clock_.monotonic_ms();
     if (unsynced_.empty() || (now_ms - unsynced_.back().ms >= kUnsyncedMarkGapMs &&
                               unsynced_.size() < kMostUnsyncedMarks)) {
       unsynced_.push_back({log.appended, now_ms});
     }
   }
-  if (const int64_t second = services_.keyspace.now_ms() / 1000;
-      settings.aof_timestamp_enabled && second > stamped_second_) {
+  if (const int64_t second = keyspace_.now_ms() / 1000;
+      settings_.aof_timestamp_enabled && second > stamped_second_) {
     stamped_second_ = second;
     pending_.append(fmt::format("#TS:{}\r\n", second));
   }
@@ -75,11 +75,14 @@ void AppendLog::append(int first_database, int last_database, std::string_view b
   selected_ = last_database;
   pending_.append(bytes);
   log.appended += pending_.size() - before;
-  log.full |= log.appended - report_.written >= static_cast<uint64_t>(settings.aof_buffer_limit);
+  log.full |= log.appended - report_.written >= static_cast<uint64_t>(settings_.aof_buffer_limit);
 }
 
+void AppendLog::hold_running_command() { ++write_log_.appended; }
+uint64_t AppendLog::position() const { return write_log_.appended; }
+
 bool AppendLog::syncs_always() const {
-  return services_.settings.persistence.appendfsync == AppendFsync::kAlways && !syncs_suspended_;
+  return settings_.appendfsync == AppendFsync::kAlways && !syncs_suspended_;
 }
 
 void AppendLog::hand_over() {
@@ -90,7 +93,7 @@ void AppendLog::poll() {
   if (is_open()) {
     hand_over();
     report_ = writer_->report();
-    if (report_.synced == services_.write_log.appended) unsynced_.clear();
+    if (report_.synced == write_log_.appended) unsynced_.clear();
     while (unsynced_.size() > 1 && unsynced_[1].position <= report_.synced) unsynced_.pop_front();
     sync_if_due();
   }
@@ -98,10 +101,10 @@ void AppendLog::poll() {
 }
 
 void AppendLog::sync_if_due() {
-  const bool syncs = services_.settings.persistence.appendfsync != AppendFsync::kNo;
+  const bool syncs = settings_.appendfsync != AppendFsync::kNo;
   const int64_t age_ms = unsynced_.empty() || !syncs || syncs_suspended_
                              ? 0
-                             : services_.clock.monotonic_ms() - unsynced_.front().ms;
+                             : clock_.monotonic_ms() - unsynced_.front().ms;
   const bool late = age_ms >= kLateSyncMs && !report_.write_error;
   if (late && !sync_is_late_) {
     ++late_syncs_;
@@ -111,24 +114,24 @@ void AppendLog::sync_if_due() {
 
   if (!syncs || syncs_suspended_ || report_.sync_running || report_.synced == report_.written)
     return;
-  const int64_t tick_ms = 1000 / std::max<int64_t>(services_.state.hz, 1);
+  const int64_t tick_ms = 1000 / std::max<int64_t>(ticker_.hz(), 1);
   // Under always this is for bytes that were written before the setting changed.
   if (syncs_always() || age_ms + tick_ms >= kLatestSyncStartMs) writer_->start_sync();
 }
 
 void AppendLog::publish() {
-  WriteLog& log = services_.write_log;
+  WriteLog& log = write_log_;
   if (!withholding_) {
     const uint64_t safe = syncs_always() ? report_.synced : report_.written;
     log.acknowledged = std::max(log.acknowledged, is_open() ? safe : log.appended);
   }
-  // While the disk fails, an operator needs INFO more than readers need to wait for it.
-  services_.state.aof_buffer_bytes = is_open() ? log.appended - report_.written : 0;
+  log.buffer_bytes = is_open() ? log.appended - report_.written : 0;
+  // While the disk fails, readers are not held, so that an operator can still get INFO.
   log.holds_readers =
       is_open() && syncs_always() && !withholding_ && !report_.write_error && !report_.broken;
-  const auto limit = static_cast<uint64_t>(services_.settings.persistence.aof_buffer_limit);
+  const auto limit = static_cast<uint64_t>(settings_.aof_buffer_limit);
   const bool full = is_open() && log.appended - report_.written >= std::max<uint64_t>(limit, 1);
-  if (std::exchange(log.full, full) && !full) services_.clients.resume_postponed();
+  if (std::exchange(log.full, full) && !full) clients_.resume_postponed();
 }
 
 void AppendLog::retry_failed_write() {
@@ -147,15 +150,15 @@ void AppendLog::flush() {
 }
 
 void AppendLog::write_info(InfoText& info) const {
-  const uint64_t appended = services_.write_log.appended;
+  const uint64_t appended = write_log_.appended;
   info.field("aof_buffer_length", is_open() ? appended - report_.written : 0);
   info.field("aof_pending_bio_fsync", report_.sync_running ? 1 : 0);
   info.field("aof_delayed_fsync", late_syncs_);
   // Under `no` the kernel writes when it likes, and does not say when that was.
-  if (!is_open() || services_.settings.persistence.appendfsync == AppendFsync::kNo) return;
+  if (!is_open() || settings_.appendfsync == AppendFsync::kNo) return;
   info.field("aof_unsynced_bytes", appended - report_.synced);
   info.field("aof_unsynced_milliseconds",
-             unsynced_.empty() ? 0 : services_.clock.monotonic_ms() - unsynced_.front().ms);
+             unsynced_.empty() ? 0 : clock_.monotonic_ms() - unsynced_.front().ms);
 }
 
 }  // namespace cowbell

@@ -11,11 +11,30 @@
 
 namespace cowbell {
 
+class ChangeFeed;
+class Clients;
+class Clock;
+class Host;
 class InfoText;
+class Keyspace;
+class Ticker;
+struct PersistenceSettings;
+struct WriteLog;
 
 class AppendLog final : public ChangeSink {
  public:
-  AppendLog(Services& services, const Storage& storage) : services_(services), storage_(storage) {}
+  AppendLog(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace,
+            WriteLog& write_log, const Ticker& ticker, Clients& clients, ChangeFeed& changes,
+            const Storage& storage)
+      : clock_(clock),
+        host_(host),
+        settings_(settings),
+        keyspace_(keyspace),
+        write_log_(write_log),
+        ticker_(ticker),
+        clients_(clients),
+        changes_(changes),
+        storage_(storage) {}
 
   bool is_open() const { return writer_ != nullptr; }
   // Changes from now on go to `file`, or without one, to where switch_file() says.
@@ -28,6 +47,10 @@ class AppendLog final : public ChangeSink {
 
   // After a failed sync nothing more is acknowledged, whatever becomes of later writes.
   void withhold_replies(bool withhold) { withholding_ = withhold; }
+  // Moves the position on without any bytes, so that the reply of a command that is running waits
+  // although the log has closed.
+  void hold_running_command();
+  uint64_t position() const;
   // no-appendfsync-on-rewrite.
   void suspend_syncs(bool suspend) { syncs_suspended_ = suspend; }
 
@@ -52,7 +75,14 @@ class AppendLog final : public ChangeSink {
   void sync_if_due();
   void publish();
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  WriteLog& write_log_;
+  const Ticker& ticker_;
+  Clients& clients_;
+  ChangeFeed& changes_;
   Storage storage_;
   std::shared_ptr<aof::LogWriter> writer_;
   aof::LogWriter::Report report_;

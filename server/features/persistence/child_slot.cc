@@ -11,8 +11,8 @@
 #include "server/core/hooks.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
 #include "server/features/persistence/memory_guard.h"
+#include "server/store/keyspace/keyspace.h"
 #include "server/store/memory/huge_pages.h"
 
 namespace cowbell {
@@ -42,14 +42,21 @@ struct ChildSlot::Running {
   std::optional<ChildEnd> verdict;
 };
 
-ChildSlot::ChildSlot(Services& services, const Storage& storage)
-    : services_(services), storage_(storage) {
-  services.hooks.tick.add([this] { check_progress(); });
-  services.hooks.stats_reset.add([this] {
+ChildSlot::ChildSlot(const Clock& clock, Host& host, const std::string& kernel_root,
+                     const PersistenceSettings& settings, Keyspace& keyspace, HugePages& huge_pages,
+                     Hooks& hooks, Info& info, const Storage& storage)
+    : clock_(clock),
+      host_(host),
+      kernel_root_(kernel_root),
+      settings_(settings),
+      keyspace_(keyspace),
+      huge_pages_(huge_pages),
+      storage_(storage) {
+  hooks.stats_reset.add([this] {
     forks_ = fork_failures_ = abandoned_ = 0;
     latest_fork_us_ = 0;
   });
-  add_info();
+  add_info(info);
 }
 
 ChildSlot::~ChildSlot() {
@@ -57,34 +64,33 @@ ChildSlot::~ChildSlot() {
   running_->end(ChildEnd::How::kCancelled, "");
   storage_.watcher.drain();
   running_->child->reap();
-  services_.keyspace.heap().thaw();
+  keyspace_.heap().thaw();
 }
 
 bool ChildSlot::runs(ChildKind kind) const { return busy() && running_->kind == kind; }
 
 int64_t ChildSlot::running_seconds(ChildKind kind) const {
-  return runs(kind) ? (services_.clock.monotonic_ms() - running_->started_ms) / 1000 : -1;
+  return runs(kind) ? (clock_.monotonic_ms() - running_->started_ms) / 1000 : -1;
 }
 
 Status ChildSlot::start(ChildKind kind, std::span<const int> kept, const ChildJob& job, Done done) {
-  services_.huge_pages.before_fork();
-  const int64_t start_us = services_.clock.monotonic_us();
+  huge_pages_.before_fork();
+  const int64_t start_us = clock_.monotonic_us();
   Result<std::unique_ptr<Child>> child = storage_.spawner.spawn(kind, kept, job);
-  services_.huge_pages.after_fork();
+  huge_pages_.after_fork();
   if (!child) {
-    services_.huge_pages.after_child_gone();
+    huge_pages_.after_child_gone();
     ++fork_failures_;
     last_fork_errno_ = child.error().code;
     return Failure(child.error());
   }
-  latest_fork_us_ = services_.clock.monotonic_us() - start_us;
+  latest_fork_us_ = clock_.monotonic_us() - start_us;
   last_fork_errno_ = 0;
   ++forks_;
-  running_.reset(new Running{kind, std::move(*child), std::move(done), start_us / 1000,
-                             services_.keyspace.size()});
-  storage_.watcher.post(
-      [this, running = running_, root = services_.state.kernel_root,
-       guard = services_.settings.persistence.save_memory_guard] { watch(*running, root, guard); });
+  running_.reset(
+      new Running{kind, std::move(*child), std::move(done), start_us / 1000, keyspace_.size()});
+  storage_.watcher.post([this, running = running_, root = kernel_root_,
+                         guard = settings_.save_memory_guard] { watch(*running, root, guard); });
   return {};
 }
 
@@ -98,17 +104,17 @@ void ChildSlot::watch(Running& running, const std::string& kernel_root, bool gua
       guard.reset();
     }
   }
-  services_.keyspace.heap().note_child_gone();
+  keyspace_.heap().note_child_gone();
   running.ended = true;
-  services_.host.wake();
+  host_.wake();
 }
 
 void ChildSlot::check_progress() {
   if (!busy()) return;
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   const uint64_t reports = running_->child->progress().reports;
   if (std::exchange(running_->reports, reports) != reports) running_->progressed_ms = now_ms;
-  const int64_t limit = services_.settings.persistence.save_stall_timeout;
+  const int64_t limit = settings_.save_stall_timeout;
   if (limit != 0 && (now_ms - running_->progressed_ms) / 1000 >= limit) {
     running_->end(ChildEnd::How::kAbandoned,
                   fmt::format("the child made no progress for {} s (save-stall-timeout)", limit));
@@ -130,7 +136,7 @@ void ChildSlot::poll() {
   if (!busy() || !running_->ended) return;
   const std::shared_ptr<Running> running = std::exchange(running_, nullptr);
   const Status outcome = running->child->reap();
-  services_.huge_pages.after_child_gone();
+  huge_pages_.after_child_gone();
 
   ChildEnd end;
   if (!outcome) end = {ChildEnd::How::kFailed, outcome.error().message};
@@ -138,7 +144,7 @@ void ChildSlot::poll() {
   if (running->verdict && (!outcome || running->verdict->how == ChildEnd::How::kCancelled)) {
     end = *running->verdict;
   }
-  end.seconds = (services_.clock.monotonic_ms() - running->started_ms) / 1000;
+  end.seconds = (clock_.monotonic_ms() - running->started_ms) / 1000;
   end.private_bytes = running->child->progress().peak_private_bytes;
   if (end.how == ChildEnd::How::kAbandoned) {
     ++abandoned_;
@@ -148,23 +154,23 @@ void ChildSlot::poll() {
   running->done(end);
 }
 
-void ChildSlot::add_info() {
-  services_.info.add(InfoSection::kPersistence, [this](InfoText& info) {
+void ChildSlot::add_info(Info& info) {
+  info.add(InfoSection::kPersistence, [this](InfoText& text) {
     const ChildProgress progress = busy() ? running_->child->progress() : ChildProgress{};
     const uint64_t keys = busy() ? running_->keys : 0;
-    info.field("current_cow_peak", progress.peak_private_bytes);
-    info.field("current_cow_size", progress.private_bytes);
-    info.field("current_fork_perc", keys == 0 ? 0.0 : 100.0 * progress.keys / keys, 2);
-    info.field("current_save_keys_processed", progress.keys);
-    info.field("current_save_keys_total", keys);
-    info.field("saves_abandoned", abandoned_);
-    info.field("last_abandon_reason", last_abandon_reason_);
-    info.field("fork_failures", fork_failures_);
-    info.field("last_fork_errno", last_fork_errno_);
+    text.field("current_cow_peak", progress.peak_private_bytes);
+    text.field("current_cow_size", progress.private_bytes);
+    text.field("current_fork_perc", keys == 0 ? 0.0 : 100.0 * progress.keys / keys, 2);
+    text.field("current_save_keys_processed", progress.keys);
+    text.field("current_save_keys_total", keys);
+    text.field("saves_abandoned", abandoned_);
+    text.field("last_abandon_reason", last_abandon_reason_);
+    text.field("fork_failures", fork_failures_);
+    text.field("last_fork_errno", last_fork_errno_);
   });
-  services_.info.add(InfoSection::kStats, [this](InfoText& info) {
-    info.field("latest_fork_usec", latest_fork_us_);
-    info.field("total_forks", forks_);
+  info.add(InfoSection::kStats, [this](InfoText& text) {
+    text.field("latest_fork_usec", latest_fork_us_);
+    text.field("total_forks", forks_);
   });
 }
 

@@ -6,12 +6,20 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
-#include "server/core/services.h"
 #include "server/features/persistence/spawner.h"
 #include "server/features/persistence/storage.h"
 
 namespace cowbell {
+
+class Clock;
+class Host;
+class HugePages;
+class Info;
+class Keyspace;
+struct Hooks;
+struct PersistenceSettings;
 
 struct ChildEnd {
   enum class How {
@@ -33,7 +41,9 @@ class ChildSlot {
  public:
   using Done = std::function<void(const ChildEnd&)>;
 
-  ChildSlot(Services& services, const Storage& storage);
+  ChildSlot(const Clock& clock, Host& host, const std::string& kernel_root,
+            const PersistenceSettings& settings, Keyspace& keyspace, HugePages& huge_pages,
+            Hooks& hooks, Info& info, const Storage& storage);
   ~ChildSlot();
 
   bool busy() const { return running_ != nullptr; }
@@ -50,15 +60,21 @@ class ChildSlot {
   void cancel_and_wait(ChildKind kind);
   // Calls `done` if the child has ended.
   void poll();
+  // Abandons a child that has stalled.
+  void check_progress();
 
  private:
   struct Running;
 
   void watch(Running& running, const std::string& kernel_root, bool guard_memory) const;
-  void check_progress();
-  void add_info();
+  void add_info(Info& info);
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const std::string& kernel_root_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  HugePages& huge_pages_;
   Storage storage_;
   std::shared_ptr<Running> running_;
   uint64_t forks_ = 0;

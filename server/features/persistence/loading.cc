@@ -13,9 +13,10 @@
 #include "server/core/dispatcher.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
+#include "server/core/status.h"
 #include "server/formats/aof/replay.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -36,41 +37,54 @@ bool is_about_the_data(std::string_view error) {
 class Loading::Scope {
  public:
   Scope(Loading& loading, bool replaying)
-      : services_(loading.services_), was_loading_(std::exchange(services_.state.loading, true)) {
-    services_.dispatcher.read_time();
-    services_.keyspace.set_replaying(replaying);
-    loading.started_unix_ms_ = services_.clock.unix_ms();
-    loading.served_us_ = services_.clock.monotonic_us();
-    loading.done_bytes_ = loading.total_bytes_ = 0;
+      : owner_(loading), was_loading_(std::exchange(owner_.load_status_.loading, true)) {
+    owner_.dispatcher_.read_time();
+    owner_.keyspace_.set_replaying(replaying);
+    owner_.started_unix_ms_ = owner_.clock_.unix_ms();
+    owner_.served_us_ = owner_.clock_.monotonic_us();
+    owner_.done_bytes_ = owner_.total_bytes_ = 0;
   }
   ~Scope() {
-    services_.keyspace.set_replaying(false);
-    services_.state.loading = was_loading_;
-    services_.clients.resume_postponed();
+    owner_.keyspace_.set_replaying(false);
+    owner_.load_status_.loading = was_loading_;
+    owner_.clients_.resume_postponed();
   }
 
  private:
-  Services& services_;
+  Loading& owner_;
   bool was_loading_;
 };
 
-Loading::Loading(Services& services, FileSystem& files, const Snapshots& snapshots)
-    : services_(services), files_(files), snapshots_(snapshots) {
-  add_info();
+Loading::Loading(const Clock& clock, Host& host, const PersistenceSettings& settings,
+                 Keyspace& keyspace, LoadStatus& load_status, const CommandTable& commands,
+                 Clients& clients, const Shutdown& shutdown, Dispatcher& dispatcher, Info& info,
+                 FileSystem& files, const Snapshots& snapshots)
+    : clock_(clock),
+      host_(host),
+      settings_(settings),
+      keyspace_(keyspace),
+      load_status_(load_status),
+      commands_(commands),
+      clients_(clients),
+      shutdown_(shutdown),
+      dispatcher_(dispatcher),
+      files_(files),
+      snapshots_(snapshots) {
+  add_info(info);
 }
 
 Status Loading::progress(uint64_t done, uint64_t total) {
   done_bytes_ = done;
   total_bytes_ = total;
-  if (services_.clock.monotonic_us() - served_us_ >= kServeWhileLoadingUs) {
-    services_.host.serve_meanwhile();
-    served_us_ = services_.clock.monotonic_us();
+  if (clock_.monotonic_us() - served_us_ >= kServeWhileLoadingUs) {
+    host_.serve_meanwhile();
+    served_us_ = clock_.monotonic_us();
   }
-  return services_.shutdown.stopped() ? fail("the server is stopping") : Status();
+  return shutdown_.stopped() ? fail("the server is stopping") : Status();
 }
 
 void Loading::delay() {
-  const int64_t key_delay = services_.settings.persistence.key_load_delay;
+  const int64_t key_delay = settings_.key_load_delay;
   if (key_delay == 0) return;
   delay_for_key(key_delay, ++delayed_);
   if (const Status go_on = progress(done_bytes_, total_bytes_); !go_on) {
@@ -79,8 +93,8 @@ void Loading::delay() {
 }
 
 rdb::LoadOptions Loading::with_settings(rdb::LoadOptions options) {
-  options.verify_checksum = services_.settings.persistence.rdbchecksum;
-  if (services_.settings.persistence.key_load_delay != 0) options.after_key = [this] { delay(); };
+  options.verify_checksum = settings_.rdbchecksum;
+  if (settings_.key_load_delay != 0) options.after_key = [this] { delay(); };
   return options;
 }
 
@@ -88,15 +102,14 @@ Result<rdb::Loaded> Loading::load_rdb(ByteSource& source, std::optional<uint64_t
                                       rdb::LoadOptions options) {
   const Scope scope(*this, false);
   Input input(source, size, [&](uint64_t offset) { return progress(offset, size.value_or(0)); });
-  Result<rdb::Loaded> loaded =
-      rdb::load(input, services_.keyspace, with_settings(std::move(options)));
+  Result<rdb::Loaded> loaded = rdb::load(input, keyspace_, with_settings(std::move(options)));
   COWBELL_TRY(loaded);
   COWBELL_TRY(snapshots_.install_libraries(loaded->libraries));
   last_keys_ = loaded->keys;
-  last_due_keys_ = loaded->due_keys;
+  last_expired_keys_ = loaded->due_keys;
   log::notice(
       "Loaded {} keys from an RDB of version {} in {:.3f} s; left out {} expired and {} empty",
-      loaded->keys, loaded->version, (services_.clock.unix_ms() - started_unix_ms_) / 1000.0,
+      loaded->keys, loaded->version, (clock_.unix_ms() - started_unix_ms_) / 1000.0,
       loaded->due_keys, loaded->empty_keys);
   return loaded;
 }
@@ -113,7 +126,7 @@ Result<rdb::Loaded> Loading::load_rdb_file(const std::string& path,
 }
 
 Status Loading::apply(Client& client, Arguments words) {
-  const KnownCommand* command = services_.commands.find_despite_renaming(words);
+  const KnownCommand* command = commands_.find_despite_renaming(words);
   const auto name = [&] { return quote(words[0].substr(0, 64)); };
   if (command == nullptr || command->run == nullptr) return fail("unknown command " + name());
   if (!command->takes(words.size())) return fail(name() + " has the wrong number of arguments");
@@ -122,7 +135,7 @@ Status Loading::apply(Client& client, Arguments words) {
                        command->name == "ping" || command->name == "script|load";
   if (!belongs && !is_script) return fail(name() + " does not belong in a log");
 
-  services_.dispatcher.execute_alone(client, *command, words);
+  dispatcher_.execute_alone(client, *command, words);
   const std::string_view reply = client.reply.buffer().view();
   // Before 7.0, Redis logged whole scripts, even one that went on to fail.
   if (reply.starts_with('-') && !is_script) {
@@ -141,7 +154,7 @@ Result<uint64_t> Loading::load_aof(aof::Folder& folder) {
   Client client;
   client.kind = Client::Kind::kLog;
   const aof::Replayer replayer{
-      .keyspace = services_.keyspace,
+      .keyspace = keyspace_,
       .base_options = with_settings({}),
       .base_loaded =
           [this](const rdb::Loaded& base) {
@@ -157,15 +170,15 @@ Result<uint64_t> Loading::load_aof(aof::Folder& folder) {
   if (const uint64_t skipped = std::exchange(skipped_commands_, 0)) {
     log::warning("Skipped {} command(s) that need data which the AOF does not hold", skipped);
   }
-  log::notice("Loaded {} keys from the AOF in {:.3f} s", services_.keyspace.size(),
-              (services_.clock.unix_ms() - started_unix_ms_) / 1000.0);
+  log::notice("Loaded {} keys from the AOF in {:.3f} s", keyspace_.size(),
+              (clock_.unix_ms() - started_unix_ms_) / 1000.0);
   if (!replayed->torn) return replayed->bytes;
 
   const aof::Replayed::Torn& torn = *replayed->torn;
   const uint64_t dropped = torn.size - torn.tail.offset;
   const std::string description = fmt::format(
       "{} ends in {} at offset {}", folder.path_of(torn.name), torn.tail.what, torn.tail.offset);
-  if (!services_.settings.persistence.aof_load_truncated) {
+  if (!settings_.aof_load_truncated) {
     return fail(description + "; `aof-load-truncated yes` would set that aside and start");
   }
   const Result<std::string> side = folder.set_tail_aside(torn.name, torn.tail.offset);
@@ -174,20 +187,20 @@ Result<uint64_t> Loading::load_aof(aof::Folder& folder) {
   return replayed->bytes - dropped;
 }
 
-void Loading::add_info() {
-  services_.info.add(InfoSection::kPersistence, [this](InfoText& info) {
-    info.field("loading", services_.state.loading ? 1 : 0);
-    info.field("async_loading", 0);
-    info.field("rdb_last_load_keys_expired", last_due_keys_);
-    info.field("rdb_last_load_keys_loaded", last_keys_);
-    if (!services_.state.loading) return;
+void Loading::add_info(Info& info) {
+  info.add(InfoSection::kPersistence, [this](InfoText& text) {
+    text.field("loading", load_status_.loading ? 1 : 0);
+    text.field("async_loading", 0);
+    text.field("rdb_last_load_keys_expired", last_expired_keys_);
+    text.field("rdb_last_load_keys_loaded", last_keys_);
+    if (!load_status_.loading) return;
     const double share = total_bytes_ == 0 ? 0 : 1.0 * done_bytes_ / total_bytes_;
-    const double seconds = (services_.clock.unix_ms() - started_unix_ms_) / 1000.0;
-    info.field("loading_start_time", started_unix_ms_ / 1000);
-    info.field("loading_total_bytes", total_bytes_);
-    info.field("loading_loaded_bytes", done_bytes_);
-    info.field("loading_loaded_perc", 100 * share, 2);
-    info.field("loading_eta_seconds", share == 0 ? 1 : int64_t(seconds / share - seconds));
+    const double seconds = (clock_.unix_ms() - started_unix_ms_) / 1000.0;
+    text.field("loading_start_time", started_unix_ms_ / 1000);
+    text.field("loading_total_bytes", total_bytes_);
+    text.field("loading_loaded_bytes", done_bytes_);
+    text.field("loading_loaded_perc", 100 * share, 2);
+    text.field("loading_eta_seconds", share == 0 ? 1 : int64_t(seconds / share - seconds));
   });
 }
 

@@ -8,9 +8,23 @@
 
 namespace cowbell {
 
+class Clients;
+class Clock;
+class CommandTable;
+class Dispatcher;
+class Host;
+class Info;
+class Keyspace;
+class Shutdown;
+struct LoadStatus;
+struct PersistenceSettings;
+
 class Loading {
  public:
-  Loading(Services& services, FileSystem& files, const Snapshots& snapshots);
+  Loading(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace,
+          LoadStatus& load_status, const CommandTable& commands, Clients& clients,
+          const Shutdown& shutdown, Dispatcher& dispatcher, Info& info, FileSystem& files,
+          const Snapshots& snapshots);
 
   // Installs the function libraries too. A failure leaves the keys that came before it, and one
   // whose code is ECANCELED means that the server is stopping.
@@ -27,9 +41,17 @@ class Loading {
   Status progress(uint64_t done, uint64_t total);
   void delay();
   Status apply(Client& client, Arguments words);
-  void add_info();
+  void add_info(Info& info);
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  LoadStatus& load_status_;
+  const CommandTable& commands_;
+  Clients& clients_;
+  const Shutdown& shutdown_;
+  Dispatcher& dispatcher_;
   FileSystem& files_;
   const Snapshots& snapshots_;
   int64_t started_unix_ms_ = 0;
@@ -39,7 +61,7 @@ class Loading {
   uint64_t delayed_ = 0;
   uint64_t skipped_commands_ = 0;
   uint64_t last_keys_ = 0;
-  uint64_t last_due_keys_ = 0;
+  uint64_t last_expired_keys_ = 0;
 };
 
 }  // namespace cowbell

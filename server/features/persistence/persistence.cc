@@ -6,10 +6,12 @@
 #include "common/log.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
-#include "server/core/dispatcher.h"
+#include "server/core/call_stack.h"
+#include "server/core/change_feed.h"
 #include "server/core/hooks.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
+#include "server/core/status.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -22,26 +24,34 @@ constexpr std::string_view kSavesFailError =
 
 }  // namespace
 
-Persistence::Persistence(Services& services, const Storage& storage)
-    : services_(services),
+Persistence::Persistence(Config& config, const PersistenceSettings& settings, Keyspace& keyspace,
+                         const LoadStatus& load_status, DiskStatus& disk_status,
+                         const ScriptStatus& script_status, const RoleStatus& role,
+                         const CallStack& calls, ChangeFeed& changes, Shutdown& shutdown,
+                         Hooks& hooks, const Storage& storage, Snapshots& snapshots,
+                         Loading& loading, ChildSlot& slot, Saver& saver, AofKeeper& aof)
+    : settings_(settings),
+      keyspace_(keyspace),
+      load_status_(load_status),
+      disk_status_(disk_status),
+      script_status_(script_status),
+      role_(role),
+      calls_(calls),
+      changes_(changes),
+      shutdown_(shutdown),
       storage_(storage),
-      snapshots_(services),
-      loading_(services, storage.files, snapshots_),
-      slot_(services, storage),
-      saver_(services, storage, slot_, snapshots_),
-      aof_(services, storage, slot_, snapshots_) {
-  services.hooks.turn_end.add([this] { poll(); });
-  services.hooks.tick.add([this] {
-    aof_.tick();
-    if (may_fork()) aof_.rewrite_if_due();
-    if (may_fork()) saver_.start_if_due();
-  });
-  services.config.on_change({"appendonly", "dir"}, [this] { return apply_aof_settings(); });
-  services.config.on_change({"save", "stop-writes-on-bgsave-error"}, [this]() -> Status {
+      snapshots_(snapshots),
+      loading_(loading),
+      slot_(slot),
+      saver_(saver),
+      aof_(aof) {
+  hooks.flushed_all.add([this] { flushed_all(); });
+  config.on_change({"appendonly", "dir"}, [this] { return apply_aof_settings(); });
+  config.on_change({"save", "stop-writes-on-bgsave-error"}, [this]() -> Status {
     update_disk_error();
     return {};
   });
-  services.shutdown.add_step([this](const ShutdownRequest& request) { return stop(request); });
+  shutdown.add_step([this](const ShutdownRequest& request) { return stop(request); });
 }
 
 Persistence::~Persistence() {
@@ -50,9 +60,9 @@ Persistence::~Persistence() {
   }
 }
 
-Status Persistence::start(bool keep_due_keys) {
-  const Status loaded = load(keep_due_keys);
-  if (services_.shutdown.stopped()) return {};
+Status Persistence::start(bool keep_expired) {
+  const Status loaded = load(keep_expired);
+  if (shutdown_.stopped()) return {};
   COWBELL_TRY(loaded);
   saver_.tidy();
   saver_.mark_saved();
@@ -61,10 +71,9 @@ Status Persistence::start(bool keep_due_keys) {
   return aof_.apply_settings();
 }
 
-Status Persistence::load(bool keep_due_keys) {
-  const PersistenceSettings& settings = services_.settings.persistence;
-  if (!settings.save.empty()) COWBELL_TRY(saver_.claim());
-  const bool logs = settings.appendonly;
+Status Persistence::load(bool keep_expired) {
+  if (!settings_.save.empty()) COWBELL_TRY(saver_.claim());
+  const bool logs = settings_.appendonly;
   if (logs) {
     const Result<aof::Folder*> folder = aof_.folder();
     COWBELL_TRY(folder);
@@ -77,27 +86,27 @@ Status Persistence::load(bool keep_due_keys) {
 
   const Result<std::string> here = files().working_folder();
   COWBELL_TRY(here);
-  auto loaded = loading_.load_rdb_file(*here + "/" + settings.dbfilename,
-                                       {.keep_due = keep_due_keys, .keep_due_if_replicated = true});
+  auto loaded = loading_.load_rdb_file(*here + "/" + settings_.dbfilename,
+                                       {.keep_due = keep_expired, .keep_due_if_replicated = true});
   if (loaded) {
     loaded_at_start_ = std::move(*loaded);
   } else if (loaded.error().code != ENOENT) {
     return Failure(loaded.error());
   }
   if (logs) {
-    log::notice("There is no AOF yet. Writing the first, with {} keys", services_.keyspace.size());
+    log::notice("There is no AOF yet. Writing the first, with {} keys", keyspace_.size());
     return aof_.rebuild_in_foreground();
   }
   const std::string manifest =
-      fmt::format("{}/{}/{}.manifest", *here, settings.appenddirname, settings.appendfilename);
+      fmt::format("{}/{}/{}.manifest", *here, settings_.appenddirname, settings_.appendfilename);
   if (files().size_of(manifest)) log::warning("{} is not loaded, since appendonly is no", manifest);
   aof_.tidy_while_off();
   return {};
 }
 
 bool Persistence::may_fork() const {
-  return started_ && !slot_.busy() && !services_.state.loading &&
-         services_.state.busy_error.empty() && !services_.dispatcher.nested();
+  return started_ && !slot_.busy() && !load_status_.loading && script_status_.busy_error.empty() &&
+         !calls_.nested();
 }
 
 Status Persistence::apply_aof_settings() {
@@ -108,6 +117,13 @@ Status Persistence::apply_aof_settings() {
   return {};
 }
 
+void Persistence::tick() {
+  slot_.check_progress();
+  aof_.tick();
+  if (may_fork()) aof_.rewrite_if_due();
+  if (may_fork()) saver_.start_if_due();
+}
+
 void Persistence::poll() {
   slot_.poll();
   aof_.poll();
@@ -115,9 +131,8 @@ void Persistence::poll() {
 }
 
 void Persistence::update_disk_error() {
-  const PersistenceSettings& settings = services_.settings.persistence;
-  std::string& error = services_.state.disk_error;
-  if (saver_.failing() && settings.stop_writes_on_bgsave_error && !settings.save.empty()) {
+  std::string& error = disk_status_.error;
+  if (saver_.failing() && settings_.stop_writes_on_bgsave_error && !settings_.save.empty()) {
     error = kSavesFailError;
   } else if (const Error* failure = aof_.failure()) {
     error = fmt::format("MISCONF Errors writing to the AOF file: {}", std::strerror(failure->code));
@@ -134,35 +149,33 @@ Status Persistence::fork_snapshot(const rdb::AuxFields& aux, bool for_valkey,
   options.aux.insert(options.aux.end(), aux.begin(), aux.end());
   options.for_valkey = for_valkey;
   const auto job = [&](SnapshotRunner& runner) {
-    return around(
-        [&](ByteSink& sink) { return write_snapshot(services_.keyspace, options, runner, sink); });
+    return around([&](ByteSink& sink) { return write_snapshot(keyspace_, options, runner, sink); });
   };
   return slot_.start(ChildKind::kSync, kept, job, std::move(done));
 }
 
 void Persistence::flushed_all() {
-  if (services_.state.loading) return;
-  if (services_.settings.persistence.save.empty()) return slot_.cancel(ChildKind::kSave);
+  if (load_status_.loading) return;
+  if (settings_.save.empty()) return slot_.cancel(ChildKind::kSave);
   slot_.cancel_and_wait(ChildKind::kSave);
   saver_.save();
 }
 
 void Persistence::empty_databases() {
-  for (int number = 0; number < services_.keyspace.database_count(); ++number) {
-    services_.changes.database_changing(number);
-    services_.keyspace.database(number).clear(Freeing::kNow);
+  for (int number = 0; number < keyspace_.database_count(); ++number) {
+    changes_.database_changing(number);
+    keyspace_.database(number).clear(Freeing::kNow);
   }
-  services_.changes.flushed();
+  changes_.flushed();
 }
 
 Status Persistence::reload_rdb(bool flush_first, bool overwrite) {
   const Result<std::string> here = files().working_folder();
   COWBELL_TRY(here);
-  const std::string path = *here + "/" + services_.settings.persistence.dbfilename;
+  const std::string path = *here + "/" + settings_.dbfilename;
   COWBELL_TRY(files().size_of(path));
   if (flush_first) empty_databases();
-  return loading_
-      .load_rdb_file(path, {.keep_due = services_.state.is_replica, .overwrite = overwrite})
+  return loading_.load_rdb_file(path, {.keep_due = role_.is_replica, .overwrite = overwrite})
       .map([](const rdb::Loaded& /*loaded*/) {});
 }
 
@@ -176,19 +189,19 @@ Status Persistence::reload_aof() {
   empty_databases();
   COWBELL_TRY(snapshots_.install_libraries({}));
   const Result<uint64_t> size = loading_.load_aof(**folder);
-  if (size && services_.settings.persistence.appendonly) return aof_.resume(*size);
+  if (size && settings_.appendonly) return aof_.resume(*size);
   return size.map([](uint64_t /*size*/) {});
 }
 
 Status Persistence::stop(const ShutdownRequest& request) {
   // Part of the data must not take the place of files that hold all of it.
-  if (!started_ || services_.state.loading) return {};
+  if (!started_ || load_status_.loading) return {};
   for (const ChildKind kind : {ChildKind::kSave, ChildKind::kRewrite, ChildKind::kSync}) {
     slot_.cancel_and_wait(kind);
   }
   const Status flushed = aof_.flush();
   if (!flushed && !request.force) return flushed;
-  if (request.save.value_or(!services_.settings.persistence.save.empty())) {
+  if (request.save.value_or(!settings_.save.empty())) {
     log::notice("Saving the final RDB snapshot before exiting");
     COWBELL_TRY(saver_.save());
   }

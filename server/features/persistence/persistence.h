@@ -4,29 +4,42 @@
 
 #include "server/features/persistence/aof_keeper.h"
 #include "server/features/persistence/loading.h"
-#include "server/features/persistence/migration_links.h"
 #include "server/features/persistence/saver.h"
 
 namespace cowbell {
 
+class ChangeFeed;
+class Config;
+class Keyspace;
+class Shutdown;
+struct CallStack;
+struct DiskStatus;
+struct Hooks;
+struct LoadStatus;
+struct PersistenceSettings;
+struct RoleStatus;
+struct ScriptStatus;
 struct ShutdownRequest;
 
 class Persistence {
  public:
-  Persistence(Services& services, const Storage& storage);
+  Persistence(Config& config, const PersistenceSettings& settings, Keyspace& keyspace,
+              const LoadStatus& load_status, DiskStatus& disk_status,
+              const ScriptStatus& script_status, const RoleStatus& role, const CallStack& calls,
+              ChangeFeed& changes, Shutdown& shutdown, Hooks& hooks, const Storage& storage,
+              Snapshots& snapshots, Loading& loading, ChildSlot& slot, Saver& saver,
+              AofKeeper& aof);
   ~Persistence();
 
   FileSystem& files() const { return storage_.files; }
   Worker& file_worker() const { return storage_.file_worker; }
-  Snapshots& snapshots() { return snapshots_; }
   Loading& loading() { return loading_; }
   ChildSlot& slot() { return slot_; }
   Saver& saver() { return saver_; }
   AofKeeper& aof() { return aof_; }
-  MigrationLinks& migration_links() { return migration_links_; }
 
   // Claims the files and loads them: the AOF if it is on and exists, and otherwise the RDB.
-  Status start(bool keep_due_keys = false);
+  Status start(bool keep_expired = false);
   // Empty unless start() loaded the RDB.
   const rdb::Loaded& loaded_at_start() const { return loaded_at_start_; }
 
@@ -39,29 +52,39 @@ class Persistence {
   Status fork_snapshot(const rdb::AuxFields& aux, bool for_valkey, std::span<const int> kept,
                        const std::function<Status(Write write)>& around, ChildSlot::Done done);
 
-  // After FLUSHALL, so that a restart does not bring the keys back.
-  void flushed_all();
   // For DEBUG RELOAD and DEBUG LOADAOF. reload_rdb() does not save first.
   Status reload_rdb(bool flush_first, bool overwrite);
   Status reload_aof();
-  // Starts what is due and sets the error for writes. Call it after a change that bears on those.
+
+  // Starts the saves and rewrites that the rules call for.
+  void tick();
+  // Collects what the child and the AOF threads have done, and sets the error for writes.
   void poll();
 
  private:
-  Status load(bool keep_due_keys);
+  Status load(bool keep_expired);
   Status apply_aof_settings();
   Status stop(const ShutdownRequest& request);
+  // After FLUSHALL, so that a restart does not bring the keys back.
+  void flushed_all();
   void empty_databases();
   void update_disk_error();
 
-  Services& services_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  const LoadStatus& load_status_;
+  DiskStatus& disk_status_;
+  const ScriptStatus& script_status_;
+  const RoleStatus& role_;
+  const CallStack& calls_;
+  ChangeFeed& changes_;
+  Shutdown& shutdown_;
   Storage storage_;
-  Snapshots snapshots_;
-  Loading loading_;
-  ChildSlot slot_;
-  Saver saver_;
-  AofKeeper aof_;
-  MigrationLinks migration_links_{services_};
+  Snapshots& snapshots_;
+  Loading& loading_;
+  ChildSlot& slot_;
+  Saver& saver_;
+  AofKeeper& aof_;
   rdb::Loaded loaded_at_start_;
   bool started_ = false;
 };

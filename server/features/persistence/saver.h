@@ -8,9 +8,18 @@
 
 namespace cowbell {
 
+class ChangeFeed;
+class Clock;
+class Info;
+class Keyspace;
+struct Hooks;
+struct PersistenceSettings;
+
 class Saver {
  public:
-  Saver(Services& services, const Storage& storage, ChildSlot& slot, const Snapshots& snapshots);
+  Saver(const Clock& clock, const PersistenceSettings& settings, Keyspace& keyspace,
+        const ChangeFeed& changes, Hooks& hooks, Info& info, const Storage& storage,
+        ChildSlot& slot, const Snapshots& snapshots);
 
   // `add` is called for each save, at the instant that the file will hold.
   void add_aux_fields(std::function<void(rdb::AuxFields&)> add) { add_aux_ = std::move(add); }
@@ -45,9 +54,12 @@ class Saver {
   Status put_in_place(const Attempt& attempt) const;
   void finished(const ChildEnd& end, uint64_t changes);
   void succeeded(uint64_t changes);
-  void add_info();
+  void add_info(Info& info);
 
-  Services& services_;
+  const Clock& clock_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
+  const ChangeFeed& changes_;
   Storage storage_;
   ChildSlot& slot_;
   const Snapshots& snapshots_;

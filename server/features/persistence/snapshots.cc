@@ -4,6 +4,7 @@
 #include "common/version.h"
 #include "server/config/settings.h"
 #include "server/core/host.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -20,21 +21,20 @@ class ForegroundRunner final : public SnapshotRunner {
 }  // namespace
 
 SnapshotOptions Snapshots::options(bool is_aof_base) const {
-  const PersistenceSettings& settings = services_.settings.persistence;
   SnapshotOptions options{
       .aux = {{"redis-ver", "7.0.15"},
               {"redis-bits", "64"},
-              {"ctime", std::to_string(services_.clock.unix_ms() / 1000)},
-              {"used-mem", std::to_string(services_.keyspace.heap().used_bytes())},
+              {"ctime", std::to_string(clock_.unix_ms() / 1000)},
+              {"used-mem", std::to_string(keyspace_.heap().used_bytes())},
               {"aof-base", is_aof_base ? "1" : "0"},
               {"cowbell-ver", version()}},
-      .compress = settings.rdbcompression,
-      .checksum = settings.rdbchecksum,
-      .key_delay = settings.rdb_key_save_delay,
-      .incremental_sync = is_aof_base ? settings.aof_rewrite_incremental_fsync
-                                      : settings.rdb_save_incremental_fsync,
+      .compress = settings_.rdbcompression,
+      .checksum = settings_.rdbchecksum,
+      .key_delay = settings_.rdb_key_save_delay,
+      .incremental_sync = is_aof_base ? settings_.aof_rewrite_incremental_fsync
+                                      : settings_.rdb_save_incremental_fsync,
   };
-  if (is_aof_base && !settings.aof_use_rdb_preamble) {
+  if (is_aof_base && !settings_.aof_use_rdb_preamble) {
     options.format = SnapshotOptions::Format::kCommands;
   }
   if (libraries_.sources) options.libraries = libraries_.sources();
@@ -52,8 +52,8 @@ Status Snapshots::install_libraries(const std::vector<std::string>& sources) con
 
 Status Snapshots::write_in_foreground(const SnapshotOptions& options, FileSystem& files,
                                       const std::string& folder, const std::string& name) const {
-  ForegroundRunner runner(services_.host);
-  Status written = write_snapshot_file(services_.keyspace, options, runner, files, folder, name);
+  ForegroundRunner runner(host_);
+  Status written = write_snapshot_file(keyspace_, options, runner, files, folder, name);
   if (!written) files.remove(folder + "/" + name);
   return written;
 }

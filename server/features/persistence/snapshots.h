@@ -6,11 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "server/core/services.h"
 #include "server/formats/rdb/loader.h"
 #include "server/formats/snapshot.h"
 
 namespace cowbell {
+
+class Clock;
+class Host;
+class Keyspace;
+struct PersistenceSettings;
 
 class Snapshots {
  public:
@@ -20,7 +24,8 @@ class Snapshots {
     std::function<Status(const std::vector<std::string>&)> install;
   };
 
-  explicit Snapshots(Services& services) : services_(services) {}
+  Snapshots(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace)
+      : clock_(clock), host_(host), settings_(settings), keyspace_(keyspace) {}
 
   void set_libraries(Libraries libraries) { libraries_ = std::move(libraries); }
   // For an RDB of this instant: the settings, the usual aux fields and the function libraries.
@@ -31,7 +36,10 @@ class Snapshots {
                              const std::string& folder, const std::string& name) const;
 
  private:
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const PersistenceSettings& settings_;
+  Keyspace& keyspace_;
   Libraries libraries_;
 };
 

@@ -4,19 +4,23 @@
 
 #include "server/config/config.h"
 #include "server/config/settings.h"
+#include "server/core/call_stack.h"
+#include "server/core/change_feed.h"
 #include "server/core/hooks.h"
 #include "server/core/info.h"
 #include "server/core/push.h"
 
 namespace cowbell {
 
-PubSub::PubSub(Services& services) : services_(services) {
-  services.hooks.client_reset.add([this](Client& client) { unsubscribe_all(client); });
-  services.config.on_change({"notify-keyspace-events"}, [this]() -> Status {
+PubSub::PubSub(Config& config, const CommandSettings& settings, const CallStack& calls,
+               ChangeFeed& changes, Hooks& hooks, Info& info)
+    : settings_(settings), calls_(calls), changes_(changes) {
+  hooks.client_reset.add([this](Client& client) { unsubscribe_all(client); });
+  config.on_change({"notify-keyspace-events"}, [this]() -> Status {
     update_listening();
     return {};
   });
-  services.info.add(InfoSection::kStats, [this](InfoText& text) {
+  info.add(InfoSection::kStats, [this](InfoText& text) {
     text.field("pubsub_channels", subscribers(Subscription::kChannel).size());
     text.field("pubsub_patterns", subscribers(Subscription::kPattern).size());
     text.field("pubsubshard_channels", subscribers(Subscription::kShard).size());
@@ -24,8 +28,8 @@ PubSub::PubSub(Services& services) : services_(services) {
 }
 
 void PubSub::update_listening() {
-  const uint32_t events = services_.settings.commands.notify_keyspace_events;
-  services_.changes.set_listening(
+  const uint32_t events = settings_.notify_keyspace_events;
+  changes_.set_listening(
       *this, !by_client_.empty() && (events & (kNotifyKeyspace | kNotifyKeyevent)) != 0);
 }
 
@@ -72,7 +76,7 @@ void PubSub::for_each_subscription(const Client& client,
 size_t PubSub::send(const std::unordered_set<Client*>& clients, Arguments message) const {
   Buffer encoded;
   append_command(encoded, message);
-  for (Client* client : clients) send_push(services_, *client, encoded.view());
+  for (Client* client : clients) send_push(calls_, *client, encoded.view());
   return clients.size();
 }
 
@@ -100,7 +104,7 @@ size_t PubSub::publish_to_shard(std::string_view channel, std::string_view messa
 
 void PubSub::on_key_event(int database, std::string_view key, KeyEvent kind, std::string_view event,
                           Client* /*by*/) {
-  const uint32_t events = services_.settings.commands.notify_keyspace_events;
+  const uint32_t events = settings_.notify_keyspace_events;
   if ((events & uint32_t(kind)) == 0) return;
   if ((events & kNotifyKeyspace) != 0)
     publish(fmt::format("__keyspace@{}__:{}", database, key), event);

@@ -14,6 +14,13 @@
 
 namespace cowbell {
 
+class ChangeFeed;
+class Config;
+class Info;
+struct CallStack;
+struct CommandSettings;
+struct Hooks;
+
 enum class Subscription : uint8_t { kChannel, kPattern, kShard };
 
 class PubSub final : public KeyListener {
@@ -21,7 +28,8 @@ class PubSub final : public KeyListener {
   // Ordered, so that clients cannot choose names that collide.
   using Subscribers = std::map<std::string, std::unordered_set<Client*>, std::less<>>;
 
-  explicit PubSub(Services& services);
+  PubSub(Config& config, const CommandSettings& settings, const CallStack& calls,
+         ChangeFeed& changes, Hooks& hooks, Info& info);
 
   void subscribe(Client& client, Subscription kind, std::string_view name);
   void unsubscribe(Client& client, Subscription kind, std::string_view name);
@@ -44,7 +52,9 @@ class PubSub final : public KeyListener {
   void unsubscribe_all(Client& client);
   void update_listening();
 
-  Services& services_;
+  const CommandSettings& settings_;
+  const CallStack& calls_;
+  ChangeFeed& changes_;
   std::array<Subscribers, 3> subscribers_;
   // The names are views of the keys of `subscribers_`.
   std::unordered_map<const Client*, std::array<std::set<std::string_view>, 3>> by_client_;

@@ -4,24 +4,29 @@
 #include <vector>
 
 #include "server/config/settings.h"
+#include "server/core/call_stack.h"
+#include "server/core/change_feed.h"
 #include "server/core/clients.h"
 #include "server/core/command_table.h"
 #include "server/core/hooks.h"
 #include "server/core/info.h"
+#include "server/core/observers.h"
 #include "server/core/push.h"
-#include "server/core/server_state.h"
 
 namespace cowbell {
 
-Tracking::Tracking(Services& services) : services_(services) {
-  services.hooks.client_reset.add([this](Client& client) { disable(client); });
-  services.hooks.turn_end.add([this] {
-    if (broadcast_due_) broadcast();
-  });
-  services.hooks.tick.add([this] { keep_within_limit(); });
-  services.info.add(InfoSection::kClients,
-                    [this](InfoText& text) { text.field("tracking_clients", by_client_.size()); });
-  services.info.add(InfoSection::kStats, [this](InfoText& text) {
+Tracking::Tracking(const CommandSettings& settings, const CallStack& calls,
+                   CommandObservers& observers, const Clients& clients, ChangeFeed& changes,
+                   Hooks& hooks, Info& info)
+    : settings_(settings),
+      calls_(calls),
+      observers_(observers),
+      clients_(clients),
+      changes_(changes) {
+  hooks.client_reset.add([this](Client& client) { disable(client); });
+  info.add(InfoSection::kClients,
+           [this](InfoText& text) { text.field("tracking_clients", by_client_.size()); });
+  info.add(InfoSection::kStats, [this](InfoText& text) {
     text.field("tracking_total_keys", readers_.size());
     text.field("tracking_total_items", reader_count_);
     text.field("tracking_total_prefixes", prefixes_.size());
@@ -36,24 +41,37 @@ TrackingOptions* Tracking::options_of(const Client& client) {
 void Tracking::enable(Client& client, TrackingOptions options) {
   if (options.broadcast && options.prefixes.empty()) options.prefixes.emplace();
   for (const std::string& prefix : options.prefixes) prefixes_[prefix].clients.insert(client.id);
-  const auto [known, is_new] = by_client_.try_emplace(client.id);
+  const auto known = by_client_.try_emplace(client.id).first;
   options.prefixes.merge(known->second.prefixes);
   known->second = std::move(options);
-  if (is_new) ++services_.state.command_observers;
-  services_.changes.set_listening(*this, true);
+  observers_.set_observing(*this, true);
+  changes_.set_listening(*this, true);
 }
 
 void Tracking::disable(Client& client) {
   const auto node = by_client_.extract(client.id);
   if (node.empty()) return;
-  --services_.state.command_observers;
+  observers_.set_observing(*this, !by_client_.empty());
   for (const std::string& name : node.mapped().prefixes) {
     const auto prefix = prefixes_.find(name);
     prefix->second.clients.erase(client.id);
     if (prefix->second.clients.empty()) prefixes_.erase(prefix);
   }
   // What is left in the table is forgotten a little at each tick.
-  services_.changes.set_listening(*this, !by_client_.empty());
+  changes_.set_listening(*this, !by_client_.empty());
+}
+
+void Tracking::after_command(const Client& /*client*/, const KnownCommand& command, Arguments words,
+                             bool /*retried*/) {
+  // A script's reads count for the client that called it.
+  if (calls_.client != nullptr) remember_reads(*calls_.client, command, words);
+}
+
+bool Tracking::after_reply(const Client& client, std::string_view command) {
+  TrackingOptions* options = options_of(client);
+  if (options == nullptr) return false;
+  if (!client.in_multi && !command.starts_with("client|")) options->caching_given = false;
+  return options->caching_given;
 }
 
 void Tracking::remember_reads(const Client& client, const KnownCommand& command, Arguments words) {
@@ -70,7 +88,7 @@ void Tracking::remember_reads(const Client& client, const KnownCommand& command,
 // Goes round the table in order, so that no key is always the one to be dropped.
 void Tracking::keep_within_limit() {
   constexpr int kMostAtOnce = 2000;
-  const auto limit = size_t(services_.settings.commands.tracking_table_max_keys);
+  const auto limit = size_t(settings_.tracking_table_max_keys);
   if (limit == 0 && !by_client_.empty()) return;
   for (int i = 0; i < kMostAtOnce && readers_.size() > (by_client_.empty() ? 0 : limit); ++i) {
     auto next = readers_.upper_bound(last_forgotten_);
@@ -83,7 +101,7 @@ void Tracking::keep_within_limit() {
 void Tracking::on_key_event(int /*database*/, std::string_view key, KeyEvent kind,
                             std::string_view /*event*/, Client* by) {
   if (kind == KeyEvent::kMiss || kind == KeyEvent::kNew) return;
-  const Client* caller = by != nullptr ? services_.dispatcher.running_client() : nullptr;
+  const Client* caller = by != nullptr ? calls_.client : nullptr;
   const uint64_t changed_by = caller != nullptr ? caller->id : 0;
   if (const auto read = readers_.find(key); read != readers_.end()) invalidate(read, changed_by);
   note_for_broadcast(key, changed_by);
@@ -133,16 +151,16 @@ void Tracking::on_flush() {
 
 void Tracking::send(uint64_t id, Arguments keys) {
   TrackingOptions& options = by_client_.at(id);
-  Client* target = services_.clients.find(options.redirect != 0 ? options.redirect : id);
+  Client* target = clients_.find(options.redirect != 0 ? options.redirect : id);
   Reply message;
   if (target == nullptr) {
     options.redirect_broken = true;
-    target = services_.clients.find(id);
+    target = clients_.find(id);
     if (target == nullptr || !target->reply.resp3()) return;
     message.array(2);
     message.bulk("tracking-redir-broken");
     message.integer(int64_t(options.redirect));
-    return send_push(services_, *target, message.buffer().view());
+    return send_push(calls_, *target, message.buffer().view());
   }
   if (target->reply.resp3()) {
     message.set_resp3(true);
@@ -160,7 +178,7 @@ void Tracking::send(uint64_t id, Arguments keys) {
   } else {
     append_command(message.buffer(), keys);
   }
-  send_push(services_, *target, message.buffer().view());
+  send_push(calls_, *target, message.buffer().view());
 }
 
 }  // namespace cowbell

@@ -9,9 +9,17 @@
 #include <unordered_map>
 
 #include "server/core/change_feed.h"
+#include "server/core/observers.h"
 
 namespace cowbell {
 
+class ChangeFeed;
+class Clients;
+class CommandObservers;
+class Info;
+struct CallStack;
+struct CommandSettings;
+struct Hooks;
 struct KnownCommand;
 
 struct TrackingOptions {
@@ -26,24 +34,32 @@ struct TrackingOptions {
   bool caching_given = false;  // CLIENT CACHING, which holds for the next command or transaction.
 };
 
-class Tracking final : public KeyListener {
+class Tracking final : public KeyListener, public CommandObserver {
  public:
-  explicit Tracking(Services& services);
+  Tracking(const CommandSettings& settings, const CallStack& calls, CommandObservers& observers,
+           const Clients& clients, ChangeFeed& changes, Hooks& hooks, Info& info);
 
   // Null if the client is not tracking.
   TrackingOptions* options_of(const Client& client);
   // Prefixes are added to those that it has.
   void enable(Client& client, TrackingOptions options);
   void disable(Client& client);
-  // After a command has run on behalf of `client`.
-  void remember_reads(const Client& client, const KnownCommand& command, Arguments words);
+
+  void tick() { keep_within_limit(); }
+  void end_turn() {
+    if (broadcast_due_) broadcast();
+  }
+
+  void after_command(const Client& client, const KnownCommand& command, Arguments words,
+                     bool retried) override;
+  bool after_reply(const Client& client, std::string_view command) override;
 
   void on_key_event(int database, std::string_view key, KeyEvent kind, std::string_view event,
                     Client* by) override;
   void on_flush() override;
 
  private:
-  // Clients are named by id, since one that has gone is not searched for.
+  // Clients are named by id, because their entries stay here after they have gone.
   using Readers = std::map<std::string, std::set<uint64_t>, std::less<>>;
   struct Prefix {
     std::set<uint64_t> clients;
@@ -51,6 +67,7 @@ class Tracking final : public KeyListener {
     std::map<std::string, uint64_t, std::less<>> changed;
   };
 
+  void remember_reads(const Client& client, const KnownCommand& command, Arguments words);
   void invalidate(Readers::iterator key, uint64_t changed_by);
   void keep_within_limit();
   void note_for_broadcast(std::string_view key, uint64_t changed_by);
@@ -58,7 +75,11 @@ class Tracking final : public KeyListener {
   // No keys means all of them.
   void send(uint64_t id, Arguments keys);
 
-  Services& services_;
+  const CommandSettings& settings_;
+  const CallStack& calls_;
+  CommandObservers& observers_;
+  const Clients& clients_;
+  ChangeFeed& changes_;
   std::unordered_map<uint64_t, TrackingOptions> by_client_;
   Readers readers_;
   size_t reader_count_ = 0;

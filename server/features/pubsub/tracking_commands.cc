@@ -6,11 +6,17 @@
 
 #include "server/core/call.h"
 #include "server/core/clients.h"
-#include "server/core/command.h"
+#include "server/core/command_table.h"
+#include "server/features/pubsub/commands.h"
 #include "server/features/pubsub/tracking.h"
 
 namespace cowbell {
 namespace {
+
+struct TrackingParts {
+  Tracking& tracking;
+  const Clients& clients;
+};
 
 // In order, a string that starts with another follows it directly, or follows a third that does
 // too.
@@ -63,7 +69,7 @@ void caching_check_modes(const TrackingOptions& options, const TrackingOptions* 
   }
 }
 
-void caching_tracking(Call& call) {
+void caching_tracking(Call& call, TrackingParts parts) {
   TrackingOptions options;
   std::vector<std::string_view> prefixes;
   for (size_t i = 3; i < call.size(); ++i) {
@@ -71,7 +77,7 @@ void caching_tracking(Call& call) {
     if (call.is(i, "redirect") && has_value) {
       if (options.redirect != 0) refuse("A client can only redirect to a single other client");
       options.redirect = to_integer(call[++i]);
-      if (call.services().clients.find(options.redirect) == nullptr)
+      if (parts.clients.find(options.redirect) == nullptr)
         refuse("The client ID you want redirect to does not exist");
     } else if (call.is(i, "prefix") && has_value) {
       prefixes.push_back(call[++i]);
@@ -87,7 +93,7 @@ void caching_tracking(Call& call) {
       refuse_syntax();
     }
   }
-  Tracking& tracking = call.services().tracking;
+  Tracking& tracking = parts.tracking;
   if (call.is(2, "on")) {
     if (!options.broadcast && !prefixes.empty())
       refuse("PREFIX option requires BCAST mode to be enabled");
@@ -103,8 +109,8 @@ void caching_tracking(Call& call) {
   call.reply().ok();
 }
 
-void caching_caching(Call& call) {
-  TrackingOptions* options = call.services().tracking.options_of(call.client());
+void caching_caching(Call& call, TrackingParts parts) {
+  TrackingOptions* options = parts.tracking.options_of(call.client());
   if (options == nullptr) {
     refuse(
         "CLIENT CACHING can be called only when the client is in tracking mode with OPTIN or "
@@ -124,13 +130,13 @@ void caching_caching(Call& call) {
   call.reply().ok();
 }
 
-void caching_getredir(Call& call) {
-  const TrackingOptions* options = call.services().tracking.options_of(call.client());
+void caching_getredir(Call& call, TrackingParts parts) {
+  const TrackingOptions* options = parts.tracking.options_of(call.client());
   call.reply().integer(options != nullptr ? int64_t(options->redirect) : -1);
 }
 
-void caching_trackinginfo(Call& call) {
-  const TrackingOptions* present = call.services().tracking.options_of(call.client());
+void caching_trackinginfo(Call& call, TrackingParts parts) {
+  const TrackingOptions* present = parts.tracking.options_of(call.client());
   const TrackingOptions options = present != nullptr ? *present : TrackingOptions();
   Reply& reply = call.reply();
   reply.map(3);
@@ -152,7 +158,7 @@ void caching_trackinginfo(Call& call) {
   }
   reply.finish(flags, count, Reply::Aggregate::kSet);
   reply.bulk("redirect");
-  caching_getredir(call);
+  caching_getredir(call, parts);
   reply.bulk("prefixes");
   reply.array(options.prefixes.size());
   for (const std::string& prefix : options.prefixes) reply.bulk(prefix);
@@ -160,39 +166,19 @@ void caching_trackinginfo(Call& call) {
 
 constexpr uint32_t kCachingFlags = kNoScript | kLoading | kStale;
 
-constexpr Command kClientCachingCommands[] = {
-    {"client|caching",
-     caching_caching,
-     3,
-     kCachingFlags,
-     kAclConnection,
-     {},
-     "Says whether to track the keys of the next command."},
-    {"client|getredir",
-     caching_getredir,
-     2,
-     kCachingFlags,
-     kAclConnection,
-     {},
-     "Gives the id of the client that gets the invalidations."},
-    {"client|tracking",
-     caching_tracking,
-     -3,
-     kCachingFlags,
-     kAclConnection,
-     {},
-     "Turns invalidation messages ON or OFF."},
-    {"client|trackinginfo",
-     caching_trackinginfo,
-     2,
-     kCachingFlags,
-     kAclConnection,
-     {},
-     "Describes the connection's tracking."},
+// clang-format off
+constexpr FeatureCommand<TrackingParts> kClientCachingCommands[] = {
+    {"client|caching", caching_caching, 3, kCachingFlags, kAclConnection, {}, "Says whether to track the keys of the next command."},
+    {"client|getredir", caching_getredir, 2, kCachingFlags, kAclConnection, {}, "Gives the id of the client that gets the invalidations."},
+    {"client|tracking", caching_tracking, -3, kCachingFlags, kAclConnection, {}, "Turns invalidation messages ON or OFF."},
+    {"client|trackinginfo", caching_trackinginfo, 2, kCachingFlags, kAclConnection, {}, "Describes the connection's tracking."},
 };
+// clang-format on
 
 }  // namespace
 
-CommandFamily tracking_commands() { return kClientCachingCommands; }
+void add_tracking_commands(CommandTable& table, Tracking& tracking, const Clients& clients) {
+  table.add(kClientCachingCommands, {tracking, clients});
+}
 
 }  // namespace cowbell

@@ -9,9 +9,8 @@
 #include "common/log.h"
 #include "common/random.h"
 #include "server/config/settings.h"
-#include "server/core/hooks.h"
 #include "server/core/host.h"
-#include "server/core/server_state.h"
+#include "server/core/status.h"
 #include "server/features/persistence/persistence.h"
 #include "server/features/replication/snapshot_receiver.h"
 
@@ -26,17 +25,20 @@ bool has_room_for_piece(const Replica* replica) {
 
 }  // namespace
 
-void close_in_background(Services& services, Descriptor file) {
-  services.persistence.file_worker().post(
-      [held = std::make_shared<Descriptor>(std::move(file))] { *held = Descriptor(); });
+void close_in_background(Worker& worker, Descriptor file) {
+  worker.post([held = std::make_shared<Descriptor>(std::move(file))] { *held = Descriptor(); });
 }
 
-FullSync::FullSync(Services& services, History& history, Replicas& replicas)
-    : services_(services), history_(history), replicas_(replicas) {
-  services.hooks.turn_end.add([this] {
-    if (route_ != Route::kNone) advance();
-  });
-}
+FullSync::FullSync(const Clock& clock, Host& host, const ReplicationSettings& settings,
+                   const RoleStatus& role, Persistence& persistence, History& history,
+                   Replicas& replicas)
+    : clock_(clock),
+      host_(host),
+      settings_(settings),
+      role_(role),
+      persistence_(persistence),
+      history_(history),
+      replicas_(replicas) {}
 
 std::vector<Replica*> FullSync::at_stage(Replica::Stage stage) const {
   std::vector<Replica*> found;
@@ -48,9 +50,8 @@ std::vector<Replica*> FullSync::at_stage(Replica::Stage stage) const {
 }
 
 void FullSync::start_if_due() {
-  if (route_ != Route::kNone || !services_.persistence.may_fork()) return;
-  const ReplicationSettings& settings = services_.settings.replication;
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  if (route_ != Route::kNone || !persistence_.may_fork()) return;
+  const int64_t now_ms = clock_.monotonic_ms();
   std::vector<Replica*> waiting = at_stage(Replica::Stage::kAwaitingFork);
   std::erase_if(waiting, [&](const Replica* replica) { return now_ms < replica->not_before_ms; });
   if (waiting.empty()) return;
@@ -58,12 +59,12 @@ void FullSync::start_if_due() {
     return replica->reads_valkey_format != format;
   });
 
-  const bool diskless = settings.repl_diskless_sync &&
+  const bool diskless = settings_.repl_diskless_sync &&
                         std::all_of(waiting.begin(), waiting.end(), [](const Replica* replica) {
                           return replica->takes_marked_snapshot;
                         });
-  const int64_t enough = settings.repl_diskless_sync_max_replicas;
-  if (diskless && now_ms - waiting.front()->heard_ms < settings.repl_diskless_sync_delay * 1000 &&
+  const int64_t enough = settings_.repl_diskless_sync_max_replicas;
+  if (diskless && now_ms - waiting.front()->heard_ms < settings_.repl_diskless_sync_delay * 1000 &&
       (enough == 0 || int64_t(waiting.size()) < enough)) {
     return;
   }
@@ -91,7 +92,7 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
   }
 
   // Not every reader of a snapshot learns the stream's database from it.
-  if (!services_.state.is_replica) replicas_.set_database(-1);
+  if (!role_.is_replica) replicas_.set_database(-1);
   const int output = pipe_input ? pipe_input.get() : readable.get();
   const rdb::AuxFields aux{{"repl-stream-db", std::to_string(std::max(replicas_.database(), 0))},
                            {"repl-id", history_.id()},
@@ -102,9 +103,9 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
     COWBELL_TRY(write(sink));
     return sink.write(mark);
   };
-  COWBELL_TRY(services_.persistence.fork_snapshot(
-      aux, waiting.front()->reads_valkey_format, {&output, 1}, write_marked,
-      [this](const ChildEnd& end) { child_ended(end); }));
+  COWBELL_TRY(persistence_.fork_snapshot(aux, waiting.front()->reads_valkey_format, {&output, 1},
+                                         write_marked,
+                                         [this](const ChildEnd& end) { child_ended(end); }));
 
   log::notice("A full sync of {} replica(s) has begun, {}", waiting.size(),
               route == Route::kPipe ? "diskless" : "through a file");
@@ -115,7 +116,7 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
   for (Replica* replica : waiting) {
     replica->stage =
         route == Route::kPipe ? Replica::Stage::kReceiving : Replica::Stage::kAwaitingFile;
-    replica->heard_ms = services_.clock.monotonic_ms();
+    replica->heard_ms = clock_.monotonic_ms();
     if (replica->sent_psync)
       replica->client->reply.status(
           fmt::format("FULLRESYNC {} {}", history_.id(), history_.offset()));
@@ -145,10 +146,10 @@ void FullSync::advance() {
   const std::vector<Replica*> receiving = at_stage(Replica::Stage::kReceiving);
   if (receiving.empty() && at_stage(Replica::Stage::kAwaitingFile).empty()) {
     set_relaying(false);
-    return child_running_ ? services_.persistence.slot().cancel(ChildKind::kSync) : finish();
+    return child_running_ ? persistence_.slot().cancel(ChildKind::kSync) : finish();
   }
   for (Replica* replica : receiving) {
-    if (has_room_for_piece(replica)) replica->heard_ms = services_.clock.monotonic_ms();
+    if (has_room_for_piece(replica)) replica->heard_ms = clock_.monotonic_ms();
     if (route_ == Route::kFile) {
       if (has_room_for_piece(replica)) send_file(*replica);
     } else if (pipe_ended_ && !child_running_) {
@@ -164,8 +165,8 @@ void FullSync::advance() {
 
 void FullSync::set_relaying(bool relaying) {
   if (std::exchange(relaying_, relaying) == relaying) return;
-  relaying ? services_.host.watch(snapshot_.get(), [this] { relay_pipe(); })
-           : services_.host.unwatch(snapshot_.get());
+  relaying ? host_.watch(snapshot_.get(), [this] { relay_pipe(); })
+           : host_.unwatch(snapshot_.get());
 }
 
 void FullSync::relay_pipe() {
@@ -197,7 +198,7 @@ void FullSync::send_file(Replica& replica) {
 
 void FullSync::finish() {
   set_relaying(false);
-  close_in_background(services_, std::move(snapshot_));
+  close_in_background(persistence_.file_worker(), std::move(snapshot_));
   route_ = Route::kNone;
 }
 

@@ -10,13 +10,23 @@
 
 namespace cowbell {
 
+class Clock;
+class Host;
+class Persistence;
+class Worker;
 struct ChildEnd;
+struct ReplicationSettings;
+struct RoleStatus;
 
 class FullSync {
  public:
-  FullSync(Services& services, History& history, Replicas& replicas);
+  FullSync(const Clock& clock, Host& host, const ReplicationSettings& settings,
+           const RoleStatus& role, Persistence& persistence, History& history, Replicas& replicas);
 
   void start_if_due();
+  void end_turn() {
+    if (route_ != Route::kNone) advance();
+  }
 
  private:
   enum class Route { kNone, kPipe, kFile };
@@ -30,7 +40,11 @@ class FullSync {
   void send_file(Replica& replica);
   void finish();
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const ReplicationSettings& settings_;
+  const RoleStatus& role_;
+  Persistence& persistence_;
   History& history_;
   Replicas& replicas_;
   Route route_ = Route::kNone;
@@ -42,6 +56,6 @@ class FullSync {
 };
 
 // Closes a file on another thread, since freeing its blocks may take long.
-void close_in_background(Services& services, Descriptor file);
+void close_in_background(Worker& worker, Descriptor file);
 
 }  // namespace cowbell

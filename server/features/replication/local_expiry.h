@@ -1,6 +1,6 @@
 #pragma once
 
-// Keys that clients of a writable replica gave a deadline. No primary will ever delete these, so
+// Keys that clients of a writable replica gave a TTL. No primary will ever delete these, so
 // the replica does.
 
 #include <set>
@@ -10,9 +10,14 @@
 
 namespace cowbell {
 
+class ChangeFeed;
+class Keyspace;
+struct RoleStatus;
+
 class LocalExpiry final : public KeyListener {
  public:
-  explicit LocalExpiry(Services& services) : services_(services) {}
+  LocalExpiry(Keyspace& keyspace, const RoleStatus& role, ChangeFeed& changes)
+      : keyspace_(keyspace), role_(role), changes_(changes) {}
 
   void set_active(bool active);
   void expire_some();
@@ -22,7 +27,9 @@ class LocalExpiry final : public KeyListener {
                     Client* by) override;
 
  private:
-  Services& services_;
+  Keyspace& keyspace_;
+  const RoleStatus& role_;
+  ChangeFeed& changes_;
   std::set<KeyName> keys_;
   KeyName next_;
 };

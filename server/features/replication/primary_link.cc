@@ -3,14 +3,16 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/numbers.h"
+#include "common/worker.h"
 #include "server/config/settings.h"
 #include "server/core/clients.h"
 #include "server/core/hooks.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
+#include "server/core/status.h"
 #include "server/features/replication/data_swap.h"
 #include "server/features/replication/full_sync.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
@@ -20,29 +22,38 @@ constexpr size_t kLongestHandshakeLine = 4096;
 
 }  // namespace
 
-PrimaryLink::PrimaryLink(Services& services, History& history, Replicas& replicas)
-    : services_(services), history_(history), replicas_(replicas), applier_(services, replicas) {
-  services.hooks.client_gone.add([this](Client& client) {
+PrimaryLink::PrimaryLink(const Clock& clock, Host& host, Worker& file_worker,
+                         const Settings& settings, Keyspace& keyspace,
+                         const LoadStatus& load_status, const ScriptStatus& script_status,
+                         RoleStatus& role, Clients& clients, Hooks& hooks, History& history,
+                         Replicas& replicas, StreamApplier& applier, DataSwap& data_swap)
+    : clock_(clock),
+      host_(host),
+      file_worker_(file_worker),
+      settings_(settings),
+      keyspace_(keyspace),
+      load_status_(load_status),
+      script_status_(script_status),
+      role_(role),
+      clients_(clients),
+      history_(history),
+      replicas_(replicas),
+      applier_(applier),
+      data_swap_(data_swap) {
+  hooks.client_gone.add([this](Client& client) {
     if (&client != client_) return;
     client_ = nullptr;
     // A snapshot that has arrived whole is worth loading even so.
     if (stage_ != Stage::kLoading)
       break_off(stage_ == Stage::kHandshake ? "it cannot be reached" : "the connection was closed");
   });
-  services.hooks.turn_end.add([this] {
-    if (stage_ != Stage::kLoading || client_ == nullptr) return;
-    const int64_t now_ms = services_.clock.monotonic_ms();
-    if (now_ms - spoke_ms_ < kLinkBeatMs) return;
-    spoke_ms_ = now_ms;
-    client_->reply.raw("\n");
-    client_->wake();
-  });
-  services.hooks.stats_reset.add([this] { input_bytes_ = 0; });
+  hooks.stats_reset.add([this] { input_bytes_ = 0; });
 }
 
 void PrimaryLink::follow(const PrimaryAddress& address, HandOverDone hand_over) {
   disconnect();
   address_ = address;
+  role_.is_replica = !address.host.empty();
   hand_over_ = std::move(hand_over);
   last_error_.clear();
   down_since_ms_.reset();
@@ -53,9 +64,8 @@ void PrimaryLink::follow(const PrimaryAddress& address, HandOverDone hand_over) 
 void PrimaryLink::disconnect() {
   if (client_ != nullptr) std::exchange(client_, nullptr)->close(Client::Closing::kNow);
   if (snapshot_)
-    close_in_background(services_, std::exchange(snapshot_, std::nullopt)->release_file());
-  if (std::exchange(services_.state.primary_link_up, false))
-    down_since_ms_ = services_.clock.monotonic_ms();
+    close_in_background(file_worker_, std::exchange(snapshot_, std::nullopt)->release_file());
+  if (std::exchange(role_.link_up, false)) down_since_ms_ = clock_.monotonic_ms();
   stage_ = Stage::kIdle;
 }
 
@@ -69,50 +79,60 @@ void PrimaryLink::break_off(std::string why) {
 
 void PrimaryLink::tick() {
   if (address_.host.empty() || stopped()) return;
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   if (stage_ == Stage::kIdle) {
     if (now_ms >= connect_at_ms_) connect();
   } else if (stage_ == Stage::kLoading) {
     load();
   } else if (client_->waiting == Client::Waiting::kNo &&
-             now_ms - heard_ms_ > services_.settings.replication.repl_timeout * 1000) {
+             now_ms - heard_ms_ > settings_.replication.repl_timeout * 1000) {
     break_off("it has been silent for longer than repl-timeout");
   } else if (stage_ == Stage::kStreaming && now_ms - spoke_ms_ >= kLinkBeatMs) {
     acknowledge();
   }
 }
 
+// Only a load has turns without ticks. Empty lines keep the primary from timing this server out.
+void PrimaryLink::end_turn() {
+  if (stage_ != Stage::kLoading || client_ == nullptr) return;
+  const int64_t now_ms = clock_.monotonic_ms();
+  if (now_ms - spoke_ms_ < kLinkBeatMs) return;
+  spoke_ms_ = now_ms;
+  client_->reply.raw("\n");
+  client_->wake();
+}
+
 void PrimaryLink::connect() {
-  heard_ms_ = services_.clock.monotonic_ms();
+  heard_ms_ = clock_.monotonic_ms();
   connect_at_ms_ = heard_ms_ + kLinkBeatMs;
-  const Result<Client*> client = services_.host.dial(address_.host, address_.port, *this);
+  const Result<Client*> client = host_.dial(address_.host, address_.port, *this);
   if (!client) return break_off(client.error().message);
   client_ = *client;
   stage_ = Stage::kHandshake;
   expected_.clear();
 
-  const ReplicationSettings& settings = services_.settings.replication;
+  const ReplicationSettings& settings = settings_.replication;
   if (!settings.masterauth.empty()) {
     settings.masteruser.empty()
         ? ask(Expected::kAuth, {"AUTH", settings.masterauth})
         : ask(Expected::kAuth, {"AUTH", settings.masteruser, settings.masterauth});
   }
   ask(Expected::kPong, {"PING"});
-  int64_t port = settings.tls_replication ? services_.settings.tls.port : 0;
-  if (port == 0) port = services_.settings.network.port;
+  int64_t port = settings.tls_replication ? settings_.tls.port : 0;
+  if (port == 0) port = settings_.network.port;
   if (settings.replica_announce_port != 0) port = settings.replica_announce_port;
   ask(Expected::kAnything, {"REPLCONF", "listening-port", NumberText(port)});
   if (!settings.replica_announce_ip.empty())
     ask(Expected::kAnything, {"REPLCONF", "ip-address", settings.replica_announce_ip});
   ask(Expected::kAnything, {"REPLCONF", "capa", "eof", "capa", "psync2"});
-  // Valkey sends field deadlines only to a replica that claims a version which has them.
+  // Valkey sends field TTLs only to a replica that claims a version which has them.
   ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0"});
 }
 
 void PrimaryLink::say(std::initializer_list<std::string_view> words) {
   append_command(client_->reply.buffer(), {words.begin(), words.size()});
   client_->wake();
-  spoke_ms_ = services_.clock.monotonic_ms();
+  spoke_ms_ = clock_.monotonic_ms();
 }
 
 void PrimaryLink::ask(Expected expected, std::initializer_list<std::string_view> words) {
@@ -128,7 +148,7 @@ void PrimaryLink::ask_for_stream() {
 }
 
 size_t PrimaryLink::on_input(std::string_view input) {
-  heard_ms_ = services_.clock.monotonic_ms();
+  heard_ms_ = clock_.monotonic_ms();
   size_t consumed = 0;
   while (client_ != nullptr && client_->waiting == Client::Waiting::kNo) {
     const Result<size_t> taken = take(input.substr(consumed));
@@ -142,9 +162,9 @@ size_t PrimaryLink::on_input(std::string_view input) {
 
 Result<size_t> PrimaryLink::take(std::string_view input) {
   // A script or a load that lets other clients in must not have its data changed under it.
-  const bool is_interrupting = !services_.state.busy_error.empty() || services_.state.loading;
+  const bool is_interrupting = !script_status_.busy_error.empty() || load_status_.loading;
   if (stage_ == Stage::kLoading || (stage_ == Stage::kStreaming && is_interrupting)) {
-    services_.clients.postpone(*client_);
+    clients_.postpone(*client_);
     return 0;
   }
   if (stage_ == Stage::kStreaming) return take_stream(input);
@@ -167,9 +187,9 @@ Result<size_t> PrimaryLink::take(std::string_view input) {
 
 Status PrimaryLink::take_answer(std::string_view line) {
   if (stage_ == Stage::kAwaitingSnapshot) {
-    const DisklessLoad where = services_.settings.replication.repl_diskless_load;
+    const DisklessLoad where = settings_.replication.repl_diskless_load;
     const bool in_memory = where == DisklessLoad::kSwapDb ||
-                           (where == DisklessLoad::kOnEmptyDb && services_.keyspace.size() == 0);
+                           (where == DisklessLoad::kOnEmptyDb && keyspace_.size() == 0);
     Result<SnapshotReceiver> receiver = SnapshotReceiver::begin(line, in_memory);
     COWBELL_TRY(receiver);
     snapshot_ = std::move(*receiver);
@@ -218,32 +238,32 @@ Status PrimaryLink::take_psync_answer(std::string_view line) {
 void PrimaryLink::load() {
   constexpr int kMostLoadDoublings = 8;
   const Result<rdb::Loaded> loaded =
-      replace_data(services_, *snapshot_, snapshot_->received_bytes(), [this] {
+      data_swap_.replace(*snapshot_, snapshot_->received_bytes(), [this] {
         history_.forget();
         replicas_.drop_all("this server's data is being replaced");
       });
-  close_in_background(services_, std::exchange(snapshot_, std::nullopt)->release_file());
+  close_in_background(file_worker_, std::exchange(snapshot_, std::nullopt)->release_file());
   if (!loaded) {
     // Each attempt costs the primary a fork.
-    connect_at_ms_ = services_.clock.monotonic_ms() +
-                     (kLinkBeatMs << std::min(failed_loads_++, kMostLoadDoublings));
+    connect_at_ms_ =
+        clock_.monotonic_ms() + (kLinkBeatMs << std::min(failed_loads_++, kMostLoadDoublings));
     return break_off("its snapshot cannot be loaded: " + loaded.error().message);
   }
   failed_loads_ = 0;
-  history_.adopt(offered_id_, offered_offset_, services_.settings.replication.repl_backlog_size);
+  history_.adopt(offered_id_, offered_offset_, settings_.replication.repl_backlog_size);
   const int64_t database = parse_int64(loaded->find_aux("repl-stream-db").value_or("")).value_or(0);
   replicas_.set_database(
-      static_cast<int>(std::clamp<int64_t>(database, 0, services_.keyspace.database_count() - 1)));
+      static_cast<int>(std::clamp<int64_t>(database, 0, keyspace_.database_count() - 1)));
   log::notice("The full sync is done, with {} keys", loaded->keys);
   if (client_ == nullptr) return break_off("the connection was closed");
   begin_streaming();
-  services_.clients.resume_postponed();
+  clients_.resume_postponed();
 }
 
 void PrimaryLink::begin_streaming() {
   stage_ = Stage::kStreaming;
-  services_.state.primary_link_up = true;
-  heard_ms_ = services_.clock.monotonic_ms();
+  role_.link_up = true;
+  heard_ms_ = clock_.monotonic_ms();
   last_error_.clear();
   client_->database = std::max(replicas_.database(), 0);
   applier_.reset();
@@ -274,7 +294,7 @@ std::string_view PrimaryLink::stage_name() const {
 }
 
 void PrimaryLink::write_info(InfoText& text) const {
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   const bool up = stage_ == Stage::kStreaming;
   const bool syncing = stage_name() == "sync";
   text.field("master_host", address_.host);

@@ -13,14 +13,28 @@
 
 namespace cowbell {
 
+class Clients;
+class Clock;
+class DataSwap;
+class Host;
 class InfoText;
+class Keyspace;
+class Worker;
+struct Hooks;
+struct LoadStatus;
+struct RoleStatus;
+struct ScriptStatus;
+struct Settings;
 
 class PrimaryLink final : public LinkPeer {
  public:
   // Told whether the other server agreed to become the primary.
   using HandOverDone = std::function<void(bool accepted)>;
 
-  PrimaryLink(Services& services, History& history, Replicas& replicas);
+  PrimaryLink(const Clock& clock, Host& host, Worker& file_worker, const Settings& settings,
+              Keyspace& keyspace, const LoadStatus& load_status, const ScriptStatus& script_status,
+              RoleStatus& role, Clients& clients, Hooks& hooks, History& history,
+              Replicas& replicas, StreamApplier& applier, DataSwap& data_swap);
 
   // An empty host ends the link. With `hand_over`, the other server is asked to take this one's
   // place as the primary.
@@ -34,6 +48,7 @@ class PrimaryLink final : public LinkPeer {
   void write_info(InfoText& text) const;
 
   void tick();
+  void end_turn();
   size_t on_input(std::string_view input) override;
 
  private:
@@ -62,10 +77,19 @@ class PrimaryLink final : public LinkPeer {
   void break_off(std::string why);
   void disconnect();
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  Worker& file_worker_;
+  const Settings& settings_;
+  Keyspace& keyspace_;
+  const LoadStatus& load_status_;
+  const ScriptStatus& script_status_;
+  RoleStatus& role_;
+  Clients& clients_;
   History& history_;
   Replicas& replicas_;
-  StreamApplier applier_;
+  StreamApplier& applier_;
+  DataSwap& data_swap_;
   PrimaryAddress address_;
   HandOverDone hand_over_;
   Stage stage_ = Stage::kIdle;

@@ -7,7 +7,8 @@
 #include "common/numbers.h"
 #include "server/config/settings.h"
 #include "server/core/hooks.h"
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
+#include "server/core/status.h"
 
 namespace cowbell {
 
@@ -18,10 +19,17 @@ std::string Replica::host() const {
   return address.substr(bracket, address.rfind(':') - 2 * bracket);
 }
 
-Replicas::Replicas(Services& services, History& history) : services_(services), history_(history) {
-  services.hooks.client_gone.add([this](Client& client) { forget(client); });
-  services.hooks.turn_end.add([this] { keep_within_limits(); });
-  services.hooks.stats_reset.add([this] { stats_ = {}; });
+Replicas::Replicas(const Clock& clock, const Settings& settings, const RoleStatus& role,
+                   StreamStatus& stream_status, ServerStats& server_stats, Hooks& hooks,
+                   History& history)
+    : clock_(clock),
+      settings_(settings),
+      role_(role),
+      stream_status_(stream_status),
+      server_stats_(server_stats),
+      history_(history) {
+  hooks.client_gone.add([this](Client& client) { forget(client); });
+  hooks.stats_reset.add([this] { stats_ = {}; });
 }
 
 Replica& Replicas::of(Client& client) {
@@ -41,7 +49,7 @@ void Replicas::follow(Replica& replica, Replica::Stage stage) {
   replica.client->kind = Client::Kind::kReplica;
   replica.client->reply.set_limit(SIZE_MAX);
   replica.stage = stage;
-  replica.heard_ms = services_.clock.monotonic_ms();
+  replica.heard_ms = clock_.monotonic_ms();
   following_.push_back(&replica);
 }
 
@@ -65,14 +73,14 @@ bool Replicas::try_to_continue(Replica& replica, std::string_view id, int64_t ne
 
 void Replicas::await_full_sync(Replica& replica) {
   follow(replica, Replica::Stage::kAwaitingFork);
-  replica.not_before_ms = strain_.next_sync_ms(replica.name());
+  replica.not_before_ms = streaks_.next_sync_ms(replica.name());
   ++stats_.full;
   log::notice("Replica {} needs a full sync", replica.name());
 }
 
 void Replicas::snapshot_sent(Replica& replica, bool needs_ack) {
   replica.stage = Replica::Stage::kAwaitingAck;
-  replica.heard_ms = services_.clock.monotonic_ms();
+  replica.heard_ms = clock_.monotonic_ms();
   log::notice("Replica {} has been sent its snapshot", replica.name());
   if (replica.wants_only_snapshot) {
     replica.client->close(Client::Closing::kAfterReply);
@@ -83,7 +91,7 @@ void Replicas::snapshot_sent(Replica& replica, bool needs_ack) {
 
 void Replicas::acknowledge(Replica& replica, int64_t offset) {
   replica.acknowledged = std::max(replica.acknowledged, offset);
-  replica.heard_ms = services_.clock.monotonic_ms();
+  replica.heard_ms = clock_.monotonic_ms();
   if (replica.stage != Replica::Stage::kAwaitingAck) return;
   replica.stage = Replica::Stage::kOnline;
   Buffer& output = replica.client->reply.buffer();
@@ -119,7 +127,7 @@ void Replicas::append(int first_database, int last_database, std::string_view by
 
 void Replicas::send(std::string_view bytes) {
   history_.append(bytes);
-  services_.state.replication_offset = history_.offset();
+  publish_offset();
   for (Replica* replica : following_) {
     if (replica->client->closing != Client::Closing::kNo || replica->wants_only_snapshot) continue;
     if (replica->stage == Replica::Stage::kOnline) {
@@ -132,6 +140,8 @@ void Replicas::send(std::string_view bytes) {
   }
 }
 
+void Replicas::publish_offset() { stream_status_.offset = history_.offset(); }
+
 size_t Replicas::count_reaching(int64_t offset) const {
   return std::count_if(following_.begin(), following_.end(), [&](const Replica* replica) {
     return replica->stage == Replica::Stage::kOnline && replica->acknowledged >= offset;
@@ -139,15 +149,15 @@ size_t Replicas::count_reaching(int64_t offset) const {
 }
 
 size_t Replicas::count_good() const {
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   return std::count_if(following_.begin(), following_.end(), [&](const Replica* replica) {
-    return replica->is_online() && (now_ms - replica->heard_ms) / 1000 <=
-                                       services_.settings.replication.min_replicas_max_lag;
+    return replica->is_online() &&
+           (now_ms - replica->heard_ms) / 1000 <= settings_.replication.min_replicas_max_lag;
   });
 }
 
 void Replicas::keep_within_limits() {
-  const Settings& settings = services_.settings;
+  const Settings& settings = settings_;
   size_t buffer_bytes = 0;
   for (Replica* replica : following_) {
     const OutputLimit& limit = settings.network.replica_output_limit;
@@ -159,33 +169,33 @@ void Replicas::keep_within_limits() {
     bool over = limit.hard_bytes != 0 &&
                 behind > std::max(limit.hard_bytes, settings.replication.repl_backlog_size);
     if (limit.soft_bytes != 0 && behind > limit.soft_bytes) {
-      const int64_t now_ms = services_.clock.monotonic_ms();
+      const int64_t now_ms = clock_.monotonic_ms();
       if (replica->over_soft_limit_since_ms == 0) replica->over_soft_limit_since_ms = now_ms;
       over |= now_ms - replica->over_soft_limit_since_ms > limit.soft_seconds * 1000;
     } else {
       replica->over_soft_limit_since_ms = 0;
     }
     if (!over || replica->client->closing == Client::Closing::kNow) continue;
-    ++services_.stats.output_buffer_disconnections;
+    ++server_stats_.output_buffer_disconnections;
     drop(*replica, "its stream is over client-output-buffer-limit");
     // One that is online will ask to go on, and be counted then.
     if (replica->stage != Replica::Stage::kOnline)
       left_behind(*replica, "its buffer overflowed during a sync");
   }
-  services_.state.replica_buffer_bytes = buffer_bytes;
-  services_.state.backlog_bytes = history_.backlog_length();
-  if (settings.replication.min_replicas_to_write == 0 && !services_.state.too_few_replicas) return;
-  services_.state.too_few_replicas =
-      !services_.state.is_replica && settings.replication.min_replicas_max_lag != 0 &&
+  stream_status_.buffer_bytes = buffer_bytes;
+  stream_status_.backlog_bytes = history_.backlog_length();
+  if (settings.replication.min_replicas_to_write == 0 && !stream_status_.too_few_replicas) return;
+  stream_status_.too_few_replicas =
+      !role_.is_replica && settings.replication.min_replicas_max_lag != 0 &&
       int64_t(count_good()) < settings.replication.min_replicas_to_write;
 }
 
 void Replicas::left_behind(const Replica& replica, std::string_view why) {
   constexpr int64_t kSecondsOfWrites = 60;
-  const int times = strain_.note(replica.name(), services_.clock.monotonic_ms());
+  const int times = streaks_.note(replica.name(), clock_.monotonic_ms());
   if (times < 2) return;
   const int64_t wanted = bytes_per_second_ * kSecondsOfWrites;
-  const Settings& settings = services_.settings;
+  const Settings& settings = settings_;
   log::warning(
       "Full-sync loop: replica {} was left behind {} times in a row, now because {}. Its syncs are "
       "being spaced out. At {} a second, try repl-backlog-size {}mb and a replica "
@@ -196,7 +206,7 @@ void Replicas::left_behind(const Replica& replica, std::string_view why) {
 }
 
 void Replicas::tick() {
-  const int64_t now_ms = services_.clock.monotonic_ms();
+  const int64_t now_ms = clock_.monotonic_ms();
   if (now_ms - second_began_ms_ < 1000) return;
   const int64_t written = std::max<int64_t>(history_.offset() - second_began_offset_, 0);
   bytes_per_second_ = written * 1000 / (now_ms - second_began_ms_);
@@ -212,7 +222,7 @@ void Replicas::tick() {
       replica->client->reply.raw("\n");
       replica->client->wake();
     } else if ((replica->sent_psync || !replica->is_online()) &&
-               now_ms - replica->heard_ms > services_.settings.replication.repl_timeout * 1000) {
+               now_ms - replica->heard_ms > settings_.replication.repl_timeout * 1000) {
       drop(*replica, "it has been silent for longer than repl-timeout");
     }
   }

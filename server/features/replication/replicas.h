@@ -8,10 +8,17 @@
 
 #include "server/core/change_feed.h"
 #include "server/core/client.h"
+#include "server/features/replication/full_sync_streaks.h"
 #include "server/features/replication/history.h"
-#include "server/features/replication/sync_strain.h"
 
 namespace cowbell {
+
+class Clock;
+struct Hooks;
+struct RoleStatus;
+struct ServerStats;
+struct Settings;
+struct StreamStatus;
 
 struct Replica {
   enum class Stage {
@@ -54,7 +61,8 @@ class Replicas final : public ChangeSink {
     uint64_t output_bytes = 0;
   };
 
-  Replicas(Services& services, History& history);
+  Replicas(const Clock& clock, const Settings& settings, const RoleStatus& role,
+           StreamStatus& stream_status, ServerStats& server_stats, Hooks& hooks, History& history);
 
   // Those that have asked for the stream, oldest first.
   const std::vector<Replica*>& all() const { return following_; }
@@ -79,20 +87,27 @@ class Replicas final : public ChangeSink {
   size_t count_good() const;
   Stats& stats() { return stats_; }
   void tick();
+  // Applies client-output-buffer-limit and min-replicas-to-write.
+  void keep_within_limits();
+  // Call after moving the history to another offset.
+  void publish_offset();
 
  private:
   void follow(Replica& replica, Replica::Stage stage);
   void forget(Client& client);
-  void keep_within_limits();
   void left_behind(const Replica& replica, std::string_view why);
 
-  Services& services_;
+  const Clock& clock_;
+  const Settings& settings_;
+  const RoleStatus& role_;
+  StreamStatus& stream_status_;
+  ServerStats& server_stats_;
   History& history_;
   std::map<const Client*, Replica> by_client_;
   std::vector<Replica*> following_;
   int database_ = -1;
   Stats stats_;
-  SyncStrain strain_;
+  FullSyncStreaks streaks_;
   int64_t second_began_ms_ = 0;
   int64_t second_began_offset_ = 0;
   int64_t bytes_per_second_ = 0;

@@ -2,7 +2,7 @@
 
 // A server's role, and the parts that serve it.
 
-#include "server/features/replication/catching_up.h"
+#include "server/features/replication/ack_waits.h"
 #include "server/features/replication/full_sync.h"
 #include "server/features/replication/local_expiry.h"
 #include "server/features/replication/primary_link.h"
@@ -10,9 +10,24 @@
 
 namespace cowbell {
 
+class Blocking;
+class ChangeFeed;
+class Clock;
+class Config;
+class Info;
+class Keyspace;
+class Saver;
+struct CallStack;
+struct ReplicationSettings;
+struct RoleStatus;
+
 class Replication {
  public:
-  explicit Replication(Services& services);
+  Replication(const Clock& clock, Config& config, ReplicationSettings& settings, Keyspace& keyspace,
+              const RoleStatus& role, const CallStack& calls, Blocking& blocking,
+              ChangeFeed& changes, Info& info, Saver& saver, History& history, Replicas& replicas,
+              FullSync& full_sync, PrimaryLink& link, AckWaits& ack_waits,
+              LocalExpiry& local_expiry);
 
   // Before and after the stored data is loaded. A snapshot's position allows a partial sync.
   void take_configured_role();
@@ -23,25 +38,33 @@ class Replication {
   // Before the first replica's sync.
   void start_recording();
 
+  void tick();
+  void end_turn();
+
   const History& history() const { return history_; }
   Replicas& replicas() { return replicas_; }
   FullSync& full_sync() { return full_sync_; }
   const PrimaryLink& link() const { return link_; }
-  CatchingUp& catching_up() { return catching_up_; }
+  AckWaits& ack_waits() { return ack_waits_; }
 
  private:
   void apply_role();
-  void tick();
   void add_position(rdb::AuxFields& aux) const;
   void write_info(InfoText& text) const;
 
-  Services& services_;
-  History history_;
-  Replicas replicas_{services_, history_};
-  FullSync full_sync_{services_, history_, replicas_};
-  PrimaryLink link_{services_, history_, replicas_};
-  CatchingUp catching_up_{services_, history_, replicas_};
-  LocalExpiry local_deadlines_{services_};
+  const Clock& clock_;
+  ReplicationSettings& settings_;
+  Keyspace& keyspace_;
+  const RoleStatus& role_;
+  const CallStack& calls_;
+  Blocking& blocking_;
+  ChangeFeed& changes_;
+  History& history_;
+  Replicas& replicas_;
+  FullSync& full_sync_;
+  PrimaryLink& link_;
+  AckWaits& ack_waits_;
+  LocalExpiry& local_expiry_;
   int64_t pinged_ms_ = 0;
   int64_t had_replicas_ms_ = 0;
 };

@@ -5,12 +5,19 @@
 #include "common/clock.h"
 #include "common/numbers.h"
 #include "server/core/call.h"
-#include "server/core/command.h"
-#include "server/core/server_state.h"
+#include "server/core/command_table.h"
+#include "server/core/status.h"
+#include "server/features/replication/commands.h"
 #include "server/features/replication/replication.h"
 
 namespace cowbell {
 namespace {
+
+struct ReplicationParts {
+  Replication& replication;
+  const RoleStatus& role;
+  const Clock& clock;
+};
 
 // A host ends up in INFO, in the log and in a rewritten configuration.
 std::string to_host_name(std::string_view word) {
@@ -24,12 +31,12 @@ std::string to_host_name(std::string_view word) {
   return std::string(word);
 }
 
-void role_replicaof(Call& call) {
-  Replication& replication = call.services().replication;
-  if (replication.catching_up().failover()) refuse("REPLICAOF not allowed while failing over.");
+void role_replicaof(Call& call, ReplicationParts parts) {
+  Replication& replication = parts.replication;
+  if (replication.ack_waits().failover()) refuse("REPLICAOF not allowed while failing over.");
   if (call.client().is_replayed()) refuse("Command is not valid when client is a replica.");
   if (call.is(1, "no") && call.is(2, "one")) {
-    if (call.services().state.is_replica) replication.follow({});
+    if (call.on_replica()) replication.follow({});
     return call.reply().ok();
   }
   const int64_t port = to_integer_in(call[2], 0, UINT16_MAX, "Invalid master port");
@@ -41,20 +48,19 @@ void role_replicaof(Call& call) {
   call.reply().ok();
 }
 
-void role_sync(Call& call) {
+void role_sync(Call& call, ReplicationParts parts) {
   Client& client = call.client();
   if (client.kind != Client::Kind::kNormal) refuse("Command is not valid for this client");
-  Replication& replication = call.services().replication;
-  const ServerState& state = call.services().state;
+  Replication& replication = parts.replication;
   if (call.is(3, "failover")) {
-    if (!state.is_replica) refuse("PSYNC FAILOVER can't be sent to a master.");
+    if (!call.on_replica()) refuse("PSYNC FAILOVER can't be sent to a master.");
     if (call[1] != replication.history().id())
       refuse("PSYNC FAILOVER replid must match my replid.");
     replication.follow({});
   }
-  if (replication.catching_up().failover())
+  if (replication.ack_waits().failover())
     refuse_with_code("NOMASTERLINK Can't SYNC while failing over");
-  if (state.is_replica && !state.primary_link_up)
+  if (call.on_replica() && !parts.role.link_up)
     refuse_with_code("NOMASTERLINK Can't SYNC while not connected with my master");
 
   Replicas& replicas = replication.replicas();
@@ -65,8 +71,8 @@ void role_sync(Call& call) {
   replicas.await_full_sync(replica);
 }
 
-void role_replconf(Call& call) {
-  Replicas& replicas = call.services().replication.replicas();
+void role_replconf(Call& call, ReplicationParts parts) {
+  Replicas& replicas = parts.replication.replicas();
   Replica& replica = replicas.of(call.client());
   // Any reply would land in the middle of a replica's stream.
   if (call.client().kind == Client::Kind::kReplica) {
@@ -96,17 +102,16 @@ void role_replconf(Call& call) {
   call.reply().ok();
 }
 
-void role_describe(Call& call) {
-  Replication& replication = call.services().replication;
+void role_describe(Call& call, ReplicationParts parts) {
+  Replication& replication = parts.replication;
   Reply& reply = call.reply();
-  if (call.services().state.is_replica) {
+  if (call.on_replica()) {
     reply.array(5);
     reply.bulk("slave");
     reply.bulk(replication.link().address().host);
     reply.integer(replication.link().address().port);
     reply.bulk(replication.link().stage_name());
-    return reply.integer(call.services().state.primary_link_up ? replication.history().offset()
-                                                               : -1);
+    return reply.integer(parts.role.link_up ? replication.history().offset() : -1);
   }
   std::vector<Replica*> online = replication.replicas().all();
   std::erase_if(online, [](const Replica* replica) { return !replica->is_online(); });
@@ -122,8 +127,8 @@ void role_describe(Call& call) {
   }
 }
 
-void role_wait(Call& call) {
-  if (call.services().state.is_replica) {
+void role_wait(Call& call, ReplicationParts parts) {
+  if (call.on_replica()) {
     refuse(
         "WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a "
         "replica is configured to be writable (which is not the default) writes to replicas are "
@@ -133,22 +138,21 @@ void role_wait(Call& call) {
   const int64_t timeout_ms = to_integer(call[2], "timeout is not an integer or out of range");
   if (timeout_ms < 0) refuse("timeout is negative");
   if (timeout_ms > INT64_MAX - call.now_ms()) refuse("timeout is out of range");
-  Replication& replication = call.services().replication;
+  Replication& replication = parts.replication;
   const auto reached =
       int64_t(replication.replicas().count_reaching(call.client().replication_offset));
   if (reached >= wanted || !call.may_block()) return call.reply().integer(reached);
-  replication.catching_up().wait(call.client(), wanted,
-                                 timeout_ms == 0 ? 0 : call.now_ms() + timeout_ms);
+  replication.ack_waits().wait(call.client(), wanted,
+                               timeout_ms == 0 ? 0 : call.now_ms() + timeout_ms);
 }
 
-Failover read_failover(const Call& call) {
+Failover read_failover(const Call& call, ReplicationParts parts) {
   Failover failover;
   for (size_t i = 1; i < call.size(); ++i) {
     if (call.is(i, "timeout") && i + 1 < call.size() && failover.deadline_ms == 0) {
       const int64_t timeout_ms = to_integer(call[++i]);
       if (timeout_ms <= 0) refuse("FAILOVER timeout must be greater than 0");
-      failover.deadline_ms =
-          call.services().clock.monotonic_ms() + std::min(timeout_ms, INT64_MAX / 2);
+      failover.deadline_ms = parts.clock.monotonic_ms() + std::min(timeout_ms, INT64_MAX / 2);
     } else if (call.is(i, "to") && i + 2 < call.size() && failover.target.host.empty()) {
       failover.target.port = to_integer(call[i + 2]);
       failover.target.host = to_host_name(call[i + 1]);
@@ -162,18 +166,18 @@ Failover read_failover(const Call& call) {
   return failover;
 }
 
-void role_failover(Call& call) {
-  Replication& replication = call.services().replication;
-  CatchingUp& catching_up = replication.catching_up();
+void role_failover(Call& call, ReplicationParts parts) {
+  Replication& replication = parts.replication;
+  AckWaits& ack_waits = replication.ack_waits();
   if (call.size() == 2 && call.is(1, "abort")) {
-    if (!catching_up.failover()) refuse("No failover in progress.");
-    catching_up.abort_failover("a client asked for that");
+    if (!ack_waits.failover()) refuse("No failover in progress.");
+    ack_waits.abort_failover("a client asked for that");
     return call.reply().ok();
   }
-  const Failover failover = read_failover(call);
+  const Failover failover = read_failover(call, parts);
   const std::vector<Replica*>& replicas = replication.replicas().all();
-  if (catching_up.failover()) refuse("FAILOVER already in progress.");
-  if (call.services().state.is_replica) refuse("FAILOVER is not valid when server is a replica.");
+  if (ack_waits.failover()) refuse("FAILOVER already in progress.");
+  if (call.on_replica()) refuse("FAILOVER is not valid when server is a replica.");
   if (replicas.empty()) refuse("FAILOVER requires connected replicas.");
   if (failover.force && (failover.deadline_ms == 0 || failover.target.host.empty())) {
     refuse("FAILOVER with force option requires both a timeout and target HOST and IP.");
@@ -185,17 +189,18 @@ void role_failover(Call& call) {
     if (target == replicas.end()) refuse("FAILOVER target HOST and PORT is not a replica.");
     if (!(*target)->is_online()) refuse("FAILOVER target replica is not online.");
   }
-  catching_up.begin_failover(failover);
+  ack_waits.begin_failover(failover);
   call.reply().ok();
 }
 
 }  // namespace
 
-CommandFamily replication_commands() {
+void add_replication_commands(CommandTable& table, Replication& replication, const RoleStatus& role,
+                              const Clock& clock) {
   constexpr uint32_t kSyncs = kAdmin | kNoScript | kNoAsyncLoading | kNoMulti;
   constexpr uint32_t kChangesRole = kAdmin | kNoScript | kStale | kNoAsyncLoading;
   // clang-format off
-  static constexpr Command kCommands[] = {
+  static constexpr FeatureCommand<ReplicationParts> kCommands[] = {
     {"failover", role_failover, -1, kAdmin | kNoScript | kStale, 0, {}, "Changes places with a replica, losing no write."},
     {"psync", role_sync, -3, kSyncs, 0, {}, "Asks for the stream of writes from an offset."},
     {"replconf", role_replconf, -1, kAdmin | kNoScript | kLoading | kStale | kAllowBusy, 0, {}, "Tells a primary about a replica."},
@@ -206,7 +211,7 @@ CommandFamily replication_commands() {
     {"wait", role_wait, 3, kNoScript, kAclConnection, {}, "Waits until replicas have this connection's writes."},
   };
   // clang-format on
-  return kCommands;
+  table.add(kCommands, {replication, role, clock});
 }
 
 }  // namespace cowbell

@@ -4,7 +4,7 @@
 
 #include "server/core/command_table.h"
 #include "server/core/dispatcher.h"
-#include "server/core/server_state.h"
+#include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 
@@ -17,9 +17,9 @@ Result<StreamApplier::Progress> StreamApplier::apply(Client& client, std::string
   size_t consumed = 0;
   while (true) {
     // The primary decides when a key has expired.
-    services_.keyspace.set_replaying(true);
+    keyspace_.set_replaying(true);
     const Result<Progress> batch = apply_batch(client, input.substr(consumed));
-    services_.keyspace.set_replaying(false);
+    keyspace_.set_replaying(false);
     COWBELL_TRY(batch);
     consumed += batch->consumed;
     if (batch->consumed == 0 || batch->wants_ack || client.waiting != Client::Waiting::kNo) {
@@ -53,11 +53,11 @@ Result<StreamApplier::Progress> StreamApplier::apply_batch(Client& client, std::
     const Arguments words(words_.data() + word_ends[i], word_ends[i + 1] - word_ends[i]);
     requests[i].words = words.empty() ? Arguments(&kInPlaceOfEmptyLine, 1) : words;
   }
-  services_.dispatcher.prepare(client, {requests.data(), count});
+  dispatcher_.prepare(client, {requests.data(), count});
   for (size_t i = 0; i < count; ++i) {
     const Arguments words = requests[i].words;
     if (requests[i].command == nullptr)
-      requests[i].command = services_.commands.find_despite_renaming(words);
+      requests[i].command = commands_.find_despite_renaming(words);
     const bool wants_ack = words.size() > 1 && equals_ignoring_case(words[0], "replconf") &&
                            equals_ignoring_case(words[1], "getack");
     const Result<bool> ran = wants_ack ? true : run(client, requests[i]);
@@ -76,7 +76,7 @@ Result<bool> StreamApplier::run(Client& client, const Request& request) {
   Buffer& output = client.reply.buffer();
   const size_t unsent = output.size();
   const uint64_t errors = client.errors;
-  const bool ran = services_.dispatcher.submit(client, request);
+  const bool ran = dispatcher_.submit(client, request);
   std::string_view reply = output.view().substr(unsent);
   output.truncate(unsent);
   if (client.errors == errors) return ran;

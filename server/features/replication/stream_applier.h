@@ -11,6 +11,9 @@
 
 namespace cowbell {
 
+class CommandTable;
+class Dispatcher;
+class Keyspace;
 struct Request;
 
 class StreamApplier {
@@ -20,8 +23,9 @@ class StreamApplier {
     bool wants_ack = false;
   };
 
-  StreamApplier(Services& services, Replicas& replicas)
-      : services_(services), replicas_(replicas) {}
+  StreamApplier(Keyspace& keyspace, const CommandTable& commands, Dispatcher& dispatcher,
+                Replicas& replicas)
+      : keyspace_(keyspace), commands_(commands), dispatcher_(dispatcher), replicas_(replicas) {}
 
   // For a new link.
   void reset();
@@ -35,7 +39,9 @@ class StreamApplier {
   Result<bool> run(Client& client, const Request& request);
   void count_applied(const Client& client, std::string_view bytes);
 
-  Services& services_;
+  Keyspace& keyspace_;
+  const CommandTable& commands_;
+  Dispatcher& dispatcher_;
   Replicas& replicas_;
   RequestReader reader_;
   std::vector<std::string_view> words_;

@@ -1,8 +1,9 @@
 // EVAL, FCALL and SCRIPT.
 
 #include "server/core/call.h"
-#include "server/core/command.h"
+#include "server/core/command_table.h"
 #include "server/core/help.h"
+#include "server/features/scripting/commands.h"
 #include "server/features/scripting/scripts.h"
 
 namespace cowbell {
@@ -21,34 +22,33 @@ size_t script_key_count(const Call& call, std::string_view if_not_a_number = {})
   return count;
 }
 
-void run_cached_script(Call& call, const Script& script, size_t keys) {
+void run_cached_script(Call& call, Scripts& scripts, const Script& script, size_t keys) {
   const Arguments words = call.words().subspan(3);
-  call.services().scripts.run(call, Scripts::Dialect::kEval,
-                              {script.function, script.sha, words.first(keys), words.subspan(keys)},
-                              script.flags);
+  scripts.run(call, Scripts::Dialect::kEval,
+              {script.function, script.sha, words.first(keys), words.subspan(keys)}, script.flags);
 }
 
-const Script& add_script(const Call& call, std::string_view source, ScriptCache::Keeping keeping) {
-  const Result<const Script*> script = call.services().scripts.cache().add(source, keeping);
+const Script& add_script(Scripts& scripts, std::string_view source, ScriptCache::Keeping keeping) {
+  const Result<const Script*> script = scripts.cache().add(source, keeping);
   if (!script) refuse(script.error().message);
   return **script;
 }
 
-void script_eval(Call& call) {
+void script_eval(Call& call, Scripts& scripts) {
   const size_t keys = script_key_count(call);
-  run_cached_script(call, add_script(call, call[1], ScriptCache::Keeping::kWhileRoom), keys);
+  run_cached_script(call, scripts, add_script(scripts, call[1], ScriptCache::Keeping::kWhileRoom),
+                    keys);
 }
 
-void script_evalsha(Call& call) {
+void script_evalsha(Call& call, Scripts& scripts) {
   if (call[1].size() != 40) refuse_unknown_script();
   const size_t keys = script_key_count(call);
-  const Script* script = call.services().scripts.cache().find(call[1]);
+  const Script* script = scripts.cache().find(call[1]);
   if (script == nullptr) refuse_unknown_script();
-  run_cached_script(call, *script, keys);
+  run_cached_script(call, scripts, *script, keys);
 }
 
-void script_fcall(Call& call) {
-  Scripts& scripts = call.services().scripts;
+void script_fcall(Call& call, Scripts& scripts) {
   const ScriptFunction* function = scripts.libraries().find(call[1]);
   if (function == nullptr) refuse("Function not found");
   const size_t keys = script_key_count(call, "Bad number of keys provided");
@@ -58,27 +58,27 @@ void script_fcall(Call& call) {
               function->flags);
 }
 
-void script_load(Call& call) {
-  call.reply().bulk(add_script(call, call[2], ScriptCache::Keeping::kUntilFlush).sha);
+void script_load(Call& call, Scripts& scripts) {
+  call.reply().bulk(add_script(scripts, call[2], ScriptCache::Keeping::kUntilFlush).sha);
 }
 
-void script_exists(Call& call) {
+void script_exists(Call& call, Scripts& scripts) {
   call.reply().array(call.size() - 2);
   for (const std::string_view sha : call.words().subspan(2)) {
-    call.reply().integer(call.services().scripts.cache().find(sha) != nullptr ? 1 : 0);
+    call.reply().integer(scripts.cache().find(sha) != nullptr ? 1 : 0);
   }
 }
 
-void script_flush(Call& call) {
+void script_flush(Call& call, Scripts& scripts) {
   if (call.size() != 2 && (call.size() != 3 || !(call.is(2, "sync") || call.is(2, "async")))) {
     refuse("SCRIPT FLUSH only support SYNC|ASYNC option");
   }
-  call.services().scripts.cache().clear();
+  scripts.cache().clear();
   call.reply().ok();
 }
 
-void script_kill(Call& call) {
-  call.services().scripts.kill(Scripts::Dialect::kEval);
+void script_kill(Call& call, Scripts& scripts) {
+  scripts.kill(Scripts::Dialect::kEval);
   call.reply().ok();
 }
 
@@ -93,36 +93,27 @@ constexpr KeySpec kScriptKeys = keys_counted_at(2, kKeyRW | kKeyAccess | kKeyUpd
 constexpr KeySpec kScriptReadKeys = keys_counted_at(2, kKeyRO | kKeyAccess);
 
 // clang-format off
-constexpr Command kScriptingCommands[] = {
-    {"eval", script_eval, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys},
-     "Runs a Lua script."},
-    {"evalsha", script_evalsha, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys},
-     "Runs a cached script."},
-    {"fcall", script_fcall, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys},
-     "Runs a function of a loaded library."},
-    {"eval_ro", script_eval, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys},
-     "Runs a Lua script, which may not write."},
-    {"evalsha_ro", script_evalsha, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys},
-     "Runs a cached script, which may not write."},
-    {"fcall_ro", script_fcall, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys},
-     "Runs a function that has the no-writes flag."},
+constexpr FeatureCommand<Scripts&> kScriptingCommands[] = {
+    {"eval", script_eval, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys}, "Runs a Lua script."},
+    {"evalsha", script_evalsha, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys}, "Runs a cached script."},
+    {"fcall", script_fcall, -3, kRunsScript | kMayReplicate, kAclScripting, {kScriptKeys}, "Runs a function of a loaded library."},
+    {"eval_ro", script_eval, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys}, "Runs a Lua script, which may not write."},
+    {"evalsha_ro", script_evalsha, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys}, "Runs a cached script, which may not write."},
+    {"fcall_ro", script_fcall, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys}, "Runs a function that has the no-writes flag."},
     {"script", nullptr, -2, 0, 0, {}, "Manages the cache of scripts."},
-    {"script|debug", script_debug, 3, kNoScript, kAclScripting, {},
-     "Accepts NO. There is no debugger."},
-    {"script|exists", script_exists, -3, kNoScript, kAclScripting, {},
-     "Tells which of the given SHA-1s are cached."},
+    {"script|debug", script_debug, 3, kNoScript, kAclScripting, {}, "Accepts NO. There is no debugger."},
+    {"script|exists", script_exists, -3, kNoScript, kAclScripting, {}, "Tells which of the given SHA-1s are cached."},
     {"script|flush", script_flush, -2, kNoScript, kAclScripting, {}, "Empties the cache."},
-    {"script|help", reply_with_help, 2, kLoading | kStale, kAclScripting, {},
-     "Lists the subcommands."},
-    {"script|kill", script_kill, 2, kNoScript | kAllowBusy, kAclScripting, {},
-     "Ends the running script, unless it has written."},
-    {"script|load", script_load, 3, kNoScript | kStale, kAclScripting, {},
-     "Caches a script, and gives its SHA-1."},
+    {"script|help", reply_with_help, 2, kLoading | kStale, kAclScripting, {}, "Lists the subcommands."},
+    {"script|kill", script_kill, 2, kNoScript | kAllowBusy, kAclScripting, {}, "Ends the running script, unless it has written."},
+    {"script|load", script_load, 3, kNoScript | kStale, kAclScripting, {}, "Caches a script, and gives its SHA-1."},
 };
 // clang-format on
 
 }  // namespace
 
-CommandFamily script_commands() { return kScriptingCommands; }
+void add_script_commands(CommandTable& table, Scripts& scripts) {
+  table.add(kScriptingCommands, scripts);
+}
 
 }  // namespace cowbell

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "server/config/settings.h"
+#include "server/core/access_control.h"
+#include "server/core/admission.h"
 #include "server/core/call.h"
 #include "server/core/change_feed.h"
 #include "server/core/clients.h"
@@ -11,10 +14,9 @@
 #include "server/core/dispatcher.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
-#include "server/core/server_state.h"
 #include "server/core/shutdown.h"
-#include "server/features/acl/acl.h"
-#include "server/features/persistence/persistence.h"
+#include "server/core/stats.h"
+#include "server/core/status.h"
 #include "server/features/scripting/lua/script_flags.h"
 
 namespace cowbell {
@@ -31,19 +33,27 @@ std::string busy_error_for(Scripts::Dialect dialect) {
 
 }  // namespace
 
-Scripts::Scripts(Services& services)
-    : services_(services),
-      cache_(services.settings.commands.script_max_memory),
-      libraries_(services.clock, services.settings.commands.script_max_memory) {
+Scripts::Scripts(const Clock& clock, Host& host, const CommandSettings& settings,
+                 ScriptStatus& script_status, ServerStats& stats, const CommandTable& commands,
+                 Clients& clients, ChangeFeed& changes, const Shutdown& shutdown,
+                 AccessControl& access, const Admission& admission, Dispatcher& dispatcher,
+                 Info& info)
+    : clock_(clock),
+      host_(host),
+      settings_(settings),
+      script_status_(script_status),
+      stats_(stats),
+      commands_(commands),
+      clients_(clients),
+      changes_(changes),
+      shutdown_(shutdown),
+      access_(access),
+      admission_(admission),
+      dispatcher_(dispatcher),
+      cache_(settings.script_max_memory),
+      libraries_(clock, settings.script_max_memory) {
   client_.kind = Client::Kind::kScript;
-  services.persistence.snapshots().set_libraries({
-      .sources = [this] { return libraries_.sources(); },
-      .install =
-          [this](const std::vector<std::string>& sources) {
-            return libraries_.restore(sources, FunctionLibraries::Existing::kFlush, 0);
-          },
-  });
-  services.info.add(InfoSection::kMemory, [this](InfoText& text) {
+  info.add(InfoSection::kMemory, [this](InfoText& text) {
     const size_t of_scripts = cache_.interpreter().memory();
     const size_t of_functions = libraries_.interpreter().memory();
     text.bytes("used_memory_lua", of_scripts);
@@ -54,32 +64,22 @@ Scripts::Scripts(Services& services)
     text.field("number_of_functions", libraries_.function_count());
     text.field("number_of_libraries", libraries_.all().size());
   });
-  services.info.add(InfoSection::kStats,
-                    [this](InfoText& text) { text.field("evicted_scripts", cache_.evicted()); });
-}
-
-bool Scripts::is_stale() const {
-  return services_.state.is_replica && !services_.state.primary_link_up &&
-         !services_.settings.replication.replica_serve_stale_data;
+  info.add(InfoSection::kStats,
+           [this](InfoText& text) { text.field("evicted_scripts", cache_.evicted()); });
 }
 
 std::string Scripts::why_not_write(const Client& caller) const {
-  const ServerState& state = services_.state;
-  if (caller.is_replayed()) return "";
-  if (!state.disk_error.empty()) return state.disk_error;
-  if (state.too_few_replicas) return "NOREPLICAS Not enough good replicas to write.";
-  if (state.is_replica && services_.settings.replication.replica_read_only) {
-    return "READONLY You can't write against a read only replica.";
-  }
-  return "";
+  return caller.is_replayed() ? "" : std::string(admission_.write_error());
 }
 
+const std::string& Scripts::busy_error() const { return script_status_.busy_error; }
+
 std::string Scripts::why_not_start(const Client& caller, unsigned flags, bool read_only) const {
-  if (is_stale() && (flags & kAllowStale) == 0 && !caller.is_replayed()) {
+  if (admission_.is_stale() && (flags & kAllowStale) == 0 && !caller.is_replayed()) {
     return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
   }
   if ((flags & (kUndeclared | kNoWrites)) != 0) return "";
-  if (services_.state.out_of_memory && (flags & kAllowOom) == 0 && !caller.is_replayed()) {
+  if (admission_.out_of_memory() && (flags & kAllowOom) == 0 && !caller.is_replayed()) {
     return kScriptOutOfMemory;
   }
   if (std::string error = why_not_write(caller); !error.empty()) return error;
@@ -93,9 +93,9 @@ std::string Scripts::why_not_run(const KnownCommand* command, Arguments words) {
     return "ERR Wrong number of args calling Redis command from script";
   }
   if (command->has(kNoScript)) return "ERR This Redis command is not allowed from script";
-  if (auto denied = services_.acl.check(caller, *command, words, AclContext::kScript))
+  if (auto denied = access_.check(caller, *command, words, AclContext::kScript))
     return std::move(*denied);
-  if (is_stale() && !command->has(kStale)) {
+  if (admission_.is_stale() && !command->has(kStale)) {
     return "ERR Can not execute the command on a stale replica";
   }
   if ((run_->flags & kNoWrites) != 0 && command->has(kWrite | kMayReplicate)) {
@@ -104,7 +104,7 @@ std::string Scripts::why_not_run(const KnownCommand* command, Arguments words) {
   // Once a script has written, stopping it would leave its work half done.
   if (run_->wrote || !command->has(kWrite)) return "";
   if (std::string error = why_not_write(caller); !error.empty()) return error;
-  const bool lacks_room = services_.state.out_of_memory && command->has(kDenyOom) &&
+  const bool lacks_room = admission_.out_of_memory() && command->has(kDenyOom) &&
                           (run_->flags & kAllowOom) == 0 && !caller.is_replayed();
   return lacks_room ? kScriptOutOfMemory : "";
 }
@@ -117,73 +117,71 @@ void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, uns
   client_.database = call.client().database;
   client_.user = call.client().user;
   client_.reply.set_resp3(false);
-  client_.reply.set_limit(services_.settings.commands.script_max_memory);
+  client_.reply.set_limit(settings_.script_max_memory);
   run_.emplace(Run{dialect, invocation.name, flags | (read_only ? kNoWrites : 0U), call,
-                   services_.clock.monotonic_ms()});
+                   clock_.monotonic_ms()});
   Interpreter& interpreter =
       dialect == Dialect::kEval ? cache_.interpreter() : libraries_.interpreter();
   ScriptFailure failure = interpreter.run(invocation, *this, call.reply());
   run_.reset();
   client_.reply.buffer().clear();
   client_.reply.buffer().trim();
-  if (!std::exchange(services_.state.busy_error, {}).empty()) services_.clients.resume_postponed();
+  if (!std::exchange(script_status_.busy_error, {}).empty()) clients_.resume_postponed();
   // Half of a script that SHUTDOWN NOSAVE ended must not be repeated anywhere.
-  if (services_.shutdown.stopped()) services_.changes.abandon_unit();
+  if (shutdown_.stopped()) changes_.abandon_unit();
   set_outlets(true, true);
   if (failure.error.empty()) return;
-  if (failure.from_command) services_.stats.uncount_error(failure.error);
+  if (failure.from_command) stats_.uncount_error(failure.error);
   refuse_with_code(std::move(failure.error));
 }
 
 std::string_view Scripts::run_command(Arguments words) {
   Reply& reply = client_.reply;
   reply.buffer().clear();
-  const KnownCommand* command = services_.commands.find(words);
+  const KnownCommand* command = commands_.find(words);
   if (const std::string error = why_not_run(command, words); !error.empty()) {
     if (command != nullptr) ++command->stats.rejected;
-    services_.stats.count_error(error);
+    stats_.count_error(error);
     reply.error(error);
     return reply.buffer().view();
   }
   run_->wrote |= command->has(kWrite);
   client_.last_command = command;
-  services_.dispatcher.execute(client_, *command, words);
+  dispatcher_.execute(client_, *command, words);
   if (reply.overflowed()) {
     const bool was_resp3 = reply.resp3();
     reply = Reply();
     reply.set_resp3(was_resp3);
-    reply.set_limit(services_.settings.commands.script_max_memory);
+    reply.set_limit(settings_.script_max_memory);
     reply.error("ERR The command's reply is larger than 'script-max-memory' allows");
-    services_.stats.count_error("ERR");
+    stats_.count_error("ERR");
   }
   return reply.buffer().view();
 }
 
 Result<bool> Scripts::permits(Arguments words) {
-  const KnownCommand* command = services_.commands.find(words);
+  const KnownCommand* command = commands_.find(words);
   if (command == nullptr) return fail("ERR Invalid command passed to redis.acl_check_cmd()");
   if (!command->takes(words.size()))
     return fail("ERR Wrong number of args for redis.acl_check_cmd()");
-  const User* user = run_->call.client().user;
-  return user == nullptr || !user->check(*command, words);
+  const Principal* user = run_->call.client().user;
+  return user == nullptr || user->permits(*command, words);
 }
 
-void Scripts::set_outlets(bool log, bool replicas) {
-  services_.changes.open_outlets(log, replicas);
-}
+void Scripts::set_outlets(bool log, bool replicas) { changes_.open_outlets(log, replicas); }
 
 std::string_view Scripts::check_in() {
-  const int64_t threshold = services_.settings.commands.busy_reply_threshold;
-  const int64_t now = services_.clock.monotonic_ms();
+  const int64_t threshold = settings_.busy_reply_threshold;
+  const int64_t now = clock_.monotonic_ms();
   if (!run_->killed && threshold != 0 && now - run_->started_ms >= threshold && now != served_ms_) {
-    if (services_.state.busy_error.empty()) {
+    if (script_status_.busy_error.empty()) {
       log::warning("The script {} is still running after {} ms; other clients now get BUSY",
                    run_->name, now - run_->started_ms);
-      services_.state.busy_error = busy_error_for(run_->dialect);
+      script_status_.busy_error = busy_error_for(run_->dialect);
     }
     served_ms_ = now;
-    services_.host.serve_meanwhile();
-    run_->killed |= services_.shutdown.stopped();
+    host_.serve_meanwhile();
+    run_->killed |= shutdown_.stopped();
   }
   return run_->killed ? "ERR Script killed by user with SCRIPT KILL..." : "";
 }

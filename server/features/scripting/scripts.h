@@ -6,13 +6,26 @@
 #include <optional>
 
 #include "server/core/client.h"
-#include "server/core/services.h"
 #include "server/features/scripting/lua/function_libraries.h"
 #include "server/features/scripting/lua/script_cache.h"
 
 namespace cowbell {
 
+class AccessControl;
+class Admission;
 class Call;
+class ChangeFeed;
+class Clients;
+class Clock;
+class CommandTable;
+class Dispatcher;
+class Host;
+class Info;
+class Shutdown;
+struct CommandSettings;
+struct KnownCommand;
+struct ScriptStatus;
+struct ServerStats;
 
 class Scripts final : private ScriptHost {
  public:
@@ -28,11 +41,17 @@ class Scripts final : private ScriptHost {
     bool killed = false;
   };
 
-  explicit Scripts(Services& services);
+  Scripts(const Clock& clock, Host& host, const CommandSettings& settings,
+          ScriptStatus& script_status, ServerStats& stats, const CommandTable& commands,
+          Clients& clients, ChangeFeed& changes, const Shutdown& shutdown, AccessControl& access,
+          const Admission& admission, Dispatcher& dispatcher, Info& info);
 
   ScriptCache& cache() { return cache_; }
   FunctionLibraries& libraries() { return libraries_; }
   const std::optional<Run>& running() const { return run_; }
+
+  // Empty unless a script is past busy-reply-threshold.
+  const std::string& busy_error() const;
 
   // `call` is EVAL, FCALL or one of their variants, with a valid number of keys.
   void run(Call& call, Dialect dialect, const Invocation& invocation, unsigned flags);
@@ -51,9 +70,19 @@ class Scripts final : private ScriptHost {
   std::string why_not_start(const Client& caller, unsigned flags, bool read_only) const;
   std::string why_not_write(const Client& caller) const;
   std::string why_not_run(const KnownCommand* command, Arguments words);
-  bool is_stale() const;
 
-  Services& services_;
+  const Clock& clock_;
+  Host& host_;
+  const CommandSettings& settings_;
+  ScriptStatus& script_status_;
+  ServerStats& stats_;
+  const CommandTable& commands_;
+  Clients& clients_;
+  ChangeFeed& changes_;
+  const Shutdown& shutdown_;
+  AccessControl& access_;
+  const Admission& admission_;
+  Dispatcher& dispatcher_;
   ScriptCache cache_;
   FunctionLibraries libraries_;
   Client client_;

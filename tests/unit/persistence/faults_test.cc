@@ -44,7 +44,7 @@ TEST(HungDisk, HoldsWritersAtTheLimitAndShowsTheAge) {
   EXPECT_FALSE(server.may_reply());
   for (int tick = 0; tick < 60; ++tick) server.tick(), server.end_turn();
   EXPECT_EQ(server.run({"STRLEN", "key"}), ":1000\r\n");
-  EXPECT_FALSE(server.services().write_log.holds_readers);
+  EXPECT_FALSE(server.engine().status().write_log.holds_readers);
   EXPECT_EQ(server.info("aof_unsynced_milliseconds"), "6000");
   EXPECT_EQ(steps, 0) << "the command thread touched the disk";
 
@@ -52,7 +52,7 @@ TEST(HungDisk, HoldsWritersAtTheLimitAndShowsTheAge) {
   server.work_on_disk();
   EXPECT_EQ(unsynced, std::to_string(server.disk.contents()[kFirstIncrement].size()));
   EXPECT_TRUE(server.may_reply());
-  EXPECT_EQ(server.services().clients.postponed(), 0);
+  EXPECT_EQ(server.engine().clients().postponed(), 0);
   EXPECT_EQ(server.info("aof_unsynced_milliseconds"), "0");
   EXPECT_EQ(server.info("aof_unsynced_bytes"), "0");
 }
@@ -73,7 +73,7 @@ TEST(HungDisk, ARewriteWaitsForItsOwnSwitchOfFiles) {
   RunningServer server("appendonly yes");
   server.spawner.children_hang = true;
   server.run({"BGREWRITEAOF"});
-  server.services().persistence.slot().cancel(ChildKind::kRewrite);
+  server.engine().persistence().slot().cancel(ChildKind::kRewrite);
   server.work({&server.watcher, &server.file_worker});
   server.run({"INCR", "key"});
   server.spawner.children_hang = false;

@@ -100,7 +100,7 @@ class CutScript {
   }
 
   void collect() {
-    const uint64_t position = server_.services().write_log.acknowledged;
+    const uint64_t position = server_.engine().status().write_log.acknowledged;
     for (; !waiting_.empty() && waiting_.front().position <= position; waiting_.pop_front()) {
       acknowledged_[server_.clock.monotonic_ms()] = waiting_.front().count;
     }

@@ -9,9 +9,7 @@
 #include "server/core/client.h"
 #include "server/core/clients.h"
 #include "server/core/dispatcher.h"
-#include "server/core/hooks.h"
 #include "server/core/host.h"
-#include "server/core/write_log.h"
 #include "server/features/persistence/spawner.h"
 #include "tests/unit/support/fake_clock.h"
 #include "tests/unit/support/fake_disk.h"
@@ -60,19 +58,19 @@ class StoredServer : Host {
     const Storage storage{disk, spawner, writer, syncer, file_worker, watcher};
     engine_.emplace(config, settings,
                     Environment{clock, *this, upkeep_, upkeep_, storage, 1, 2, kernel_root});
-    services().clients.add(client);
+    engine_->clients().add(client);
   }
   ~StoredServer() override {
     disk.before_step = nullptr;
-    services().clients.remove(client);
+    engine_->clients().remove(client);
   }
 
   Status start() { return engine_->start(); }
-  Services& services() const { return engine_->services(); }
+  Engine& engine() { return *engine_; }
 
   // The reply, in RESP. It is empty if the command was postponed.
   std::string run(std::initializer_list<std::string_view> words) {
-    services().dispatcher.submit(client, Arguments(words.begin(), words.size()));
+    engine_->dispatcher().submit(client, Arguments(words.begin(), words.size()));
     std::string reply(client.reply.buffer().view());
     client.reply.buffer().clear();
     return reply;
@@ -84,10 +82,10 @@ class StoredServer : Host {
     const size_t start = found + field.size() + 2;
     return text.substr(start, text.find('\r', start) - start);
   }
-  bool may_reply() const { return services().write_log.acknowledged >= client.log_position; }
+  bool may_reply() const { return engine_->status().write_log.acknowledged >= client.log_position; }
 
-  void end_turn() const { services().hooks.turn_end(); }
-  void work(std::initializer_list<ManualWorker*> workers) const {
+  void end_turn() { engine_->end_turn(); }
+  void work(std::initializer_list<ManualWorker*> workers) {
     end_turn();
     for (ManualWorker* worker : workers) {
       worker->drain();
@@ -98,8 +96,8 @@ class StoredServer : Host {
   void work_on_all() { work({&writer, &watcher, &syncer, &file_worker, &writer}); }
   void tick() {
     clock.advance_ms(100);
-    services().dispatcher.read_time();
-    services().hooks.tick();
+    engine_->dispatcher().read_time();
+    engine_->tick();
   }
   void pass_seconds(int seconds) {
     for (int ticks = 0; ticks < 10 * seconds; ++ticks) {
@@ -125,6 +123,7 @@ class StoredServer : Host {
   void wake() override {}
   void announce_stopping(bool /*stopping*/) override {}
   void stop() override {}
+  void inspect_connections(int64_t /*hz*/) override {}
   void watch(int /*descriptor*/, std::function<void()> /*on_readable*/) override {}
   void unwatch(int /*descriptor*/) override {}
   Result<Client*> dial(const std::string& /*host*/, int64_t /*port*/, LinkPeer& /*peer*/) override {

@@ -1,1 +1,1 @@
-cowbell_unit_tests(replication_tests . cowbell_engine)
+cowbell_unit_tests(replication_tests . cowbell_replication)

@@ -1,1 +1,1 @@
-cowbell_unit_tests(scripting_tests . cowbell_engine)
+cowbell_unit_tests(scripting_tests . cowbell_scripting)

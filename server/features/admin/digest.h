@@ -1,7 +1,7 @@
 #pragma once
 
 // Fingerprints of the data, equal to those that Redis's DEBUG DIGEST gives for the same contents.
-// They tell whether a key has a deadline but not when, and leave out a stream's groups.
+// They tell whether a key has a TTL but not how long, and leave out a stream's groups.
 
 #include <string>
 

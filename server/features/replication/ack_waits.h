@@ -10,6 +10,14 @@
 
 namespace cowbell {
 
+class Blocking;
+class Clock;
+class Pauses;
+class Shutdown;
+struct ProcessSettings;
+struct RoleStatus;
+struct ScriptStatus;
+
 struct Failover {
   PrimaryAddress target;  // An empty host means whichever replica catches up first.
   int64_t deadline_ms = 0;
@@ -17,9 +25,15 @@ struct Failover {
   bool handing_over = false;
 };
 
-class CatchingUp final : public ShutdownDelay {
+class AckWaits final : public ShutdownDelay {
  public:
-  CatchingUp(Services& services, const History& history, Replicas& replicas);
+  AckWaits(const Clock& clock, const ProcessSettings& settings, const ScriptStatus& script_status,
+           const RoleStatus& role, Blocking& blocking, Pauses& pauses, Shutdown& shutdown,
+           const History& history, Replicas& replicas);
+
+  // How a failover changes this server's role: Replication::follow.
+  using Follow = std::function<void(const PrimaryAddress&, std::function<void(bool accepted)>)>;
+  void set_follow(Follow follow) { follow_ = std::move(follow); }
 
   // Blocks the client until that many replicas have its writes, and then gives it their number.
   void wait(Client& client, size_t wanted, int64_t deadline_unix_ms);
@@ -30,19 +44,27 @@ class CatchingUp final : public ShutdownDelay {
   // Nothing may then be added to the stream, or the replicas would never have all of it.
   bool stream_is_held() const { return failover_ || shutdown_deadline_ms_ != 0; }
 
+  // Asks for acknowledgements, and ends the waits that they satisfy.
+  void end_turn();
+
   bool begin_delay() override;
   bool delay_is_over() override;
   void end_delay() override;
 
  private:
-  void end_turn();
   void advance_failover();
   void end_failover();
   size_t count_lagging() const;
 
-  Services& services_;
+  const Clock& clock_;
+  const ProcessSettings& settings_;
+  const ScriptStatus& script_status_;
+  const RoleStatus& role_;
+  Blocking& blocking_;
+  Pauses& pauses_;
   const History& history_;
   Replicas& replicas_;
+  Follow follow_;
   std::map<Client*, size_t> waiting_;
   bool wants_acks_ = false;
   std::optional<Failover> failover_;

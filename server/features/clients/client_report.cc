@@ -1,12 +1,12 @@
-#include "server/core/client_report.h"
+#include "server/features/clients/client_report.h"
 
 #include <fmt/core.h>
 
+#include "server/core/access_control.h"
 #include "server/core/call.h"
 #include "server/core/client.h"
 #include "server/core/command_table.h"
 #include "server/core/transactions.h"
-#include "server/features/acl/user.h"
 #include "server/features/pubsub/pubsub.h"
 #include "server/features/pubsub/tracking.h"
 #include "server/store/keyspace/keyspace.h"
@@ -48,16 +48,16 @@ std::string_view to_client_name(std::string_view word) {
   return word;
 }
 
-std::string describe_client(const Services& services, const Client& client) {
+std::string ClientReport::describe(const Client& client) const {
   static const LinkFacts kNoLink;
   static const Buffer kNoInput;
   const LinkFacts& facts = client.link != nullptr ? client.link->facts() : kNoLink;
   const Buffer& input = client.link != nullptr ? client.link->input() : kNoInput;
   const Buffer& output = client.reply.buffer();
-  const TrackingOptions* tracking = services.tracking.options_of(client);
-  const Transaction* transaction = services.transactions.find(client);
-  const int64_t now_ms = services.keyspace.now_ms();
-  const auto count = [&](Subscription kind) { return services.pubsub.count(client, kind); };
+  const TrackingOptions* tracking = tracking_.options_of(client);
+  const Transaction* transaction = transactions_.find(client);
+  const int64_t now_ms = keyspace_.now_ms();
+  const auto count = [&](Subscription kind) { return pubsub_.count(client, kind); };
   // There is one output buffer, which stands for Redis's list of replies. Arguments are not copied.
   return fmt::format(
       "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} "

@@ -1,4 +1,4 @@
-#include "server/features/persistence/migration_links.h"
+#include "server/features/migration/migration_links.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -10,7 +10,6 @@
 #include <memory>
 
 #include "common/clock.h"
-#include "server/core/hooks.h"
 #include "server/core/info.h"
 #include "server/formats/io/file_system.h"
 
@@ -75,14 +74,15 @@ bool MigrationLink::is_spoiled() const {
   return !received_.empty() || migration_socket_ready(socket_, POLLIN, 0);
 }
 
-MigrationLinks::MigrationLinks(Services& services) : clock_(services.clock) {
-  services.hooks.tick.add([this] {
-    std::erase_if(idle_, [this](const auto& idle) {
-      return clock_.monotonic_ms() - idle.second.used_ms > kMigrationLinkIdleMs;
-    });
+MigrationLinks::MigrationLinks(const Clock& clock, Info& info) : clock_(clock) {
+  info.add(InfoSection::kStats,
+           [this](InfoText& text) { text.field("migrate_cached_sockets", idle_.size()); });
+}
+
+void MigrationLinks::tick() {
+  std::erase_if(idle_, [this](const auto& idle) {
+    return clock_.monotonic_ms() - idle.second.used_ms > kMigrationLinkIdleMs;
   });
-  services.info.add(InfoSection::kStats,
-                    [this](InfoText& info) { info.field("migrate_cached_sockets", idle_.size()); });
 }
 
 Result<MigrationLink> MigrationLinks::take(const std::string& host, const std::string& port,

@@ -1,4 +1,4 @@
-#include "server/core/server_state.h"
+#include "server/core/stats.h"
 
 namespace cowbell {
 namespace {

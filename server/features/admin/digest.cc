@@ -1,4 +1,4 @@
-#include "server/features/diagnostics/digest.h"
+#include "server/features/admin/digest.h"
 
 #include "server/features/scripting/lua/sha1.h"
 #include "server/store/keyspace/keyspace.h"

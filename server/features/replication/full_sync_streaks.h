@@ -1,7 +1,8 @@
 #pragma once
 
 // A replica whose buffer overflows, or whose place has left the backlog, needs a full sync, and
-// that sync's fork makes the next overflow likelier. This spaces such syncs out.
+// that sync's fork makes the next overflow likelier. This counts how often in a row that has
+// happened to each replica, and spaces its syncs out.
 
 #include <algorithm>
 #include <cstdint>
@@ -10,7 +11,7 @@
 
 namespace cowbell {
 
-class SyncStrain {
+class FullSyncStreaks {
  public:
   // The replica was left behind. Returns how many times in a row that now is.
   int note(const std::string& replica, int64_t now_ms) {

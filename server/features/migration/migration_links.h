@@ -8,9 +8,11 @@
 
 #include "common/descriptor.h"
 #include "common/result.h"
-#include "server/core/services.h"
 
 namespace cowbell {
+
+class Clock;
+class Info;
 
 class MigrationLink {
  public:
@@ -31,11 +33,13 @@ class MigrationLink {
 
 class MigrationLinks {
  public:
-  explicit MigrationLinks(Services& services);
+  MigrationLinks(const Clock& clock, Info& info);
 
-  // The caller gives it back with keep() if it is still in step.
+  // The caller gives it back with keep() if every request on it has had its reply.
   Result<MigrationLink> take(const std::string& host, const std::string& port, int timeout_ms);
   void keep(const std::string& host, const std::string& port, MigrationLink link);
+  // Closes those that have been idle for long.
+  void tick();
 
  private:
   const Clock& clock_;

@@ -1,0 +1,10 @@
+#pragma once
+
+namespace cowbell {
+
+class CommandTable;
+class MigrationLinks;
+
+void add_migrate_commands(CommandTable& table, MigrationLinks& links);
+
+}  // namespace cowbell
