@@ -1,8 +1,10 @@
 #include "common/kernel.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -27,6 +29,18 @@ std::optional<std::string> read_choice(const std::string& path) {
   const size_t close = choices.find(']', open);
   if (close == std::string::npos) return std::nullopt;
   return choices.substr(open + 1, close - open - 1);
+}
+
+int64_t reclaimable_zfs_cache(const std::string& root) {
+  const std::string figures = read_file(root + "/proc/spl/kstat/zfs/arcstats").value_or("");
+  // Each line is a name, a type of one digit, and the figure.
+  const auto figure = [&](std::string_view name) -> int64_t {
+    const size_t line = figures.find(name);
+    if (line == std::string::npos) return 0;
+    const size_t type = figures.find_first_not_of(' ', line + name.size());
+    return type == std::string::npos ? 0 : leading_number(&figures[type + 1]).value_or(0);
+  };
+  return std::max<int64_t>(figure("\nsize ") - figure("\nc_min "), 0);
 }
 
 }  // namespace
@@ -65,8 +79,29 @@ std::optional<std::string> read_thp_mode(const std::string& root) {
 }
 
 std::optional<std::string> read_huge_page_mode(const std::string& root) {
-  std::optional<std::string> own = read_choice(root + kThpFolder + "hugepages-2048kB/enabled");
+  const std::string kilobytes = std::to_string(read_huge_page_bytes(root) / 1024);
+  std::optional<std::string> own =
+      read_choice(root + kThpFolder + "hugepages-" + kilobytes + "kB/enabled");
   return own && own != "inherit" ? own : read_thp_mode(root);
+}
+
+int64_t read_huge_page_bytes(const std::string& root) {
+  // A huge page stands in for one page of eight-byte page table entries.
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  return read_number(root + kThpFolder + "hpage_pmd_size").value_or(page / 8 * page);
+}
+
+// The kernel checks the advice before it sees that the range is empty.
+bool kernel_can_collapse() { return madvise(nullptr, 0, kMadviseCollapse) == 0; }
+
+std::optional<HostMemory> HostMemory::read(const std::string& root) {
+  const std::string figures = read_file(root + "/proc/meminfo").value_or("");
+  if (!number_after(figures, "MemAvailable:")) return std::nullopt;
+  const auto bytes = [&](const char* name) {
+    return number_after(figures, name).value_or(0) * 1024;
+  };
+  return HostMemory{bytes("MemTotal:"), bytes("MemAvailable:") + reclaimable_zfs_cache(root),
+                    bytes("SwapTotal:"), bytes("SwapFree:")};
 }
 
 int64_t physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }

@@ -3,9 +3,11 @@
 // Tells when a child has to go, so that the kernel need not kill for memory.
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
-#include <vector>
+
+#include "common/cgroup.h"
 
 namespace cowbell {
 
@@ -22,21 +24,21 @@ class MemoryGuard {
   // The host, or a cgroup that has a limit.
   struct Scope {
     std::string name;
-    std::string folder;  // Empty for the host.
-    bool is_v1 = false;
-    int64_t limit = 0;
-    std::optional<int64_t> last_used;
+    int64_t limit;
+    int64_t left;
+    bool kills_together;
+  };
+  struct Trend {
+    int64_t last_used;
     int64_t recent_growth = 0;  // For each call.
   };
 
-  void find_cgroups();
-  void add_with_ancestors(const std::string& mount, std::string path, bool is_v1);
-  std::optional<std::string> check_host(Scope& host) const;
-  static std::optional<std::string> check_cgroup(Scope& cgroup);
-  static int64_t margin_for(Scope& scope, int64_t used);
+  std::optional<std::string> judge(const Scope& scope);
 
   std::string root_;
-  std::vector<Scope> scopes_;
+  Cgroup cgroup_;
+  bool host_kills_together_;
+  std::map<std::string, Trend> trends_;  // By the scope's name.
 };
 
 }  // namespace cowbell

@@ -12,28 +12,46 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/descriptor.h"
+#include "common/fork_memory.h"
 #include "common/kernel.h"
 #include "server/formats/io/file_system.h"
 
 namespace cowbell {
 namespace {
 
-// Measuring memory walks the page tables, so it gets at most this share of the child's time.
-constexpr int64_t kTimePerMeasurement = 100;
-constexpr int64_t kShortestMeasurementGapUs = 100'000;
-
 // The one page that parent and child share.
 struct SharedProgress {
   std::atomic<uint64_t> reports;
   std::atomic<uint64_t> keys;
-  std::atomic<uint64_t> private_bytes;
-  std::atomic<uint64_t> peak_private_bytes;
+  std::atomic<uint64_t> extra_bytes;
+  std::atomic<uint64_t> peak_extra_bytes;
+  std::atomic<int64_t> next_measurement_us;
+  pid_t parent;
+  int64_t held_at_fork;
   int error_code;
   std::array<char, 1024> error;
 };
+
+std::string read_process_file(pid_t pid, const char* name) {
+  return read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("");
+}
+
+void measure_extra_memory(SharedProgress& shared, pid_t child) {
+  const SystemClock clock;
+  const int64_t start_us = clock.monotonic_us();
+  const std::string rollup = read_process_file(child, "smaps_rollup");
+  const std::optional<int64_t> parent = held_bytes(read_process_file(shared.parent, "status"));
+  const std::optional<int64_t> own = unshared_bytes(read_process_file(child, "status"), rollup);
+  shared.next_measurement_us = start_us + pause_after_reading_us(clock.monotonic_us() - start_us);
+  if (!parent || !own) return;
+  const uint64_t extra = std::max<int64_t>(*parent + *own - shared.held_at_fork, 0);
+  shared.extra_bytes = extra;
+  shared.peak_extra_bytes = std::max<uint64_t>(shared.peak_extra_bytes, extra);
+}
 
 class ForkedRunner final : public SnapshotRunner {
  public:
@@ -42,28 +60,20 @@ class ForkedRunner final : public SnapshotRunner {
   void report(uint64_t keys) override {
     shared_.keys.store(keys, std::memory_order_relaxed);
     shared_.reports.store(++reports_, std::memory_order_relaxed);
-    if (clock_.monotonic_us() >= next_measurement_us_) measure();
+    if (clock_.monotonic_us() >= shared_.next_measurement_us) measure();
   }
   void give_back(const char* start, size_t size) override {
+    // The peak is often just before the first pages go back.
+    if (!std::exchange(gave_back_, true)) measure();
     madvise(const_cast<char*>(start), size, MADV_DONTNEED);
   }
-
-  void measure() {
-    const int64_t start_us = clock_.monotonic_us();
-    const std::string totals = read_file("/proc/self/smaps_rollup").value_or("");
-    shared_.private_bytes = number_after(totals, "Private_Dirty:").value_or(0) * 1024;
-    shared_.peak_private_bytes =
-        std::max<uint64_t>(shared_.peak_private_bytes, shared_.private_bytes);
-    const int64_t cost_us = clock_.monotonic_us() - start_us;
-    next_measurement_us_ =
-        start_us + std::max(kShortestMeasurementGapUs, cost_us * kTimePerMeasurement);
-  }
+  void measure() { measure_extra_memory(shared_, getpid()); }
 
  private:
   SharedProgress& shared_;
   SystemClock clock_;
   uint64_t reports_ = 0;
-  int64_t next_measurement_us_ = clock_.monotonic_us() + kShortestMeasurementGapUs;
+  bool gave_back_ = false;
 };
 
 // A client or a listener that the child held open would outlive the parent's close of it.
@@ -94,12 +104,12 @@ void set_title(ChildKind kind) {
   std::string_view(title).copy(program_invocation_name, room - 1);
 }
 
-[[noreturn]] void live_as_child(pid_t parent, ChildKind kind, std::span<const int> kept,
-                                const ChildJob& job, SharedProgress& shared) noexcept {
+[[noreturn]] void live_as_child(ChildKind kind, std::span<const int> kept, const ChildJob& job,
+                                SharedProgress& shared) noexcept {
   close_descriptors_but(kept);
   // An orphan could rename its file over one that a restarted server has saved since.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
+  if (getppid() != shared.parent) _exit(1);
   for (const int number : {SIGTERM, SIGINT}) signal(number, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
@@ -128,12 +138,18 @@ class ForkedChild final : public Child {
   void set_pid(pid_t pid) { pid_ = pid; }
   int pid() const override { return pid_; }
   ChildProgress progress() const override {
-    return {shared_.reports, shared_.keys, shared_.private_bytes, shared_.peak_private_bytes};
+    return {shared_.reports, shared_.keys, shared_.extra_bytes, shared_.peak_extra_bytes};
   }
   void kill() override { ::kill(pid_, SIGKILL); }
 
   bool wait_for_end(int milliseconds) override {
     if (has_ended()) return true;
+    // The child measures as it works, which keeps that cost away from the memory guard. This is
+    // for one that is stuck.
+    constexpr int64_t kOverdueUs = 100'000;
+    if (SystemClock().monotonic_us() > shared_.next_measurement_us + kOverdueUs) {
+      measure_extra_memory(shared_, pid_);
+    }
     usleep(milliseconds * 1000);
     return has_ended();
   }
@@ -177,10 +193,12 @@ class ForkingSpawner final : public Spawner {
     sigaction(SIGCHLD, nullptr, &action);
     if (action.sa_handler == SIG_IGN) signal(SIGCHLD, SIG_DFL);
 
-    const pid_t parent = getpid();
+    shared->parent = getpid();
+    shared->held_at_fork = held_bytes(read_process_file(shared->parent, "status")).value_or(0);
+    shared->next_measurement_us = SystemClock().monotonic_us() + pause_after_reading_us(0);
     const pid_t pid = fork();
     if (pid < 0) return fail_errno("cannot fork", errno);
-    if (pid == 0) live_as_child(parent, kind, kept, job, *shared);
+    if (pid == 0) live_as_child(kind, kept, job, *shared);
     child->set_pid(pid);
     return child;
   }

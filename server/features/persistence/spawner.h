@@ -19,7 +19,7 @@ using ChildJob = std::function<Status(SnapshotRunner&)>;
 struct ChildProgress {
   uint64_t reports = 0;  // Grows for as long as the child gets anywhere.
   uint64_t keys = 0;
-  // What only the child still holds: its own buffers, and pages that the parent has since replaced.
+  // How much more parent and child hold together than the parent did at the fork.
   uint64_t private_bytes = 0;
   uint64_t peak_private_bytes = 0;
 };

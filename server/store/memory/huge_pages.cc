@@ -12,7 +12,6 @@
 namespace cowbell {
 namespace {
 
-constexpr int kMadviseCollapse = 25;  // Debian 12's libc does not name it.
 constexpr size_t kChunksPerRelease = 2;
 constexpr int64_t kFirstRetryTicks = 2;
 constexpr int64_t kLastRetryTicks = 4096;

@@ -1,0 +1,28 @@
+#include "common/fork_memory.h"
+
+#include <algorithm>
+
+#include "common/kernel.h"
+
+namespace cowbell {
+
+std::optional<int64_t> held_bytes(std::string_view status) {
+  const std::optional<int64_t> anonymous = number_after(status, "RssAnon:");
+  if (!anonymous) return std::nullopt;
+  return 1024 * (*anonymous + number_after(status, "VmSwap:").value_or(0) +
+                 number_after(status, "VmPTE:").value_or(0));
+}
+
+std::optional<int64_t> unshared_bytes(std::string_view status, std::string_view smaps_rollup) {
+  const std::optional<int64_t> pages = number_after(smaps_rollup, "Private_Dirty:");
+  const std::optional<int64_t> tables = number_after(status, "VmPTE:");
+  return pages && tables ? std::optional(1024 * (*pages + *tables)) : std::nullopt;
+}
+
+int64_t pause_after_reading_us(int64_t reading_took_us) {
+  constexpr int64_t kShortestUs = 20'000;
+  // So that readings take at most a fiftieth of a core.
+  return std::max(kShortestUs, 50 * reading_took_us);
+}
+
+}  // namespace cowbell

@@ -1,0 +1,24 @@
+#pragma once
+
+// What a forked child adds to the memory that the kernel charges.
+//
+// Counting copy-on-write faults is not enough. A parent that frees a page and takes a fresh one
+// copies nothing, and may not even grow, yet the child still holds the old page. So the figure is
+// all that the parent holds, and all that only the child holds, less what the parent held at the
+// fork.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace cowbell {
+
+// Anonymous memory in RAM or swap, and page tables. From /proc/PID/status.
+std::optional<int64_t> held_bytes(std::string_view status);
+// The same, for what a process shares with no other. From its status and its smaps_rollup.
+std::optional<int64_t> unshared_bytes(std::string_view status, std::string_view smaps_rollup);
+
+// How long to wait after a reading of smaps_rollup, which walks the page tables.
+int64_t pause_after_reading_us(int64_t reading_took_us);
+
+}  // namespace cowbell
