@@ -16,8 +16,9 @@ class PlainTransport final : public Transport {
 
   int descriptor() const override { return socket_.get(); }
   Transfer read(char* into, size_t room) override {
-    return outcome(syscall(SYS_recvfrom, socket_.get(), into, room, 0, nullptr, nullptr),
-                   Transfer::Outcome::kNeedsReadable);
+    // The kernel counts read, unlike recv, for each thread, which tells the agent's probes that
+    // the loop is turning.
+    return outcome(syscall(SYS_read, socket_.get(), into, room), Transfer::Outcome::kNeedsReadable);
   }
   Transfer write(std::string_view bytes) override {
     return outcome(
