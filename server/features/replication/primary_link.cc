@@ -92,7 +92,7 @@ void PrimaryLink::tick() {
   }
 }
 
-// Only a load has turns without ticks. Empty lines keep the primary from timing this server out.
+// No tick runs during a load, so this sends the empty lines that keep the primary waiting.
 void PrimaryLink::end_turn() {
   if (stage_ != Stage::kLoading || client_ == nullptr) return;
   const int64_t now_ms = clock_.monotonic_ms();
