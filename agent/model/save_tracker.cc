@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/model/save_kind.h"
 #include "agent/model/server_figures.h"
 
 namespace cowbell::agent {
@@ -53,8 +54,10 @@ void extend_curve(SaveRecord& record, bool last) {
   curve.push_back({record.duration_seconds, *record.copied_bytes});
 }
 
-void raise_extra_memory(SaveRecord& record, int64_t bytes) {
-  record.extra_memory_bytes = std::max(record.extra_memory_bytes.value_or(0), bytes);
+// The fork lies between two polls, and a fill before it or a flush after it spoils one of them.
+std::optional<int64_t> dataset_at_fork(const ServerPoll* before, const ServerPoll& after) {
+  const std::optional<int64_t> used = after.info.integer("used_memory");
+  return before != nullptr ? std::max(before->info.integer("used_memory"), used) : used;
 }
 
 void take_reported_result(SaveRecord& record, const Info& info) {
@@ -65,9 +68,6 @@ void take_reported_result(SaveRecord& record, const Info& info) {
   if (!status.empty() && (rewrite || record.kind == SaveKind::kRdb)) {
     record.outcome = status == "ok" ? SaveOutcome::kOk : SaveOutcome::kFailed;
   }
-  if (record.outcome != SaveOutcome::kOk || record.probed) return;
-  const auto copied = info.integer(rewrite ? "aof_last_cow_size" : "rdb_last_cow_size");
-  if (copied > 0) record.extra_memory_bytes = copied;
 }
 
 }  // namespace
@@ -103,7 +103,6 @@ void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSamp
                .latest_us = ended_us,
                .before = poll_,
                .at_fork = fork.totals,
-               .anonymous_at_fork = now.parent.anonymous_bytes,
                .progressed_us = ended_us});
   if (throttled_us && fork.off_cpu_ns) {
     save.record.fork_throttled_seconds =
@@ -116,6 +115,7 @@ void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSamp
     return;
   }
   take_totals(save, fork.totals);
+  take_memory(save, now);
   extend_curve(save.record, false);
   const std::optional<ChildExitEvent> exit = std::exchange(early_exit_, std::nullopt);
   if (exit && exit->child_pid == fork.child_pid) end(save, *exit);
@@ -147,6 +147,19 @@ void SaveTracker::take_totals(OpenSave& save, const CopyTotals& totals) const {
   }
 }
 
+void SaveTracker::take_memory(OpenSave& save, const SaveSample& now) {
+  if (!now.memory) return;
+  save.cost.take_reading(*now.memory, save.before.get());
+  save.record.extra_memory_bytes = save.cost.peak_bytes();
+}
+
+void SaveTracker::take_reported_memory(OpenSave& save, const Info& info, bool final) {
+  if (save.forkless) return;
+  const char* last = save.record.kind == SaveKind::kAof ? "aof_last_cow_size" : "rdb_last_cow_size";
+  save.cost.take_report(info, info.integer(final ? last : "current_cow_peak").value_or(0), final);
+  save.record.extra_memory_bytes = save.cost.peak_bytes();
+}
+
 void SaveTracker::child_exited(const ChildExitEvent& exit) {
   for (OpenSave& save : open_) {
     if (save.record.probed && !save.ended_us && save.child_pid == exit.child_pid) {
@@ -158,14 +171,13 @@ void SaveTracker::child_exited(const ChildExitEvent& exit) {
 
 void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
   SaveRecord& record = save.record;
-  const int64_t copied_when_sampled = record.copied_bytes.value_or(0);
   save.ended_us = save.forked_us + static_cast<int64_t>(exit.lifetime_ns / 1000);
   record.duration_seconds = static_cast<double>(*save.ended_us - save.started_us) / 1e6;
   take_totals(save, exit.totals);
   extend_curve(record, true);
   if (record.copied_bytes) {
-    const int64_t sampled = record.extra_memory_bytes.value_or(record.page_table_bytes.value_or(0));
-    raise_extra_memory(record, sampled + *record.copied_bytes - copied_when_sampled);
+    save.cost.take_copies(*record.copied_bytes + record.page_table_bytes.value_or(0));
+    record.extra_memory_bytes = save.cost.peak_bytes();
     record.copied_after_exit_bytes = 0;
     if (&save == &open_.back()) copied_at_exit_ = exit.totals.cow_copied_bytes;
   }
@@ -202,18 +214,10 @@ void SaveTracker::sampled(const SaveSample& now) {
     return;
   }
   record.duration_seconds = static_cast<double>(now.monotonic_us - save.started_us) / 1e6;
+  take_memory(save, now);
   if (!record.probed) return;
   take_totals(save, totals_of(now.kernel));
   extend_curve(record, false);
-  if (!record.copied_bytes) return;
-  // A copy costs nothing more once the child has given its own page back.
-  const int64_t copies =
-      std::min(*record.copied_bytes, now.child.anonymous_bytes.value_or(INT64_MAX));
-  const int64_t growth = now.parent.anonymous_bytes && save.anonymous_at_fork
-                             ? *now.parent.anonymous_bytes - *save.anonymous_at_fork
-                             : 0;
-  raise_extra_memory(record,
-                     copies + std::max<int64_t>(0, growth) + record.page_table_bytes.value_or(0));
 }
 
 void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool probed) {
@@ -221,8 +225,8 @@ void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool pro
     if (poll->asked_us < save.forked_us) continue;
     const bool running = !save.ended_us || *save.ended_us > poll->monotonic_us;
     if (!save.classified) {
-      save.record.kind = kind_of_save(save.before.get(), *poll, running && &save == &open_.back());
-      save.record.dataset_bytes = poll->info.integer("used_memory");
+      save.record.kind = classify_save(save.before.get(), *poll, running && &save == &open_.back());
+      save.record.dataset_bytes = dataset_at_fork(save.before.get(), *poll);
       save.classified = true;
     }
     const std::optional<int64_t> keys = poll->info.integer("current_save_keys_processed");
@@ -231,6 +235,9 @@ void SaveTracker::polled(const std::shared_ptr<const ServerPoll>& poll, bool pro
   give_up_on_overtaken(poll->asked_us);
   follow_without_probes(*poll, probed);
   close_settled(poll.get());
+  if (running() && poll->asked_us >= open_.back().forked_us) {
+    take_reported_memory(open_.back(), poll->info, false);
+  }
   poll_ = poll;
 }
 
@@ -247,46 +254,51 @@ void SaveTracker::give_up_on_overtaken(int64_t now_us) {
 }
 
 SaveTracker::OpenSave SaveTracker::open_from_poll(const ServerPoll& poll, bool running) const {
-  const SaveKind kind = kind_of_save(poll_.get(), poll, running);
+  const SaveKind kind = classify_save(poll_.get(), poll, running);
   const bool rewrite = kind == SaveKind::kAof;
   const char* age_field =
       running ? (rewrite ? "aof_current_rewrite_time_sec" : "rdb_current_bgsave_time_sec")
               : (rewrite ? "aof_last_rewrite_time_sec" : "rdb_last_bgsave_time_sec");
   const double age = std::clamp(poll.info.number(age_field).value_or(0), 0.0, 1e9);
   const auto age_us = static_cast<int64_t>(age * 1e6);
-  const std::optional<double> fork_us = poll.info.number("latest_fork_usec");
+  const bool forkless = !rewrite && is_forkless(poll.info, running);
+  const std::optional<double> fork_us =
+      forkless ? std::nullopt : poll.info.number("latest_fork_usec");
   return {.record = {.started_unix_ms = poll.unix_ms - age_us / 1000,
                      .kind = kind,
                      .duration_seconds = age,
                      .fork_seconds = fork_us ? std::optional(*fork_us / 1e6) : std::nullopt,
-                     .dataset_bytes = poll.info.integer("used_memory")},
+                     .dataset_bytes = dataset_at_fork(poll_.get(), poll)},
           .started_us = poll.monotonic_us - age_us,
           .forked_us = poll_ ? poll.monotonic_us : poll.monotonic_us - age_us,
           .latest_us = poll.monotonic_us,
           .before = poll_,
           .classified = true,
+          .forkless = forkless,
           .progressed_us = poll.monotonic_us};
 }
 
 void SaveTracker::follow_without_probes(const ServerPoll& poll, bool probed) {
   const bool running = child_running(poll.info);
-  const double reported_forks = poll_ ? rise(*poll_, poll, "total_forks").value_or(0) : 0;
-  const int forks = static_cast<int>(std::min<double>(reported_forks, kMostOpenSaves));
+  const int forks = poll_ ? forks_between(*poll_, poll) : 0;
+  const int forkless = poll_ ? forkless_saves_between(*poll_, poll) : 0;
   for (OpenSave& save : open_) {
-    if (save.record.probed || save.ended_us || (running && forks == 0)) continue;
+    if (save.record.probed || save.ended_us || (running && forks + forkless == 0)) continue;
     save.ended_us = poll.asked_us;
     save.record.outcome = SaveOutcome::kUnknown;
     save.record.duration_seconds = static_cast<double>(poll.monotonic_us - save.started_us) / 1e6;
   }
-  // With probes, only a save that was running when the agent first looked is missed.
-  if (probed && (poll_ || !open_.empty())) return;
-  for (int left = forks - (running ? 1 : 0); left > 0; --left) {
+  // Probes see every fork but one from before the agent first looked.
+  const bool sees_forks = probed && (poll_ || !open_.empty());
+  const bool follows = running && (!sees_forks || is_forkless(poll.info, true));
+  const int unseen = std::min<int>(forkless + (sees_forks ? 0 : forks), kMostOpenSaves);
+  for (int left = unseen - (follows ? 1 : 0); left > 0; --left) {
     OpenSave& save = open_.emplace_back(open_from_poll(poll, false));
     save.ended_us = poll.asked_us;
     save.record.outcome = SaveOutcome::kUnknown;
     if (left > 1 || running) save.record.fork_seconds.reset();
   }
-  if (running && (open_.empty() || open_.back().ended_us))
+  if (follows && (open_.empty() || open_.back().ended_us))
     open_.push_back(open_from_poll(poll, true));
 }
 
@@ -303,6 +315,10 @@ void SaveTracker::close_settled(const ServerPoll* poll) {
           (!record.probed || record.outcome != SaveOutcome::kOk)) {
         record.outcome = SaveOutcome::kAbandoned;
         record.detail = "the server gave it up; its log says why";
+      }
+      // A diskless sync may leave the figure of the last save as it was.
+      if (record.outcome == SaveOutcome::kOk && record.kind != SaveKind::kSync) {
+        take_reported_memory(save, poll->info, true);
       }
     }
     finished_.push_back(std::move(record));
@@ -329,6 +345,8 @@ std::optional<SaveRecord> SaveTracker::running() const {
 
 double SaveTracker::no_progress_seconds() const {
   if (open_.empty() || open_.back().ended_us) return 0;
+  // A count of keys alone will not do: it stands still for as long as one huge value takes.
+  if (!open_.back().cpu_ticks) return 0;
   return std::max(0.0,
                   static_cast<double>(open_.back().latest_us - open_.back().progressed_us) / 1e6);
 }

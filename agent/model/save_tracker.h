@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/model/save_cost.h"
 #include "agent/model/target_state.h"
 #include "agent/sources/kernel/events.h"
 
@@ -23,7 +24,7 @@ struct SaveSample {
   int64_t unix_ms = 0;
   KernelFigures kernel;
   ProcessStatus parent;
-  ProcessStatus child;
+  std::optional<SaveMemory> memory;
   std::optional<int64_t> child_cpu_ticks;
   bool child_gone = false;
 };
@@ -43,6 +44,7 @@ class SaveTracker {
   // Those that have closed since the last call, the oldest first.
   std::vector<SaveRecord> take_finished() { return std::exchange(finished_, {}); }
   std::optional<SaveRecord> running() const;
+  // 0 without a save. Nothing if its child cannot be watched.
   double no_progress_seconds() const;
   bool idle() const { return open_.empty(); }
   bool wants_poll() const;
@@ -58,8 +60,9 @@ class SaveTracker {
     int64_t latest_us = 0;
     std::shared_ptr<const ServerPoll> before;
     CopyTotals at_fork;
-    std::optional<int64_t> anonymous_at_fork;
+    SaveCost cost;
     bool classified = false;
+    bool forkless = false;
     bool overtaken = false;
     std::optional<int64_t> ended_us;
     std::optional<int64_t> gone_since_us;
@@ -69,6 +72,8 @@ class SaveTracker {
   };
 
   void take_totals(OpenSave& save, const CopyTotals& totals) const;
+  static void take_memory(OpenSave& save, const SaveSample& now);
+  static void take_reported_memory(OpenSave& save, const Info& info, bool final);
   void end(OpenSave& save, const ChildExitEvent& exit);
   void follow_without_probes(const ServerPoll& poll, bool probed);
   OpenSave open_from_poll(const ServerPoll& poll, bool running) const;

@@ -99,13 +99,13 @@ void ProcessWatch::follow_child(pid_t pid) {
   if (Result<Process> child = Process::open(root_, pid)) child_ = std::move(*child);
 }
 
-SaveSample ProcessWatch::sample(const KernelFigures& kernel) const {
+SaveSample ProcessWatch::sample(const KernelFigures& kernel) {
   SaveSample sample{
       .monotonic_us = clock_.monotonic_us(), .unix_ms = clock_.unix_ms(), .kernel = kernel};
   if (process_) sample.parent = process_->status().value_or(ProcessStatus());
   sample.child_gone = !child_ || !child_->alive();
   if (child_) {
-    sample.child = child_->status().value_or(ProcessStatus());
+    if (process_) sample.memory = save_memory_.read(*process_, *child_, clock_);
     sample.child_cpu_ticks = child_->cpu_ticks();
   }
   return sample;

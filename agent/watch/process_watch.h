@@ -37,7 +37,7 @@ class ProcessWatch {
 
   // 0 looks the child up, for when no probe has named it.
   void follow_child(pid_t pid);
-  SaveSample sample(const KernelFigures& kernel) const;
+  SaveSample sample(const KernelFigures& kernel);
 
  private:
   std::string root_;
@@ -48,6 +48,7 @@ class ProcessWatch {
   bool probes_forks_ = false;
   std::shared_ptr<const Process> process_;
   std::optional<Process> child_;
+  SaveMemoryReader save_memory_;
   Cgroup cgroup_;
   int64_t host_due_us_ = 0;
 };

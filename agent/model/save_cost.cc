@@ -1,0 +1,46 @@
+#include "agent/model/save_cost.h"
+
+#include <algorithm>
+
+namespace cowbell::agent {
+namespace {
+
+bool is_cowbell(const Info& info) { return info.product() == "cowbell"; }
+
+}  // namespace
+
+void SaveCost::raise_to(int64_t bytes) { peak_bytes_ = std::max(peak_bytes_.value_or(0), bytes); }
+
+void SaveCost::take_reading(const SaveMemory& reading, const ServerPoll* before) {
+  if (!parent_at_fork_) {
+    parent_at_fork_ = reading.inherited_bytes;
+    // Cowbell keeps its buffers and its heap's records out of the fork, so the child tells too
+    // little.
+    if (before != nullptr && is_cowbell(before->info)) {
+      const int64_t earlier =
+          before->info.integer("used_memory_rss").value_or(0) + reading.rss_correction_bytes;
+      parent_at_fork_ = std::max(*parent_at_fork_, std::min(earlier, reading.parent_bytes));
+    }
+  }
+  parent_growth_ = reading.parent_bytes - *parent_at_fork_;
+  raise_to(parent_growth_ + reading.child_bytes);
+}
+
+void SaveCost::take_copies(int64_t bytes) {
+  if (!parent_at_fork_) raise_to(bytes);
+}
+
+void SaveCost::take_report(const Info& info, int64_t bytes, bool final) {
+  if (bytes <= 0) return;
+  if (!is_cowbell(info)) {
+    // Redis and Valkey report what only the child holds, even if the parent has let as much go.
+    raise_to(bytes + std::min<int64_t>(parent_growth_, 0));
+  } else if (final) {
+    // It measures the same thing as the agent does, and from the very moment of the fork.
+    peak_bytes_ = bytes;
+  } else {
+    raise_to(bytes);
+  }
+}
+
+}  // namespace cowbell::agent
