@@ -15,6 +15,7 @@ from harness.random_commands.templates import DATA, NEWER
 
 PEERS = [redis_binary(), *NEWER_PEERS]
 FIXTURES = Path(__file__).with_name("fixtures")
+RELEASED = Path(__file__).with_name("released")
 FORMS = {
     "rdb": {},
     "aof": {"appendonly": "yes"},
@@ -106,6 +107,15 @@ def test_migrate(start_server, peer, outward):
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 def test_files_of_newer_servers(start_cowbell, cowbell, fixture, part):
     fill_with_sample(cowbell, field_deadlines=True)
+    loaded = start_on_copy(start_cowbell(start=False), fixture / part)
+    assert everything(loaded) == everything(cowbell)
+
+
+@pytest.mark.parametrize("part", ["dump.rdb", "appendonlydir"])
+@pytest.mark.parametrize("fixture", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
+def test_files_of_earlier_releases(start_cowbell, cowbell, fixture, part):
+    fill_with_sample(cowbell, field_deadlines="rdb-10" not in fixture.name)
+    cowbell("APPEND", "text", " after the base")
     loaded = start_on_copy(start_cowbell(start=False), fixture / part)
     assert everything(loaded) == everything(cowbell)
 
