@@ -78,6 +78,15 @@ SaveKind kind_of_save(const ServerPoll* before, const ServerPoll& after, bool ru
   return snapshot ? SaveKind::kRdb : SaveKind::kUnknown;
 }
 
+bool was_cancelled(const SaveRecord& save, const ServerPoll* after) {
+  if (save.outcome != SaveOutcome::kKilled) return false;
+  if (save.detail == "cancelled by the server") return true;
+  // Cowbell cancels with SIGKILL, and reports a failure if the signal was not its own.
+  return after != nullptr && after->info.product() == "cowbell" &&
+         after->info.text(save.kind == SaveKind::kAof ? "aof_last_bgrewrite_status"
+                                                      : "rdb_last_bgsave_status") == "ok";
+}
+
 std::optional<bool> saves_scheduled(const ServerPoll& poll) {
   if (!poll.config->contains("save")) return std::nullopt;
   return !setting(poll, "save").empty();

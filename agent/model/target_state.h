@@ -88,6 +88,7 @@ struct Activity {
 struct Totals {
   int64_t restarts = 0;
   std::array<std::array<int64_t, kSaveOutcomeNames.size()>, kSaveKindNames.size()> saves{};
+  int64_t cancelled_saves = 0;  // Those of the killed that the server itself ended.
   std::array<int64_t, kStallCauseNames.size()> stalls{};
   std::array<double, kStallCauseNames.size()> stall_seconds{};
 };

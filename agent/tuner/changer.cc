@@ -80,7 +80,7 @@ Status Changer::restore(Change change, ChangeState end) {
     COWBELL_TRY(unpersist_host_knob(root_, *change.knob));
     change.persisted = false;
   }
-  // Collapsing has no value to put back. The agent stops when it sees the change closed.
+  // Collapsing has no value to put back. Whoever closes that change has split the heap.
   if (change.knob->scope != KnobScope::kProcess) {
     const Result<KnobValue> found = values_.read(*change.knob, change.target);
     COWBELL_TRY(found);
@@ -88,6 +88,9 @@ Status Changer::restore(Change change, ChangeState end) {
       COWBELL_TRY(values_.write(*change.knob, change.target, change.from));
     } else if (found->text != change.from) {
       return let_go(change, *found);
+    }
+    if (change.knob->scope == KnobScope::kServer) {
+      COWBELL_TRY(values_.remove_from_config_file(*change.knob, change.target, change.to));
     }
   }
   COWBELL_TRY(note(change, end, change.outcome));

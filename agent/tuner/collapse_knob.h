@@ -1,7 +1,8 @@
 #pragma once
 
 // The `collapse` knob of one server. It is on exactly while the journal holds an open change for
-// this run of the server, so `cowbell tune undo` turns it off by closing that change.
+// this run of the server, so `cowbell tune undo` turns it off by marking that change. The change
+// is closed only when the heap is safe to leave alone.
 
 #include <memory>
 #include <optional>
@@ -17,8 +18,9 @@ class CollapseKnob {
       : target_(target), clock_(clock), root_(std::move(root)), turn_(turn) {}
 
   // The caller holds the journal's lock.
-  Status attend(const Journal& journal, Changer& changer, bool may_begin);
-  void stop() { thread_.reset(); }
+  Status attend(const Journal& journal, Changer& changer, bool allowed, bool may_begin);
+  // Does not wait for the thread, which may have to outlast a save. The destructor does.
+  void stop();
 
   // Nothing while it is off.
   std::optional<CollapseStatus> status() const;
@@ -27,6 +29,8 @@ class CollapseKnob {
 
  private:
   Status begin(Changer& changer, const TargetState& state);
+  Status start(Changer& changer, const Change& change, const TargetState& state);
+  Status close(Changer& changer, const Change& change, const TargetState& state);
   Status follow(Changer& changer, const Change& change, const TargetState& state);
 
   const Target& target_;

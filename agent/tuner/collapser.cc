@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/tuner/heap_split.h"
+
 namespace cowbell::agent {
 namespace {
 
@@ -22,7 +24,7 @@ constexpr double kHarmfulStallSeconds = 0.1;
 
 // The most that split huge pages would hold back, from a fork until the end of the next pass.
 int64_t hidden_memory_bytes(const TargetState& state) {
-  if (state.host->kernel >= KernelVersion{6, 15}) return 0;
+  if (!copies_split_huge_pages(state.host->kernel)) return 0;
   constexpr double kRebuildSeconds = 20;
   constexpr double kAssumedSaveSeconds = 40;
   const double bytes_per_second = state.activity ? 4096.0 * state.activity->changes : 0;
@@ -115,6 +117,7 @@ int64_t Collapser::collapse_next() {
     }
     const int error = pages_->collapse(range);
     if (error == 0) {
+      collapsed_ = true;
       pass.huge.insert(range);
       were_huge_.insert(range);
       break;

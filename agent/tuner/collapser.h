@@ -52,6 +52,8 @@ class Collapser {
   // Returns how many microseconds to rest before the next step.
   int64_t step(const TargetState& state);
   const CollapseStatus& status() const { return status_; }
+  bool may_have_collapsed() const { return resumed_ || collapsed_; }
+  HeapPages& pages() { return *pages_; }
 
  private:
   struct Pass {
@@ -78,6 +80,7 @@ class Collapser {
   std::unique_ptr<HeapPages> pages_;
   const Clock& clock_;
   bool resumed_;
+  bool collapsed_ = false;
   CollapseStatus status_;
   std::optional<Pass> pass_;
   std::set<uint64_t> were_huge_;

@@ -42,7 +42,7 @@ TuningReport Controller::tick() {
   std::ignore = host_journal_.load();  // `cowbell tune` reports what is wrong with it.
   const Status done = options_.mode == TuneMode::kApply ? act(any_window_ended)
                       : options_.state_dir.empty()      ? Status()
-                                                        : journal_.load();
+                                                        : end_earlier_collapses();
   const std::string problem = done ? "" : done.error().message;
   if (!problem.empty() && problem != problem_) log::warning("tuner: {}", problem);
   problem_ = problem;
@@ -50,6 +50,7 @@ TuningReport Controller::tick() {
 }
 
 Status Controller::stop() {
+  for (Watched& watched : watched_) watched.collapse.stop();
   if (!running_) return {};
   const int64_t id = running_->id;
   running_.reset();
@@ -71,15 +72,33 @@ Status Controller::act(bool window_ended) {
   COWBELL_TRY(notice_changes_by_others());
 
   const Knob& collapse = *find_knob(kCollapseKnob);
+  Status all_well;
   for (Watched& watched : watched_) {
-    if (!allows(collapse)) break;
-    const bool may_begin = on_trial().empty() && !hold_on(collapse, watched.state->name, "on");
+    const bool allowed = allows(collapse);
+    const bool may_begin =
+        allowed && on_trial().empty() && !hold_on(collapse, watched.state->name, "on");
     const bool was_on = watched.collapse.status().has_value();
-    COWBELL_TRY(watched.collapse.attend(journal_, changer_, may_begin));
+    Status done = watched.collapse.attend(journal_, changer_, allowed, may_begin);
     // One that was recorded just now starts at once.
-    if (!was_on) COWBELL_TRY(watched.collapse.attend(journal_, changer_, false));
+    if (done && may_begin && !was_on)
+      done = watched.collapse.attend(journal_, changer_, true, false);
+    if (!done) all_well = done;
   }
   begin_trial();
+  return all_well;
+}
+
+// An agent that may change nothing still leaves no heap as a killed one left it.
+Status Controller::end_earlier_collapses() {
+  COWBELL_TRY(journal_.load());
+  for (Watched& watched : watched_) {
+    const Change* change = journal_.latest(*find_knob(kCollapseKnob), watched.state->name);
+    if (change == nullptr || !change->is_open()) continue;
+    const Result<Descriptor> lock = journal_.lock(/*wait=*/false);
+    if (!lock && lock.error().code == EWOULDBLOCK) return {};
+    COWBELL_TRY(lock);
+    COWBELL_TRY(watched.collapse.attend(journal_, changer_, false, false));
+  }
   return {};
 }
 
@@ -109,16 +128,9 @@ void Controller::attend_other_changes() {
   for (auto each = changes.rbegin(); each != changes.rend(); ++each) {
     if (!each->is_open() || !seen.emplace(each->target, each->knob).second) continue;
     if (running_ && running_->id == each->id) continue;
-    Status done;
-    if (each->knob->scope == KnobScope::kProcess) {
-      if (each->state > ChangeState::kKept) {
-        done = changer_.recover(each->id);
-      } else if (!allows(*each->knob)) {
-        std::ignore = changer_.note(*each, ChangeState::kLapsed, "it is no longer allowed");
-      }
-    } else if (is_reachable(each->target)) {
-      done = each->is_unsettled() ? changer_.recover(each->id) : changer_.audit(each->id);
-    }
+    if (each->knob->scope == KnobScope::kProcess || !is_reachable(each->target)) continue;
+    const Status done =
+        each->is_unsettled() ? changer_.recover(each->id) : changer_.audit(each->id);
     if (!done) log::warning("tuner: {}: {}", each->summary(), done.error().message);
   }
 }

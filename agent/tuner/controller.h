@@ -40,6 +40,7 @@ class Controller {
 
   Status act(bool window_ended);
   Status notice_changes_by_others();
+  Status end_earlier_collapses();
   Status attend_trial();
   void attend_other_changes();
   void begin_trial();

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -51,14 +52,22 @@ class ProcessHeapPages final : public HeapPages {
     return group ? std::min(host, group->headroom_bytes) : host;
   }
 
-  int collapse(uint64_t range) override {
-    const iovec span{reinterpret_cast<void*>(range), kHugePageBytes};
-    return syscall(SYS_process_madvise, process_->pidfd(), &span, 1, kMadviseCollapse, 0) < 0
-               ? errno
-               : 0;
+  int collapse(uint64_t range) override { return advise(range, kHugePageBytes, kMadviseCollapse); }
+
+  // No advice only splits, but MADV_COLD splits a huge page of which it covers a part. It also
+  // ages the pages, which their next use undoes. Either half may have been copied away whole.
+  int split(uint64_t range) override {
+    const uint64_t half = kHugePageBytes / 2;
+    const int error = advise(range, half, MADV_COLD);
+    return error != 0 ? error : advise(range + half, half, MADV_COLD);
   }
 
  private:
+  int advise(uint64_t address, uint64_t bytes, int advice) const {
+    const iovec span{reinterpret_cast<void*>(address), bytes};
+    return syscall(SYS_process_madvise, process_->pidfd(), &span, 1, advice, 0) < 0 ? errno : 0;
+  }
+
   std::string root_;
   std::shared_ptr<const Process> process_;
   Descriptor pagemap_;

@@ -27,6 +27,8 @@ class HeapPages {
   virtual int64_t headroom_bytes() = 0;
   // Returns 0, or errno. A range that is huge already costs almost nothing.
   virtual int collapse(uint64_t range) = 0;
+  // The reverse, which copies nothing and frees the parts that are no longer mapped.
+  virtual int split(uint64_t range) = 0;
 };
 
 // The ranges inside the writable anonymous mappings that /proc/PID/maps lists.

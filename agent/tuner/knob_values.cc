@@ -4,10 +4,16 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 
 #include "agent/sources/connection.h"
+#include "agent/sources/foreign_file.h"
 #include "agent/sources/info.h"
+#include "agent/sources/socket_owner.h"
+#include "agent/sources/split.h"
+#include "agent/tuner/heap_split.h"
 #include "agent/tuner/host_knobs.h"
+#include "common/text.h"
 
 namespace cowbell::agent {
 namespace {
@@ -30,6 +36,38 @@ Result<ServerReply> insist(Connection& connection, const ServerCommand& command)
                             reply->text.substr(0, 200)));
   }
   return reply;
+}
+
+Result<Process> process_behind(const std::string& root, const Connection& connection,
+                               const Info& info) {
+  return find_socket_owner(root, connection.descriptor(), info.integer("process_id").value_or(0));
+}
+
+bool sets_directive(std::string_view config, std::string_view name, std::string_view value) {
+  bool sets = false;
+  for (const std::string_view line : split_at(config, "\r\n")) {
+    const auto words = split_words(line);
+    if (words && words->size() == 2 && equals_ignoring_case((*words)[0], name)) {
+      sets = equals_ignoring_case((*words)[1], value);
+    }
+  }
+  return sets;
+}
+
+// A rewrite saves every setting, so it is asked for only where there was one, or may have been.
+bool may_be_in_config_file(const std::string& root, const Connection& connection, const Info& info,
+                           const Knob& knob, const std::string& value) {
+  const std::string path(info.text("config_file"));
+  if (path.empty()) return false;
+  if (const Result<Process> process = process_behind(root, connection, info)) {
+    if (const Result<std::string> config = read_file_of(root, *process, path)) {
+      return sets_directive(*config, knob.name, value);
+    }
+  }
+  // Before 7.0, Redis counts every subcommand of CONFIG as one. And a server that has had only this
+  // CONFIG SET has restarted with the value.
+  const Info sets = Info::parse_pairs(info.text("cmdstat_config|set"));
+  return !info.text("cmdstat_config|rewrite").empty() || sets.integer("calls") <= 1;
 }
 
 std::string shell_word(const std::string& word) {
@@ -73,6 +111,36 @@ Status LiveKnobValues::write(const Knob& knob, const std::string& target,
   COWBELL_TRY(connection);
   COWBELL_TRY(insist(**connection, {"CONFIG", "SET", std::string(knob.name), value}));
   return {};
+}
+
+Status LiveKnobValues::remove_from_config_file(const Knob& knob, const std::string& target,
+                                               const std::string& value) {
+  const auto connection = connect_to(endpoints_, target);
+  COWBELL_TRY(connection);
+  const auto info = insist(**connection, {"INFO", "all"});
+  COWBELL_TRY(info);
+  if (may_be_in_config_file(root_, **connection, Info::parse(info->text), knob, value)) {
+    COWBELL_TRY(insist(**connection, {"CONFIG", "REWRITE"}));
+  }
+  return {};
+}
+
+Status LiveKnobValues::split_heap(const std::string& target, const std::string& instance,
+                                  const std::function<bool(int64_t)>& rest) {
+  if (!copies_split_huge_pages(KernelVersion::read(""))) return {};
+  const auto connection = connect_to(endpoints_, target);
+  // Its heap has gone with it.
+  if (!connection && connection.error().code == ECONNREFUSED) return {};
+  COWBELL_TRY(connection);
+  const auto reply = insist(**connection, {"INFO", "server"});
+  COWBELL_TRY(reply);
+  const Info info = Info::parse(reply->text);
+  if (info.text("run_id") != instance) return {};
+  Result<Process> process = process_behind(root_, **connection, info);
+  COWBELL_TRY(process);
+  const auto pages = HeapPages::open(root_, std::make_shared<Process>(std::move(*process)));
+  COWBELL_TRY(pages);
+  return agent::split_heap(**pages, rest);
 }
 
 std::string server_command(const Endpoint& endpoint, const Knob& knob, const std::string& value) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ class KnobValues {
   virtual Result<KnobValue> read(const Knob& knob, const std::string& target) = 0;
   // After ETIMEDOUT the value may yet change.
   virtual Status write(const Knob& knob, const std::string& target, const std::string& value) = 0;
+  // A CONFIG REWRITE may have saved `value`, which is no longer in force. If so, rewrites again.
+  virtual Status remove_from_config_file(const Knob& knob, const std::string& target,
+                                         const std::string& value) = 0;
+  // Does split_heap() to that run of a server, if this kernel needs it and the run has not ended.
+  virtual Status split_heap(const std::string& target, const std::string& instance,
+                            const std::function<bool(int64_t)>& rest) = 0;
 };
 
 class LiveKnobValues final : public KnobValues {
@@ -30,6 +37,10 @@ class LiveKnobValues final : public KnobValues {
 
   Result<KnobValue> read(const Knob& knob, const std::string& target) override;
   Status write(const Knob& knob, const std::string& target, const std::string& value) override;
+  Status remove_from_config_file(const Knob& knob, const std::string& target,
+                                 const std::string& value) override;
+  Status split_heap(const std::string& target, const std::string& instance,
+                    const std::function<bool(int64_t)>& rest) override;
 
  private:
   std::string root_;

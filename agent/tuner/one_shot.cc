@@ -8,6 +8,7 @@
 
 #include "agent/tuner/changer.h"
 #include "agent/tuner/durable_file.h"
+#include "agent/tuner/heap_split.h"
 #include "agent/tuner/host_knobs.h"
 #include "agent/tuner/trial.h"
 
@@ -150,6 +151,20 @@ Result<int64_t> HostApplier::apply(const Knob& knob, bool retry) {
   return *id;
 }
 
+// An agent that runs splits the heap too, once it sees the change marked or closed.
+Status undo_collapse(const OneShot& tool, Changer& changer, Change change) {
+  COWBELL_TRY(changer.note(change, ChangeState::kUndoing, change.outcome));
+  bool said = false;
+  COWBELL_TRY(tool.values.split_heap(change.target, change.instance, [&](int64_t microseconds) {
+    if (microseconds >= kAwaitChildUs && !std::exchange(said, true)) {
+      tool.say(fmt::format("Waiting for the save of {} to end.", change.target));
+    }
+    usleep(microseconds);
+    return !tool.is_interrupted();
+  }));
+  return changer.undo(change.id);
+}
+
 }  // namespace
 
 Result<bool> OneShot::apply(const std::vector<const Knob*>& knobs, bool persist, bool retry) const {
@@ -187,7 +202,13 @@ Result<bool> OneShot::undo(const std::string& folder, const std::vector<const Kn
   Journal journal(folder);
   COWBELL_TRY(journal.load());
   if (std::none_of(journal.changes().begin(), journal.changes().end(), is_wanted)) return true;
-  const Result<Descriptor> lock = journal.lock(/*wait=*/true);
+  Result<Descriptor> lock = journal.lock(/*wait=*/false);
+  for (bool first = true; !lock && lock.error().code == EWOULDBLOCK; first = false) {
+    if (is_interrupted()) return fail("interrupted");
+    if (first) say(fmt::format("Waiting for whoever holds {}.", journal.path()));
+    pause();
+    lock = journal.lock(/*wait=*/false);
+  }
   COWBELL_TRY(lock);
   struct stat status {};
   const bool trusted = stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid();
@@ -204,10 +225,14 @@ Result<bool> OneShot::undo(const std::string& folder, const std::vector<const Kn
       return now != nullptr && now->is_open() && later.concerns(*each->knob, each->target);
     });
     Status done;
-    if (is_buried) {
+    if (is_interrupted()) {
+      done = fail("interrupted");
+    } else if (is_buried) {
       done = fail("a later change to it is still in force");
     } else if (each->knob->scope == KnobScope::kHost && !trusted) {
       done = fail(folder + " belongs to another user, who may not choose the host's settings");
+    } else if (each->knob->scope == KnobScope::kProcess) {
+      done = undo_collapse(*this, changer, *current);
     } else {
       done = changer.undo(each->id);
     }

@@ -59,7 +59,8 @@ Window window_between(const TargetState& first, const TargetState& last, int64_t
   };
   const auto failed = [](const TargetState& state) {
     return saves_that_ended(state.totals,
-                            {SaveOutcome::kFailed, SaveOutcome::kKilled, SaveOutcome::kAbandoned});
+                            {SaveOutcome::kFailed, SaveOutcome::kKilled, SaveOutcome::kAbandoned}) -
+           double(state.totals.cancelled_saves);
   };
   const bool same_run =
       first.poll && last.poll && first.poll->info.text("run_id") == last.poll->info.text("run_id");

@@ -237,6 +237,7 @@ void TargetWatcher::keep_saves() {
     save.changes_per_second =
         mean_rate(*draft_.history, &Activity::changes, save.started_unix_ms - kWriteRateWindowMs);
     ++draft_.totals.saves[size_t(save.kind)][size_t(save.outcome)];
+    draft_.totals.cancelled_saves += was_cancelled(save, draft_.poll.get());
     store_.add(save);
     log::notice("{}: {} save ended after {}: {}{}{}", draft_.name, name_of(save.kind),
                 duration_text(save.duration_seconds), name_of(save.outcome),

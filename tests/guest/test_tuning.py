@@ -48,7 +48,8 @@ class Site:
         return self.tune(f"undo --state-dir {self.folder}/state")
 
     def rebuilds(self):
-        return (self.report()["servers"][0]["collapse"] or {}).get("rebuilds", 0)
+        return sum((server["collapse"] or {}).get("rebuilds", 0)
+                   for server in self.report()["servers"])
 
     def heap(self, field):
         return self.figure(f"/proc/{self.server.pid}/smaps_rollup", field + ":")
@@ -112,12 +113,46 @@ def test_following_the_advice_leads_from_thp_always_to_a_collapsed_heap(guest, s
         assert "[always]" in guest.read(f"{THP}/enabled")
         assert guest.run("ls /etc/tmpfiles.d") == ""
 
-        # Without the rebuild, the same save leaves memory behind.
+        # Nothing rebuilds the heap now, so it must not be on huge pages.
         guest.write(f"{THP}/enabled", "madvise")
         wait_until(lambda: site.report()["servers"][0]["collapse"] is None)
         site.save_under_writes()
-        print(f"without the tuner: memory {site.charged(cgroup) / before:.3f} times")
-        assert site.charged(cgroup) > 1.2 * before
+        print(f"after the undo: memory {site.charged(cgroup) / before:.3f} times")
+        assert site.charged(cgroup) < 1.1 * before
+
+
+def test_no_way_of_ending_the_collapse_leaves_memory_that_rss_hides(guest, site):
+    def collapse():
+        site.start_agent("--tune apply --tune-allow collapse")
+        wait_until(lambda: site.rebuilds() == 1, "the first pass")
+        assert site.heap("AnonHugePages") > 0.75 * site.heap("Anonymous")
+
+    def hidden_after_a_save():
+        site.save_under_writes()
+        return site.charged(cgroup) / (1024 * site.heap("Anonymous")) - 1
+
+    guest.set(f"{THP}/enabled", "madvise")
+    with guest.cgroup("ended") as cgroup:
+        site.start_redis(cgroup)
+        collapse()
+        site.redis("BGSAVE")
+        site.overwrite(200)
+        site.agent.kill("TERM")
+        wait_until(lambda: not site.redis.info("persistence")["rdb_bgsave_in_progress"])
+        assert hidden_after_a_save() < 0.1
+
+        # A killed agent can do nothing, which shows what the others must prevent.
+        collapse()
+        site.agent.kill()
+        assert hidden_after_a_save() > 0.2
+        assert "Undid collapse" in site.undo()
+        assert hidden_after_a_save() < 0.1
+
+        collapse()
+        site.agent.kill()
+        site.start_agent()
+        wait_until(lambda: "lapsed" in [each["state"] for each in site.report()["changes"]])
+        assert site.heap("AnonHugePages") == 0
 
 
 def test_other_host_knobs_are_applied_and_undone(guest, site):

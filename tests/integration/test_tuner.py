@@ -1,14 +1,16 @@
 """The tuner on a real Redis. Host-wide knobs are changed only in tests/guest."""
 
+import fcntl
 import json
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import binary, wait_until
 
 MIB = 1 << 20
 KEYS = 100_000
@@ -122,6 +124,93 @@ def test_undo_restores_a_setting_after_the_agent_is_killed_in_its_trial(
     assert f"{LAZY_DEL} no -> yes on {server.url}: undone" in history and "3 slow DEL" in history
     assert "hunter2" not in (agent.state_dir / "tuning.json").read_text() + agent.log()
     assert "nothing to undo" in undo(agent, tmp_path).stdout
+
+
+def write_kept_change(folder, server):
+    change = {"id": 1, "knob": "hz", "target": server.url, "instance": server.info()["run_id"],
+              "from": "10", "to": "50", "evidence": "", "state": "kept", "outcome": "",
+              "persisted": False, "began_unix_ms": 1, "updated_unix_ms": 1}
+    (folder / "tuning.json").write_text(json.dumps({"version": 1, "changes": [change]}))
+    server("CONFIG", "SET", "hz", 50)
+
+
+def tune_command(folder, *words):
+    return [binary("cowbell"), "tune", *words, "--state-dir", folder, "--host-root", folder]
+
+
+# Under another root the tool cannot see the server's process, as if it were remote.
+@pytest.mark.parametrize("sees_the_file", [True, False])
+@pytest.mark.parametrize("meanwhile", ["nothing", "rewrite", "rewrite and restart"])
+def test_undo_takes_its_value_out_of_a_rewritten_config_file(
+        start_either, tmp_path, meanwhile, sees_the_file):
+    if sees_the_file:
+        (tmp_path / "proc").symlink_to("/proc")
+    config = tmp_path / "server.conf"
+    config.write_text("# Mine\n")
+    server = start_either(config=config)
+    write_kept_change(tmp_path, server)
+    if "rewrite" in meanwhile:
+        server("CONFIG", "REWRITE")
+    if "restart" in meanwhile:
+        server.restart()
+    subprocess.run(tune_command(tmp_path, "undo"), check=True)
+    assert setting(server.restart(), "hz") == b"10"
+    assert (config.read_text() == "# Mine\n") == (meanwhile == "nothing")
+
+
+def test_undo_obeys_ctrl_c_and_can_be_run_again(reference, tmp_path):
+    write_kept_change(tmp_path, reference)
+    with open(tmp_path / "tuning.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tool = subprocess.Popen(tune_command(tmp_path, "undo"))
+        try:
+            status = Path(f"/proc/{tool.pid}/status")
+            wait_until(lambda: int(re.search(r"SigCgt:\s(\w+)", status.read_text())[1], 16) & 2)
+            tool.send_signal(signal.SIGINT)
+            assert tool.wait(20) != 0
+        finally:
+            tool.kill()
+    assert setting(reference, "hz") == b"50"
+    subprocess.run(tune_command(tmp_path, "undo"), check=True)
+    assert setting(reference, "hz") == b"10"
+
+
+def test_a_save_that_the_server_cancels_is_not_a_failed_one(start_either, start_agent):
+    server = start_either(rdb_key_save_delay=1_000_000)
+    agent = start_agent(server, tune_window_ms=500)
+    failed = {}
+
+    def failed_saves_after(count):
+        wait_until(lambda: len(agent.api("saves")) == count)
+        seen = {window["ended_ms"] for window in agent.api("tune")["servers"][0]["windows"]}
+
+        def two_more_windows():
+            windows = agent.api("tune")["servers"][0]["windows"]
+            failed.update({each["ended_ms"]: each["signals"]["failed_saves"] for each in windows})
+            return len({window["ended_ms"] for window in windows} - seen) >= 2
+
+        wait_until(two_more_windows)
+        return sum(failed.values())
+
+    def start_save():
+        server("DEBUG", "POPULATE", 1000)
+        server("BGSAVE")
+        wait_until(lambda: agent.metrics()("cowbell_save_in_progress", kind="rdb"))
+
+    start_save()
+    server("FLUSHALL")
+    assert failed_saves_after(1) == 0
+    start_save()
+    os.kill(int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text()), signal.SIGKILL)
+    assert failed_saves_after(2) == 1
+
+
+def test_the_journal_of_version_0_1_0_opens_whole(tmp_path):
+    stored = Path(__file__).with_name("agent") / "fixtures/tuning-0.1.0.json"
+    (tmp_path / "tuning.json").write_bytes(stored.read_bytes())
+    shown = subprocess.run(tune_command(tmp_path, "history", "--json"), capture_output=True)
+    changes = json.loads(stored.read_text())["changes"]
+    assert len(changes) >= 2 and json.loads(shown.stdout)["changes"] == changes
 
 
 def test_a_denied_config_set_becomes_advice(reference, start_agent):

@@ -191,7 +191,7 @@ Result<std::vector<Endpoint>> servers_to_restore(const TuneArguments& arguments,
   COWBELL_TRY(journal.load());
   std::set<std::string> urls;
   for (const Change& change : journal.changes()) {
-    if (change.is_open() && change.knob->scope == KnobScope::kServer) urls.insert(change.target);
+    if (change.is_open() && change.knob->scope != KnobScope::kHost) urls.insert(change.target);
   }
   if (urls.empty()) return std::vector<Endpoint>();
   if (!arguments.targets.empty() || !config.targets.empty()) {

@@ -134,6 +134,17 @@ TEST_F(Conduct, AFailedSaveRevertsWithinOneWindow) {
   EXPECT_THAT(writes, ElementsAre("hz=50", "hz=10"));
 }
 
+TEST_F(Conduct, AHarmfulValueLeavesAConfigFileThatWasRewrittenInItsTrial) {
+  hit_expiry_limit();
+  make_hz_costly();
+  start_agent(TuneMode::kApply, "hz");
+  pass_windows(4);
+  config_file = config;
+  ASSERT_EQ(config_file["hz"], "50");
+  pass_windows(5);
+  EXPECT_EQ(config_file["hz"], "10");
+}
+
 TEST_F(Conduct, ALullIsNotHarm) {
   hit_expiry_limit();
   start_agent(TuneMode::kApply, "hz");
@@ -260,7 +271,7 @@ TEST_F(Conduct, AKillAtAnyStepOfATrialIsRecoveredByTheAgentOrByUndo) {
       EXPECT_THAT(history(),
                   testing::Each(testing::AnyOf("hz interrupted", "hz reverted", "hz undone")));
     }
-    EXPECT_EQ(kills, 6);  // A read, and each side of a write, to apply and again to revert.
+    EXPECT_EQ(kills, 7);  // A read, and each side of a write, to apply and again to revert.
   }
 }
 

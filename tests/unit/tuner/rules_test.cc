@@ -1,4 +1,5 @@
 #include "agent/tuner/collapser.h"
+#include "agent/tuner/heap_split.h"
 #include "tests/unit/tuner/world.h"
 
 namespace cowbell::agent {
@@ -171,12 +172,18 @@ class Collapsing : public TunerWorld {
       tried.push_back(range);
       return on_collapse(range);
     }
+    int split(uint64_t range) override {
+      if (!child) were_split.push_back(range);
+      return on_split(range);
+    }
 
     std::array<uint64_t, 4> own_pages{512, 495, 480, 512};
     bool child = false;
     int64_t headroom = int64_t{8} << 30;
     std::function<int(uint64_t)> on_collapse = [](uint64_t) { return 0; };
+    std::function<int(uint64_t)> on_split = on_collapse;
     std::vector<uint64_t> tried;
+    std::vector<uint64_t> were_split;
   };
 
   // The ranges that were tried in that time.
@@ -300,6 +307,24 @@ TEST_F(Collapsing, EndsForGoodIfEveryPassStallsTheServer) {
     run_for(1);
   }
   EXPECT_THAT(collapser.status().harm, HasSubstr("three passes in a row"));
+}
+
+TEST_F(Collapsing, ASplitWaitsForEachChildAndRepeatsTheRangeThatAForkRaced) {
+  pages->own_pages[2] = 0;
+  pages->child = true;
+  int waits = 0;
+  pages->on_split = [&](uint64_t range) {
+    pages->child = range == 1 && waits == 1;
+    return 0;
+  };
+  EXPECT_TRUE(agent::split_heap(*pages, [&](int64_t) {
+    waits += std::exchange(pages->child, false);
+    return true;
+  }));
+  EXPECT_EQ(pages->were_split, (Ranges{0, 1, 1, 3}));
+
+  pages->child = true;
+  EXPECT_FALSE(agent::split_heap(*pages, [](int64_t) { return false; }));
 }
 
 TEST(AnonymousRanges, AreWholeAlignedAndPrivate) {

@@ -98,6 +98,17 @@ class TunerWorld : public testing::Test, public Target, public KnobValues {
     return times_out ? fail_errno("no reply", ETIMEDOUT) : Status();
   }
 
+  Status remove_from_config_file(const Knob& knob, const std::string& /*target*/,
+                                 const std::string& value) override {
+    maybe_die();
+    if (config_file[std::string(knob.name)] == value) config_file = config;
+    return {};
+  }
+  Status split_heap(const std::string& /*target*/, const std::string& /*instance*/,
+                    const std::function<bool(int64_t)>& /*rest*/) override {
+    return {};
+  }
+
   void start_agent(TuneMode mode, const std::string& allowed = "") {
     controller.emplace(
         TunerOptions{mode, *parse_knobs({allowed}), kWindowSeconds * 1000, root + "/state", root},
@@ -138,6 +149,7 @@ class TunerWorld : public testing::Test, public Target, public KnobValues {
   Host host;
   TargetState now;
   ServerConfig config;
+  ServerConfig config_file;
   std::map<std::string, std::string> info{{"run_id", "first-run"}};
   std::map<std::string, double> counters;
   std::map<std::string, double> rates{{"total_commands_processed", 10'000}, {"used_cpu_user", 0.1}};
