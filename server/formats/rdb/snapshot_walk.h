@@ -4,9 +4,9 @@
 //
 // A page that the child still maps is a page that the parent must copy to change, and cannot free.
 // In the table's own order every page is needed until nearly the end. So the child first notes
-// where each entry lies, at two bytes for a key. It writes the boxed values, whose parts may be
-// anywhere, and gives back all that holds no entry, the tables included. Then it writes the rest
-// in order of address, and gives back each chunk as it leaves it.
+// where each entry lies, at two bytes for a key. It writes the large collections, whose parts
+// may be anywhere, and gives back all that it needs no more, the tables included. Then it writes
+// the rest in order of the values' addresses, and gives back each chunk after its last use.
 
 #include <cstdint>
 #include <vector>
@@ -50,24 +50,28 @@ class SnapshotWalk {
     int database;
     std::vector<uint16_t> places;
   };
-  struct BoxedEntry {
+  // One whose value is not in it.
+  struct OuterEntry {
+    int32_t turn;
     int database;
     const Entry* entry;
   };
 
   void note(int database, const Entry& entry);
   bool visit_one(Visitor visit, int database, const Entry& entry);
-  bool walk_boxed(Visitor visit);
   bool walk_region(Visitor visit, size_t region);
-  void give_back_chunk(size_t chunk);
+  int32_t turn_of(const void* block) const;
+  void keep_until(int32_t turn, const void* block, size_t size);
 
   SnapshotRunner& runner_;
   int64_t key_delay_;
   const char* base_;
+  GivenBackChunks& given_back_;
   std::vector<DatabaseSize> sizes_;
-  std::vector<BoxedEntry> boxed_;
+  std::vector<OuterEntry> outer_entries_;
   std::vector<std::vector<Group>> regions_;
-  std::vector<bool> chunk_has_entries_;
+  // By chunk. Each chunk has a turn, in order of address, and the collections have one before them.
+  std::vector<int32_t> last_turn_needed_;
   int version_;
   uint64_t visited_ = 0;
 };

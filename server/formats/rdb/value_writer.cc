@@ -11,7 +11,7 @@ namespace cowbell::rdb {
 namespace {
 
 bool has_field_deadlines(const Value& value) {
-  return value.type == Type::kHash && value.boxed != nullptr && HashView(value).timed_size() != 0;
+  return value.type == Type::kHash && HashView(value).earliest_deadline() != kNoDeadline;
 }
 
 void write_list(Encoder& out, const ListView& list) {

@@ -19,7 +19,13 @@ void Compactor::begin_tick(int64_t tick_us) {
   budget_us_ = tick_us / 4;
   writing_stamps_back_ = true;
   Heap& heap = keyspace_.heap();
-  if (heap.compacting() || heap.frozen() || keyspace_.lazy_free().pending_objects() != 0) return;
+  if (heap.compacting() || keyspace_.lazy_free().pending_objects() != 0) return;
+  if (heap.frozen()) {
+    // Once for each child, and early: the holes that a save leaves are for the next one to mind.
+    const uint32_t generation = heap.space().generation();
+    if (std::exchange(generation_seen_, generation) != generation) begin_pass();
+    return;
+  }
 
   if (std::exchange(pass_just_ended_, false)) {
     stubborn_waste_ = waste() + kChunkBytes > waste_before_pass_ ? waste() : 0;
@@ -28,12 +34,17 @@ void Compactor::begin_tick(int64_t tick_us) {
   const size_t tolerated = std::max(heap.used_bytes() / 12, kUnavoidableWaste);
   if (waste() <= std::max(tolerated, stubborn_waste_ + tolerated / 2)) return;
 
-  waste_before_pass_ = waste();
+  begin_pass();
+}
+
+void Compactor::begin_pass() {
+  // What a pass beside a child fails to gain says nothing of what the next can.
+  waste_before_pass_ = keyspace_.heap().frozen() ? SIZE_MAX : waste();
   database_ = 0;
   cursor_ = boxed_cursor_ = 0;
   database_walked_ = false;
   boxed_keys_.clear();
-  pass_just_ended_ = !heap.begin_compaction();
+  pass_just_ended_ = !keyspace_.heap().begin_compaction();
 }
 
 bool Compactor::step() {

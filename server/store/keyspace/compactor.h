@@ -25,6 +25,7 @@ class Compactor {
 
  private:
   size_t waste() const;
+  void begin_pass();
   void finish_pass();
 
   Keyspace& keyspace_;
@@ -38,6 +39,7 @@ class Compactor {
   size_t waste_before_pass_ = 0;
   size_t stubborn_waste_ = 0;  // What the last pass failed to reduce.
   bool pass_just_ended_ = false;
+  uint32_t generation_seen_ = 0;
   uint64_t passes_ = 0;
 };
 

@@ -14,6 +14,14 @@ bool can_rewrite(const Heap& heap, const Entry& entry, size_t size) {
   return rounded_size(size) == rounded_size(entry.size()) && !heap.is_shared(&entry);
 }
 
+// The entry that holds the value, if it should be left where it is and become a body.
+Entry* body_worth_keeping(const Heap& heap, Entry& entry) {
+  // A shorter value costs little more to copy than the entry that would point at it.
+  constexpr size_t kShortestBody = 192;
+  Entry* holder = entry.body() != nullptr ? entry.body() : &entry;
+  return holder->payload().size() >= kShortestBody && heap.is_shared(holder) ? holder : nullptr;
+}
+
 int64_t deadline_or_zero(int64_t deadline) { return deadline == kNoDeadline ? 0 : deadline; }
 
 }  // namespace
@@ -74,6 +82,9 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   const AccessStamp access =
       old != nullptr ? tracker.after_use(keyspace_.stamps().of(*old)) : tracker.for_new_key();
   Boxed* replaced = old != nullptr ? old->boxed() : nullptr;
+  Entry* old_body = old != nullptr ? old->body() : nullptr;
+  const bool concerns_hash =
+      value.type == Type::kHash || (old != nullptr && old->type() == Type::kHash);
 
   const bool in_place = old != nullptr && can_rewrite(keyspace_.heap(), *old, size);
   void* block = in_place ? old : contents_->account.allocate(size);
@@ -82,9 +93,11 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   if (in_place) keyspace_.stamps().set(*entry, access);
   std::copy(payload.begin(), payload.end(), entry->writable_payload());
   relink(hash, old, old_deadline, entry);
+  if (old != nullptr && !in_place) contents_->account.free(old);
+  if (old_body != nullptr) contents_->account.free(old_body);
+  if (concerns_hash) contents_->field_expiries.update(contents_->account, *entry);
 
   if (value.boxed != replaced) {
-    remind_of_fields(key, value);
     if (value.boxed != nullptr) value.boxed->account().attach_to(&contents_->account);
     if (replaced != nullptr) {
       keyspace_.lazy_free().discard(replaced,
@@ -103,44 +116,65 @@ void Database::relink(uint64_t hash, const Entry* old, int64_t old_deadline, Ent
   if (old == nullptr) return contents.table.insert(contents.account, hash, entry, deadline);
   if (old == entry && old_deadline == deadline) return;
   contents.table.replace(contents.account, hash, old, entry, deadline);
-  if (old != entry) contents.account.free(const_cast<Entry*>(old));
+  if (old != entry && old->type() == Type::kHash) {
+    contents.field_expiries.follow(contents.account, old, *entry);
+  }
 }
 
 Entry* Database::reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
                          int64_t deadline) {
   const std::string_view key = entry.key();
-  const std::string_view payload = entry.payload();
+  Entry* const body = entry.body();
+  const Entry& holder = body != nullptr ? *body : entry;
+  const std::string_view payload = holder.payload();
   const std::string_view kept_tail = payload.substr(offset + removed);
   const size_t payload_size = payload.size() - removed + added;
   const size_t size = Entry::size_for(key.size(), payload_size, deadline != kNoDeadline);
   const int64_t old_deadline = entry.deadline();
 
   const bool in_place =
-      can_rewrite(keyspace_.heap(), entry, size) &&
+      body == nullptr && can_rewrite(keyspace_.heap(), entry, size) &&
       Entry::is_wide(key.size(), payload_size) == Entry::is_wide(key.size(), payload.size());
   if (in_place && added != removed) {
     std::memmove(entry.writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
   }
   auto* reshaped = new (in_place ? &entry : contents_->account.allocate(size)) Entry(
-      key, entry.type(), entry.encoding(), payload_size, deadline, keyspace_.stamps().of(entry));
+      key, entry.type(), holder.encoding(), payload_size, deadline, keyspace_.stamps().of(entry));
   if (!in_place) {
     std::memcpy(reshaped->writable_payload(), payload.data(), offset);
     std::memcpy(reshaped->writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
   }
   relink(hash, &entry, old_deadline, reshaped);
+  if (!in_place) contents_->account.free(&entry);
+  if (body != nullptr) contents_->account.free(body);
   return reshaped;
 }
 
 Entry* Database::set_deadline(Entry& entry, int64_t deadline) {
-  return reshape(table().hash(entry.key()), entry, 0, 0, 0, deadline);
+  const uint64_t hash = table().hash(entry.key());
+  const Entry* body = body_worth_keeping(keyspace_.heap(), entry);
+  if (body == nullptr) return reshape(hash, entry, 0, 0, 0, deadline);
+
+  const int64_t old_deadline = entry.deadline();
+  const size_t size = Entry::size_for(entry.key().size(), sizeof(void*), deadline != kNoDeadline);
+  const bool in_place = &entry != body && can_rewrite(keyspace_.heap(), entry, size);
+  auto* head = new (in_place ? &entry : contents_->account.allocate(size))
+      Entry(entry.key(), entry.type(), Encoding::kElsewhere, sizeof(void*), deadline,
+            keyspace_.stamps().of(entry));
+  head->point_at(body);
+  relink(hash, &entry, old_deadline, head);
+  if (!in_place && &entry != body) contents_->account.free(&entry);
+  return head;
 }
 
-void Database::unlink(Entry& entry) {
+void Database::unlink(Entry& entry, const Entry* kept) {
   Contents& contents = *contents_;
   contents.deadline_sum -= deadline_or_zero(entry.deadline());
-  if (entry.type() == Type::kHash) contents.reminders.forget(contents.account, entry.key());
+  if (entry.type() == Type::kHash) contents.field_expiries.forget(contents.account, entry);
   contents.table.erase(contents.account, table().hash(entry.key()), &entry);
-  contents.account.free(&entry);
+  for (Entry* block : {entry.body(), &entry}) {
+    if (block != nullptr && block != kept) contents.account.free(block);
+  }
 }
 
 Entry* Database::put_anew(std::string_view key, const Value& value, int64_t deadline) {
@@ -149,8 +183,16 @@ Entry* Database::put_anew(std::string_view key, const Value& value, int64_t dead
 }
 
 void Database::move_to(Entry& entry, Database& target, std::string_view key) {
-  target.put_anew(key, entry.value(), entry.deadline())->set_access(keyspace_.stamps().of(entry));
-  unlink(entry);
+  const Entry* body = body_worth_keeping(keyspace_.heap(), entry);
+  Value value = entry.value();
+  if (body != nullptr) {
+    value = {
+        entry.type(), Encoding::kElsewhere, {reinterpret_cast<const char*>(&body), sizeof(void*)}};
+    contents_->account.disown(body);
+    target.contents_->account.adopt(body);
+  }
+  target.put_anew(key, value, entry.deadline())->set_access(keyspace_.stamps().of(entry));
+  unlink(entry, body);
 }
 
 void Database::erase(Entry& entry, Freeing freeing) {
@@ -184,18 +226,20 @@ size_t Database::expire_some() {
 
 uint64_t Database::compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed) {
   Heap& heap = keyspace_.heap();
-  // Odd cursors are those of the reminders, which come second.
+  Contents& contents = *contents_;
+  // Odd cursors are those of the index of field expiries, which comes second.
   if (cursor % 2 == 1) {
-    cursor = contents_->reminders.compact(contents_->account, cursor / 2);
+    cursor = contents.field_expiries.compact(contents.account, cursor / 2);
     return cursor == 0 ? 0 : 2 * cursor + 1;
   }
-  cursor = contents_->table.compact(contents_->account, cursor / 2, [&](void* item) {
+  cursor = contents.table.compact(contents.account, cursor / 2, [&](void* item) {
     auto* entry = static_cast<Entry*>(heap.move_if_needed(item));
-    if (Boxed* boxed = entry->boxed()) {
-      const void* moved = heap.move_if_needed(boxed);
-      std::memcpy(entry->writable_payload(), &moved, sizeof moved);
-      on_boxed(*entry);
+    if (entry != item && entry->type() == Type::kHash) {
+      contents.field_expiries.follow(contents.account, static_cast<Entry*>(item), *entry);
     }
+    void* part = entry->boxed() != nullptr ? static_cast<void*>(entry->boxed()) : entry->body();
+    if (part != nullptr && heap.should_move(part)) entry->point_at(heap.move_if_needed(part));
+    if (entry->boxed() != nullptr) on_boxed(*entry);
     return entry;
   });
   return cursor == 0 ? 1 : 2 * cursor;

@@ -20,11 +20,11 @@ struct Contents {
   explicit Contents(const ValueContext& context)
       : account(context.heap),
         table(context.new_table_seed()),
-        reminders(context.new_table_seed()) {}
+        field_expiries(context.new_table_seed()) {}
 
   HeapAccount account;
   TableOf<Entry> table;
-  FieldExpiryIndex reminders;
+  FieldExpiryIndex field_expiries;
   __int128_t deadline_sum = 0;
 };
 
@@ -77,7 +77,7 @@ class Database {
   // One step of a heap compaction; see HashTable::compact. Reports each key with a boxed value.
   uint64_t compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed);
 
-  const FieldExpiryIndex& field_reminders() const { return contents_->reminders; }
+  const FieldExpiryIndex& field_expiries() const { return contents_->field_expiries; }
   // Call after giving a field a deadline. put() does so by itself.
   void remind_of_fields(std::string_view key, const Value& value);
   // False if the value surely has no due field, or none may be deleted now.
@@ -96,8 +96,10 @@ class Database {
 
   Entry* reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
                  int64_t deadline);
+  // It frees nothing.
   void relink(uint64_t hash, const Entry* old, int64_t old_deadline, Entry* entry);
-  void unlink(Entry& entry);
+  // Frees the entry and its body, but not the one that is `kept`.
+  void unlink(Entry& entry, const Entry* kept = nullptr);
   void expire(Entry& entry, bool by_sweep);
 
   Keyspace& keyspace_;

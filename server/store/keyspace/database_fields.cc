@@ -8,12 +8,13 @@
 
 namespace cowbell {
 
-void Database::remind_of_fields(std::string_view key, const Value& value) {
-  contents_->reminders.update(contents_->account, key, value);
+void Database::remind_of_fields(std::string_view key, const Value& /*value*/) {
+  if (Entry* entry = table().find(key))
+    contents_->field_expiries.update(contents_->account, *entry);
 }
 
 bool Database::may_expire_fields(const Value& value) const {
-  if (value.boxed == nullptr || value.type != Type::kHash) return false;
+  if (value.type != Type::kHash) return false;
   if (keyspace_.replaying() || keyspace_.hides_due_keys()) return false;
   const int64_t earliest = HashView(value).earliest_deadline();
   return earliest != kNoDeadline && earliest < keyspace_.now_ms();
@@ -55,12 +56,13 @@ void Database::expire_fields(KeyCell& cell, Arguments names, size_t stride) {
 void Database::expire_some_fields() {
   constexpr size_t kFieldsPerStep = 500;
   size_t expired = 0;
-  for (const std::string& key :
-       contents_->reminders.some_due(contents_->account, keyspace_.now_ms())) {
-    KeyCell cell(*this, key, table().find(key));
+  FieldExpiryIndex& index = contents_->field_expiries;
+  for (void* item : index.some_due(contents_->account, keyspace_.now_ms())) {
+    const std::string key(static_cast<Entry*>(item)->key());
+    KeyCell cell(*this, key, static_cast<Entry*>(item));
     if (expired < kFieldsPerStep && may_expire_fields(cell.value()))
       expired += expire_some_fields_of(cell);
-    remind_of_fields(key, cell.value());
+    if (cell.exists()) index.update(contents_->account, *cell.entry());
   }
 }
 

@@ -20,7 +20,11 @@ struct AccessStamp {
 //   header (6) | [key size (4), payload size (4)] | key | payload | [deadline (8)]
 //
 // The sizes are in the header unless one is 255 or more. The payload is the value's bytes, or the
-// address of a boxed value.
+// address of a boxed value, or the address of a body.
+//
+// A body is an older entry of which only the value still counts. While a child shares an entry, a
+// new deadline or name goes into a small new entry that owns the old one, so the value is not
+// copied.
 class Entry {
  public:
   static size_t size_for(size_t key_size, size_t payload_size, bool timed) {
@@ -47,9 +51,16 @@ class Entry {
   Boxed* boxed() const {
     return encoding() == Encoding::kBoxed ? static_cast<Boxed*>(load<void*>(key().end())) : nullptr;
   }
+  Entry* body() const {
+    return encoding() == Encoding::kElsewhere ? static_cast<Entry*>(load<void*>(key().end()))
+                                              : nullptr;
+  }
+  // For a payload that is an address.
+  void point_at(const void* block) { std::memcpy(writable_payload(), &block, sizeof block); }
   Value value() const {
+    if (encoding() < Encoding::kBoxed) return {type(), encoding(), payload()};
     if (encoding() == Encoding::kBoxed) return Value::of(type(), boxed());
-    return {type(), encoding(), payload()};
+    return {type(), body()->encoding(), body()->payload()};
   }
 
   // Unix time in milliseconds, or kNoDeadline. The key lives through that millisecond.
@@ -65,9 +76,10 @@ class Entry {
   }
 
   size_t size() const { return size_for(key_size(), payload_size(), timed()); }
-  // What it takes of the heap, with a boxed value.
+  // What it takes of the heap, with a boxed value or a body.
   size_t bytes() const {
-    return rounded_size(size()) + (boxed() != nullptr ? boxed()->bytes() : 0);
+    return rounded_size(size()) + (boxed() != nullptr ? boxed()->bytes() : 0) +
+           (body() != nullptr ? rounded_size(body()->size()) : 0);
   }
 
  private:

@@ -16,7 +16,7 @@ bool Expirer::step() {
     next_database_ = (next_database_ + 1) % keyspace_.database_count();
     Database& database = keyspace_.database(next_database_);
     const bool has_keys = database.table().earliest_deadline() < cutoff;
-    const bool has_fields = database.field_reminders().earliest_deadline() < cutoff;
+    const bool has_fields = database.field_expiries().earliest_deadline() < cutoff;
     if (has_keys) database.expire_some();
     if (has_fields) database.expire_some_fields();
     if (has_keys || has_fields) return true;

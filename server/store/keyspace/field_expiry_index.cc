@@ -1,51 +1,59 @@
 #include "server/store/keyspace/field_expiry_index.h"
 
+#include <algorithm>
+
 #include "server/store/types/hash.h"
 
 namespace cowbell {
+namespace {
 
-void FieldExpiryIndex::update(HeapAccount& account, std::string_view key, const Value& value) {
-  const int64_t deadline =
-      value.type == Type::kHash ? HashView(value).earliest_deadline() : kNoDeadline;
-  if (deadline != kNoDeadline || size() != 0) set(account, key, deadline);
+int64_t first_field_expiry(const Entry& entry) {
+  return entry.type() == Type::kHash ? HashView(entry.value()).earliest_deadline() : kNoDeadline;
 }
 
-void FieldExpiryIndex::set(HeapAccount& account, std::string_view key, int64_t deadline) {
-  const uint64_t hash = table_.hash(key);
-  Reminder* const old = table_.find(hash, key);
-  Reminder* reminder = nullptr;
-  if (deadline == kNoDeadline) {
-    if (old != nullptr) table_.erase(account, hash, old);
-  } else if (old != nullptr && (old->due_ms == deadline || !account.heap().is_shared(old))) {
-    if (old->due_ms != deadline) old->due_ms = deadline;
-    return table_.replace(account, hash, old, old, deadline);
-  } else {
-    reminder =
-        new (account.allocate(sizeof(Reminder) + counted_string::size_for(key))) Reminder{deadline};
-    counted_string::write(reinterpret_cast<char*>(reminder + 1), key);
-    if (old == nullptr) return table_.insert(account, hash, reminder, deadline);
-    table_.replace(account, hash, old, reminder, deadline);
-  }
-  if (old != nullptr) account.free(old);
+// A hash that has lost its last TTL reads as long expired, so that the next sweep drops it.
+constexpr HashTable::ItemKind kHashWithFieldTtls{
+    [](const void* item) { return static_cast<const Entry*>(item)->key(); },
+    [](const void* item) {
+      return std::max<int64_t>(first_field_expiry(*static_cast<const Entry*>(item)), 0);
+    }};
+
+}  // namespace
+
+FieldExpiryIndex::FieldExpiryIndex(uint64_t seed) : table_(kHashWithFieldTtls, seed) {}
+
+bool FieldExpiryIndex::contains(uint64_t hash, const Entry* entry) const {
+  return table_.find(hash, [entry](const void* item) { return item == entry; }) != nullptr;
 }
 
-std::vector<std::string> FieldExpiryIndex::some_due(HeapAccount& account, int64_t now) {
+void FieldExpiryIndex::update(HeapAccount& account, Entry& entry) {
+  const int64_t deadline = first_field_expiry(entry);
+  if (deadline == kNoDeadline) return forget(account, entry);
+  const uint64_t hash = table_.hash(entry.key());
+  if (contains(hash, &entry)) return table_.replace(account, hash, &entry, &entry, deadline);
+  table_.insert(account, hash, &entry, deadline);
+}
+
+void FieldExpiryIndex::follow(HeapAccount& account, const Entry* old, Entry& moved) {
+  if (size() == 0) return;
+  const uint64_t hash = table_.hash(moved.key());
+  if (contains(hash, old)) table_.repoint(account, hash, old, &moved);
+}
+
+void FieldExpiryIndex::forget(HeapAccount& account, const Entry& entry) {
+  if (size() == 0) return;
+  const uint64_t hash = table_.hash(entry.key());
+  if (contains(hash, &entry)) table_.erase(account, hash, &entry);
+}
+
+std::vector<void*> FieldExpiryIndex::some_due(HeapAccount& account, int64_t now) {
   std::vector<void*> due;
   table_.sweep(account, now, due);
-  std::vector<std::string> keys;
-  keys.reserve(due.size());
-  for (const void* reminder : due) keys.emplace_back(static_cast<const Reminder*>(reminder)->key());
-  return keys;
+  return due;
 }
 
 uint64_t FieldExpiryIndex::compact(HeapAccount& account, uint64_t cursor) {
-  return table_.compact(account, cursor,
-                        [&](void* item) { return account.heap().move_if_needed(item); });
-}
-
-void FieldExpiryIndex::clear(HeapAccount& account) {
-  table_.for_each([&](void* item) { account.free(item); });
-  table_.clear(account);
+  return table_.compact(account, cursor, [](void* entry) { return entry; });
 }
 
 }  // namespace cowbell

@@ -25,10 +25,11 @@ void destroy_contents(Contents& contents, BlockSink* sink) {
       if (sink != nullptr) boxed->account().divert_frees_to(*sink);
       Boxed::destroy(boxed);
     }
+    if (Entry* body = static_cast<Entry*>(item)->body()) contents.account.free(body);
     contents.account.free(item);
   });
   contents.table.clear(contents.account);
-  contents.reminders.clear(contents.account);
+  contents.field_expiries.clear(contents.account);
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ uint64_t run_starts(uint64_t bits, size_t count) {
 ChunkSpace::ChunkSpace(size_t capacity)
     : memory_(capacity, Reservation::InChild::kInherited),
       chunk_table_(memory_.size() / kChunkBytes * sizeof(Chunk), Reservation::InChild::kAbsent),
-      chunks_(reinterpret_cast<Chunk*>(chunk_table_.start())) {}
+      chunks_(reinterpret_cast<Chunk*>(chunk_table_.start())),
+      given_back_(memory_.size() / kChunkBytes) {}
 
 uint64_t ChunkSpace::available_units(size_t chunk, Zone zone, bool resident_only) const {
   const Chunk& state = chunks_[chunk];
@@ -63,7 +64,7 @@ size_t ChunkSpace::find_run(size_t count, Zone zone, bool resident_only) {
   return resident_only ? kNoRun : chunk_count_ * kUnitsPerChunk - carried;
 }
 
-size_t ChunkSpace::take_units(size_t count, Zone zone) {
+std::optional<size_t> ChunkSpace::take_units(size_t count, Zone zone) {
   size_t first = find_run(count, zone, true);
   if (first == kNoRun && supply_ && count <= kUnitsPerChunk) {
     supply_();
@@ -71,7 +72,7 @@ size_t ChunkSpace::take_units(size_t count, Zone zone) {
   }
   if (first == kNoRun) first = find_run(count, zone, false);
 
-  extend_to((first + count - 1) / kUnitsPerChunk + 1);
+  if (!extend_to((first + count - 1) / kUnitsPerChunk + 1)) return std::nullopt;
   for_each_chunk_of_run(first, count, [&](size_t chunk, uint64_t units) {
     Chunk& state = chunks_[chunk];
     if (!state.resident) make_resident(state);
@@ -81,10 +82,13 @@ size_t ChunkSpace::take_units(size_t count, Zone zone) {
   return first;
 }
 
-void ChunkSpace::extend_to(size_t chunk_count) {
+bool ChunkSpace::extend_to(size_t chunk_count) {
+  if (!memory_.try_commit(chunk_count * kChunkBytes) ||
+      !chunk_table_.try_commit(chunk_count * sizeof(Chunk))) {
+    return false;
+  }
   chunk_count_ = std::max(chunk_count_, chunk_count);
-  memory_.commit(chunk_count_ * kChunkBytes);
-  chunk_table_.commit(chunk_count_ * sizeof(Chunk));
+  return true;
 }
 
 void ChunkSpace::make_resident(Chunk& state) {
@@ -93,10 +97,10 @@ void ChunkSpace::make_resident(Chunk& state) {
   ++resident_chunks_;
 }
 
-size_t ChunkSpace::set_aside() {
+std::optional<size_t> ChunkSpace::set_aside() {
   size_t chunk = std::max(first_open_chunk_[0], first_open_chunk_[1]);
   while (chunk < chunk_count_ && (chunks_[chunk].resident || chunks_[chunk].set_aside)) ++chunk;
-  extend_to(chunk + 1);
+  if (!extend_to(chunk + 1)) return std::nullopt;
   chunks_[chunk].set_aside = true;
   return chunk;
 }
@@ -134,6 +138,12 @@ bool ChunkSpace::release_empty_chunks(size_t limit) {
 void ChunkSpace::freeze() {
   ++generation_;
   frozen_ = true;
+  given_back_.clear();
+}
+
+void ChunkSpace::stop_sharing(size_t chunk) {
+  chunks_[chunk].born = generation_;
+  restart_searches_from(chunk);
 }
 
 void ChunkSpace::thaw() {

@@ -1,12 +1,9 @@
 #include "server/store/memory/heap.h"
 
 #include <sanitizer/asan_interface.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "common/kernel.h"
 #include "server/store/memory/slab.h"
 
 namespace cowbell {
@@ -14,9 +11,6 @@ namespace cowbell {
 namespace {
 
 constexpr size_t kBitmapWords = kUnitBytes / kSmallestBlock / 64;
-// Copying more than this would hold clients up, so compaction leaves such blocks where they are.
-constexpr size_t kLargestMovableBlock = kChunkBytes;
-constexpr size_t kDenseChunkBytes = kChunkBytes / 100 * 92;
 
 // The fewest units that leave under 1% over.
 constexpr size_t units_for_blocks_of(size_t bytes) {
@@ -48,11 +42,6 @@ void Heap::Link::take_all_from(Link& list) {
   list.make_empty_list();
 }
 
-size_t Heap::default_capacity() {
-  const size_t ram = physical_memory_bytes();
-  return std::max(4 * ram, size_t{16} << 30);
-}
-
 Heap::Heap(size_t capacity)
     : space_(capacity),
       slab_table_(space_.capacity() / kUnitBytes * sizeof(Slab), Reservation::InChild::kAbsent),
@@ -67,16 +56,35 @@ uint64_t* Heap::bitmap_of(const Slab& slab) const {
   return reinterpret_cast<uint64_t*>(bitmaps_.start()) + slab.head * kBitmapWords;
 }
 
-Heap::Slab& Heap::new_slab(size_t units, Zone zone) {
-  const size_t head = space_.take_units(units, zone);
-  slab_table_.commit((head + units) * sizeof(Slab));
-  bitmaps_.commit((head + 1) * kBitmapWords * 8);
+Heap::Slab* Heap::new_slab(size_t units, Zone zone) {
+  const std::optional<size_t> taken = space_.take_units(units, zone);
+  if (!taken) return nullptr;
+  const size_t head = *taken;
+  if (!slab_table_.try_commit((head + units) * sizeof(Slab)) ||
+      !bitmaps_.try_commit((head + 1) * kBitmapWords * 8)) {
+    space_.return_units(head, units);
+    return nullptr;
+  }
   Slab* slab = reinterpret_cast<Slab*>(slab_table_.start()) + head;
   *slab = {};
   for (size_t unit = 0; unit < units; ++unit) slab[unit].head = head;
   slab->units = units;
   ASAN_POISON_MEMORY_REGION(space_.base() + slab->offset(), slab->bytes());
-  return *slab;
+  return slab;
+}
+
+// With no fresh space to be had, copy-on-write faults and an unfinished compaction are the lesser
+// evils.
+void* Heap::take_block_anywhere(size_t bytes, Zone zone) {
+  bool gained = compacting_;
+  end_compaction();
+  for (size_t chunk = 0; chunk < space_.chunk_count(); ++chunk) {
+    gained = gained || space_.is_shared(chunk);
+    space_.stop_sharing(chunk);
+  }
+  if (!gained) abort_out_of_memory(bytes);
+  reopen_parked_slabs();
+  return take_block(bytes, zone);
 }
 
 void* Heap::allocate(size_t bytes, Zone zone) {
@@ -97,7 +105,9 @@ void* Heap::take_block(size_t bytes, Zone zone) {
   }
   if (list.next == &list) {
     const size_t block_bytes = bytes_of_size_class(size_class);
-    Slab& fresh = new_slab(units_for_blocks_of(block_bytes), zone);
+    Slab* const made = new_slab(units_for_blocks_of(block_bytes), zone);
+    if (made == nullptr) return take_block_anywhere(bytes, zone);
+    Slab& fresh = *made;
     fresh.block_bytes = block_bytes;
     fresh.reciprocal = UINT32_MAX / block_bytes + 1;
     fresh.capacity = fresh.bytes() / block_bytes;
@@ -121,7 +131,9 @@ void* Heap::take_block(size_t bytes, Zone zone) {
 }
 
 void* Heap::allocate_large(size_t bytes, Zone zone) {
-  Slab& slab = new_slab(rounded_size(bytes) / kUnitBytes, zone);
+  Slab* const made = new_slab(rounded_size(bytes) / kUnitBytes, zone);
+  if (made == nullptr) return take_block_anywhere(bytes, zone);
+  Slab& slab = *made;
   slab.capacity = 1;
   count_large(slab, 1);
   ASAN_UNPOISON_MEMORY_REGION(space_.base() + slab.offset(), slab.bytes());
@@ -158,7 +170,7 @@ size_t Heap::return_block(void* block) {
   bitmap_of(slab)[index / 64] &= ~(uint64_t{1} << index % 64);
   slab.first_free_word = std::min<size_t>(slab.first_free_word, index / 64);
   if (slab.used-- == slab.capacity) {
-    slab.insert_after((is_shared(block) ? parked_ : open_)[slab.list]);
+    slab.insert_after((is_shared(slab) ? parked_ : open_)[slab.list]);
   }
   if (slab.used == 0) {
     slab.unlink();
@@ -171,10 +183,11 @@ size_t Heap::return_block(void* block) {
 size_t Heap::usable_size(const void* block) const { return slab_of(block).block_size(); }
 
 void Heap::freeze() {
-  end_compaction();
+  if (!compaction_survives_forks_) end_compaction();
   for (size_t list = 0; list < open_.size(); ++list) parked_[list].take_all_from(open_[list]);
   space_.freeze();
   child_gone_ = false;
+  chunks_taken_back_ = 0;
 }
 
 void Heap::thaw() {
@@ -188,71 +201,25 @@ void Heap::reopen_parked_slabs() {
 }
 
 bool Heap::is_shared(const Slab& slab) const {
-  return space_.is_shared(slab.head / kUnitsPerChunk) ||
-         space_.is_shared((slab.head + slab.units - 1) / kUnitsPerChunk);
+  return space_.is_shared(slab.first_chunk()) || space_.is_shared(slab.last_chunk());
 }
 
-bool Heap::is_in_closed_chunk(const Slab& slab) const {
-  return space_.is_closed(slab.head / kUnitsPerChunk) ||
-         space_.is_closed((slab.head + slab.units - 1) / kUnitsPerChunk);
-}
-
-// A block that is too large to move covers the first or the last unit of each chunk it touches.
-bool Heap::is_pinned(size_t chunk) const {
-  const auto holds_immovable = [this](size_t unit) {
-    return space_.is_taken(unit) &&
-           usable_size(space_.base() + unit * kUnitBytes) > kLargestMovableBlock;
-  };
-  return holds_immovable(chunk * kUnitsPerChunk) ||
-         holds_immovable((chunk + 1) * kUnitsPerChunk - 1);
-}
-
-bool Heap::close_sparse_chunks(Zone zone) {
-  std::vector<std::pair<size_t, size_t>> sparse;  // Live bytes, chunk.
-  size_t room = 0;
-  size_t live = 0;
-  for (size_t chunk = 0; chunk < space_.chunk_count(); ++chunk) {
-    if (!space_.is_resident(chunk) || space_.zone(chunk) != zone) continue;
-    const size_t bytes = std::min<size_t>(space_.live_bytes(chunk), kChunkBytes);
-    live += bytes;
-    room += kChunkBytes - bytes;
-    if (bytes < kDenseChunkBytes && !is_pinned(chunk)) sparse.emplace_back(bytes, chunk);
+void Heap::take_chunks_back() {
+  constexpr size_t kChunksAtOnce = 64;
+  const std::span<const uint32_t> given_back = space_.given_back().all();
+  const size_t end = std::min(given_back.size(), chunks_taken_back_ + kChunksAtOnce);
+  while (chunks_taken_back_ < end) {
+    const size_t chunk = given_back[chunks_taken_back_++];
+    if (!space_.is_shared(chunk)) continue;
+    space_.stop_sharing(chunk);
+    for (size_t unit = chunk * kUnitsPerChunk; unit < (chunk + 1) * kUnitsPerChunk; ++unit) {
+      if (!space_.is_taken(unit)) continue;
+      Slab& slab = slab_of(space_.base() + unit * kUnitBytes);
+      if (slab.block_bytes == 0 || slab.used == slab.capacity || is_shared(slab)) continue;
+      slab.unlink();
+      slab.insert_after(open_[slab.list]);
+    }
   }
-  std::sort(sparse.begin(), sparse.end());
-
-  // A closed chunk is released only as the pass ends, so close no more than the room in the others
-  // can take, give or take a little. Each one costs its own room and room for its blocks.
-  const size_t closing = std::min(sparse.size(), (room + live / 32) / kChunkBytes);
-  for (size_t rank = 0; rank < closing; ++rank) space_.close(sparse[rank].second);
-  return closing > 0;
-}
-
-bool Heap::begin_compaction() {
-  for (const Zone zone : {Zone::kValues, Zone::kTables}) compacting_ |= close_sparse_chunks(zone);
-  return compacting_;
-}
-
-void Heap::end_compaction() {
-  if (!compacting_) return;
-  compacting_ = false;
-  space_.reopen_all();
-  reopen_parked_slabs();
-}
-
-bool Heap::should_move(const void* block) const {
-  if (!compacting_) return false;
-  const Slab& slab = slab_of(block);
-  return is_in_closed_chunk(slab) && slab.block_size() <= kLargestMovableBlock;
-}
-
-void* Heap::move_if_needed(void* block) {
-  if (!should_move(block)) return block;
-  const size_t bytes = usable_size(block);
-  void* copy = allocate(bytes, space_.zone(offset_of(block) / kChunkBytes));
-  std::memcpy(copy, block, bytes);
-  if (const uint32_t kept = note(block)) set_note(copy, kept);
-  free(block);
-  return copy;
 }
 
 }  // namespace cowbell

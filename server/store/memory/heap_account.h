@@ -39,6 +39,8 @@ class HeapAccount {
 
   // Counts a block that was allocated before the account existed.
   void adopt(const void* block) { add(heap_->usable_size(block)); }
+  // Stops counting a block, for another account to adopt.
+  void disown(const void* block) { add(-heap_->usable_size(block)); }
   // One level only. Null detaches.
   void attach_to(HeapAccount* parent);
   // From now on free() is all that may be called, from any one thread.

@@ -6,8 +6,11 @@
 #include <atomic>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
+#include "common/kernel.h"
 #include "server/store/memory/heap.h"
 #include "server/store/memory/spare_chunks.h"
 
@@ -26,7 +29,8 @@ struct HugePageChoice {
 };
 
 // `wanted` is huge-pages auto, and `only_if_safe` is disable-thp yes. `root` holds /proc and /sys.
-HugePageChoice choose_huge_pages(const std::string& root, bool wanted, bool only_if_safe);
+HugePageChoice choose_huge_pages(const std::string& root, bool wanted, bool only_if_safe,
+                                 bool can_collapse = kernel_can_collapse());
 
 class HugePages {
  public:
@@ -41,18 +45,20 @@ class HugePages {
   // In the parent, whether or not the fork worked.
   void after_fork();
   void after_child_gone();
-  // Tries again on chunks that failed, with back-off.
+  // Rebuilds the chunks that a child has given back, and tries again on those that failed.
   void tick();
   // Gives a few empty chunks back to the kernel. False if there is no more to do for now.
   bool release_some();
 
   bool rebuilding() const { return rebuilding_; }
-  // Chunks that the latest rebuild left on base pages.
+  // Chunks in the ranges that the latest rebuild could not make whole.
   size_t failed_chunks() const { return failed_chunks_; }
 
  private:
   void start_rebuild();
-  void rebuild(size_t chunks, uint64_t round);
+  void rebuild_given_back();
+  // On the worker. Returns how many chunks failed, or nothing if the round is over.
+  std::optional<size_t> collapse(std::span<const uint32_t> chunks, uint64_t round);
   void cancel_rebuild();
 
   Heap& heap_;
@@ -63,6 +69,7 @@ class HugePages {
   std::atomic<uint64_t> round_ = 0;
   std::atomic<bool> rebuilding_ = false;
   std::atomic<size_t> failed_chunks_ = 0;
+  size_t given_back_seen_ = 0;
   int64_t ticks_until_retry_ = 0;
   int64_t retry_interval_ticks_ = 0;
 };

@@ -17,7 +17,10 @@ size_t round_up_to_chunk(size_t bytes) { return (bytes + kChunkBytes - 1) & ~(kC
 
 void abort_out_of_memory(size_t wanted_bytes) {
   // Not the log: this may be a forked child, and logging allocates.
-  std::fprintf(stderr, "Out of memory: the kernel refused %zu more bytes\n", wanted_bytes);
+  std::fprintf(stderr,
+               "Out of memory: there is no room for %zu more bytes. Raise ulimit -v or the "
+               "overcommit limit, or set a lower maxmemory\n",
+               wanted_bytes);
   std::abort();
 }
 
@@ -36,15 +39,17 @@ Reservation::Reservation(size_t size, InChild in_child) : size_(round_up_to_chun
 
 Reservation::~Reservation() { munmap(mapping_, size_ + kChunkBytes); }
 
-void Reservation::commit(size_t bytes) {
-  if (bytes <= committed_) return;
+bool Reservation::try_commit(size_t bytes) {
+  if (bytes <= committed_) return true;
+  if (bytes > size_) return false;
   // In growing steps, since each waits for the page faults of other threads.
   const size_t ahead = std::min(committed_ + committed_ / 8, size_);
-  const size_t wanted = round_up_to_chunk(std::max(bytes, ahead)) - committed_;
-  if (bytes > size_ || mprotect(start_ + committed_, wanted, PROT_READ | PROT_WRITE) != 0) {
-    abort_out_of_memory(wanted);
+  for (const size_t end : {round_up_to_chunk(std::max(bytes, ahead)), round_up_to_chunk(bytes)}) {
+    if (mprotect(start_ + committed_, end - committed_, PROT_READ | PROT_WRITE) != 0) continue;
+    committed_ = end;
+    return true;
   }
-  committed_ += wanted;
+  return false;
 }
 
 }  // namespace cowbell

@@ -19,8 +19,12 @@ class Reservation {
 
   char* start() const { return start_; }
   size_t size() const { return size_; }
-  // Makes at least the first `bytes` usable.
-  void commit(size_t bytes);
+  // Makes at least the first `bytes` usable. False past its size, or if the kernel refuses, as it
+  // may under strict overcommit.
+  [[nodiscard]] bool try_commit(size_t bytes);
+  void commit(size_t bytes) {
+    if (!try_commit(bytes)) abort_out_of_memory(bytes - committed_);
+  }
 
  private:
   char* mapping_;

@@ -20,6 +20,8 @@ struct Heap::Slab : Link {
 
   size_t offset() const { return head * kUnitBytes; }
   size_t bytes() const { return units * kUnitBytes; }
+  size_t first_chunk() const { return head / kUnitsPerChunk; }
+  size_t last_chunk() const { return (head + units - 1) / kUnitsPerChunk; }
   size_t block_size() const { return block_bytes != 0 ? block_bytes : bytes(); }
   size_t index_at(size_t heap_offset) const { return (heap_offset - offset()) * reciprocal >> 32; }
 };

@@ -21,7 +21,9 @@ void SpareChunks::open_oldest() {
 void SpareChunks::supply() {
   if (oldest_is_ready()) open_oldest();
   while (chunks_.size() < kWanted && space_.resident_bytes() >= kSmallestHeapBytes) {
-    chunks_.push_back(space_.set_aside());
+    const std::optional<size_t> chunk = space_.set_aside();
+    if (!chunk) return;
+    chunks_.push_back(*chunk);
     volatile char* start = space_.base() + chunks_.back() * kChunkBytes;
     worker_.post([this, start] {
       *start = 0;

@@ -127,6 +127,11 @@ void HashTable::replace(HeapAccount& account, uint64_t hash, const void* item, v
   set_deadline(found.segment, bucket, found.slot, deadline);
 }
 
+void HashTable::repoint(HeapAccount& account, uint64_t hash, const void* item, void* moved) {
+  const Place found = locate(account, hash, item);
+  found.segment.buckets[found.position].set_item(found.slot, moved);
+}
+
 void HashTable::erase(HeapAccount& account, uint64_t hash, const void* item) {
   const Place found = locate(account, hash, item);
   Segment& segment = found.segment;

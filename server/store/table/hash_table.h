@@ -68,9 +68,11 @@ class HashTable {
 
   // Requires that no item has this key.
   void insert(HeapAccount& account, uint64_t hash, void* item, int64_t deadline = kNoDeadline);
-  // These two require that the item is in the table. They do not read it, so it may be freed.
+  // These three require that the item is in the table. They do not read it, so it may be freed.
   void replace(HeapAccount& account, uint64_t hash, const void* item, void* replacement,
                int64_t deadline = kNoDeadline);
+  // For an item that has only moved.
+  void repoint(HeapAccount& account, uint64_t hash, const void* item, void* moved);
   void erase(HeapAccount& account, uint64_t hash, const void* item);
   // Makes an empty table ready for `items`. It allocates about 12 bytes for each, at once.
   void reserve(HeapAccount& account, size_t items);

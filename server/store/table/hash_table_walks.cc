@@ -200,13 +200,20 @@ size_t HashTable::estimate_due(int64_t now) const {
 uint64_t HashTable::compact(HeapAccount& account, uint64_t cursor, FunctionRef<void*(void*)> move) {
   if (directory_ == nullptr) return 0;
   Heap& heap = account.heap();
-  directory_ = static_cast<Segment*>(heap.move_if_needed(directory_));
+  heap.relocate(directory_);
   const size_t index = first_index_of(cursor << kCursorShift);
-  point_at(index, static_cast<Bucket*>(heap.move_if_needed(directory_[index].buckets)));
-  const std::span buckets(directory_[index].buckets, bucket_count());
-  for (const Bucket& bucket : buckets) prefetch_items(bucket);
-  for (Bucket& bucket : buckets) {
-    for (const unsigned slot : bucket.occupied()) bucket.set_item(slot, move(bucket.item(slot)));
+  const auto writable = [&] { return writable_segment(account, position_of(index)).buckets; };
+  if (heap.should_move(directory_[index].buckets)) {
+    point_at(index, static_cast<Bucket*>(heap.move_if_needed(writable())));
+  }
+  for (const Bucket& bucket : std::span(directory_[index].buckets, bucket_count())) {
+    prefetch_items(bucket);
+  }
+  for (unsigned position = 0; position < bucket_count(); ++position) {
+    for (const unsigned slot : directory_[index].buckets[position].occupied()) {
+      void* const item = directory_[index].buckets[position].item(slot);
+      if (void* moved = move(item); moved != item) writable()[position].set_item(slot, moved);
+    }
   }
   return position_of(index + span_of(directory_[index])) >> kCursorShift;
 }

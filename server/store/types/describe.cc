@@ -14,7 +14,9 @@ std::string_view encoding_name(const Value& value) {
       // Redis 7.0 has no compact form for lists, nor for sets of strings.
       if (value.type == Type::kList) return "quicklist";
       return value.type == Type::kSet ? "hashtable" : "listpack";
-    case Encoding::kPlain: break;
+    case Encoding::kTimedListpack: return "listpackex";
+    case Encoding::kPlain:
+    case Encoding::kElsewhere: break;
   }
   if (parse_int64(value.bytes)) return "int";
   return value.bytes.size() <= kLongestEmbeddedString ? "embstr" : "raw";

@@ -4,62 +4,12 @@
 #include <utility>
 
 #include "common/random.h"
-#include "server/store/types/counted_string.h"
 #include "server/store/types/encoding_limits.h"
-#include "server/store/types/item_table.h"
+#include "server/store/types/field_table.h"
 #include "server/store/types/listpack.h"
 
 namespace cowbell {
 namespace {
-
-// timed (1) | name | value | [deadline (8)]
-class FieldItem {
- public:
-  static size_t size_for(const HashField& field) {
-    return 1 + counted_string::size_for(field.name) + counted_string::size_for(field.value) +
-           (field.deadline != kNoDeadline ? sizeof field.deadline : 0);
-  }
-
-  explicit FieldItem(const HashField& field) : timed_(field.deadline != kNoDeadline) {
-    char* out = counted_string::write(reinterpret_cast<char*>(this + 1), field.name);
-    out = counted_string::write(out, field.value);
-    if (timed_) std::memcpy(out, &field.deadline, sizeof field.deadline);
-  }
-
-  std::string_view key() const { return counted_string::read(this + 1); }
-  std::string_view value() const { return counted_string::read(key().end()); }
-  int64_t deadline() const {
-    int64_t deadline = kNoDeadline;
-    if (timed_) std::memcpy(&deadline, value().end(), sizeof deadline);
-    return deadline;
-  }
-  HashField field() const { return {key(), value(), deadline()}; }
-  size_t size() const { return size_for(field()); }
-
- private:
-  bool timed_;
-};
-
-using FieldTable = ItemTable<FieldItem>;
-
-bool store_field(FieldTable& fields, HashField field) {
-  HeapAccount& account = fields.account();
-  const uint64_t hash = fields.table.hash(field.name);
-  FieldItem* old = fields.table.find(hash, field.name);
-  const int64_t old_deadline = old != nullptr ? old->deadline() : kNoDeadline;
-  if (field.deadline == HashEditor::kKeepDeadline) field.deadline = old_deadline;
-  const size_t size = FieldItem::size_for(field);
-  const bool in_place = old != nullptr && rounded_size(size) == rounded_size(old->size()) &&
-                        !fields.heap().is_shared(old);
-  auto* item = new (in_place ? old : account.allocate(size)) FieldItem(field);
-  if (old == nullptr) {
-    fields.table.insert(account, hash, item, field.deadline);
-  } else if (!in_place || field.deadline != old_deadline) {
-    fields.table.replace(account, hash, old, item, field.deadline);
-    if (!in_place) account.free(old);
-  }
-  return old == nullptr;
-}
 
 FieldTable* field_table_from(const ValueContext& context, const Value& small) {
   const HashView hash(small);
@@ -75,19 +25,51 @@ FieldTable& as_field_table(ValueCell& cell) {
   return *fields;
 }
 
+bool is_timed_listpack(const Value& value) { return value.encoding == Encoding::kTimedListpack; }
+size_t elements_per_field(const Value& value) { return is_timed_listpack(value) ? 3 : 2; }
+
+// One more is stored, so that "none" is the shortest of elements.
+Element pack_deadline(int64_t deadline) { return Element(deadline + 1); }
+int64_t read_packed_deadline(const char*& entry) { return packed_entry::read(entry).integer() - 1; }
+
 // Returns the next field.
-const char* visit_packed_field(const char* entry, HashView::Visitor visit) {
+const char* visit_packed_field(const Value& hash, const char* entry, HashView::Visitor visit) {
   const Element::Text name = packed_entry::read(entry).text();
   const Element::Text value = packed_entry::read(entry).text();
-  visit({name, value});
+  visit({name, value, is_timed_listpack(hash) ? read_packed_deadline(entry) : kNoDeadline});
   return entry;
+}
+
+// The first field of a timed listpack whose deadline is not before this one, and its rank.
+std::pair<const char*, size_t> first_field_from(const Listpack& listpack, int64_t deadline) {
+  const char* field = listpack.first();
+  size_t rank = 0;
+  for (; field != listpack.end(); ++rank) {
+    const char* next = packed_entry::skip(field, 2);
+    const int64_t own = read_packed_deadline(next);
+    if (own == kNoDeadline || own >= deadline) break;
+    field = next;
+  }
+  return {field, rank};
+}
+
+void make_room_for_deadlines(ValueCell& cell) {
+  if (is_timed_listpack(cell.value())) return;
+  const Listpack pairs(cell.value().bytes);
+  ListpackBuilder triples;
+  for (const char* field = pairs.first(); field != pairs.end();) {
+    const char* start = std::exchange(field, packed_entry::skip(field, 2));
+    triples.append_entries({start, field}, 2);
+    triples.append(pack_deadline(kNoDeadline));
+  }
+  cell.assign({Type::kHash, Encoding::kTimedListpack, triples.finish()});
 }
 
 }  // namespace
 
 size_t HashView::size() const {
-  return value_.boxed != nullptr ? FieldTable::of(value_).size()
-                                 : Listpack(value_.bytes).size() / 2;
+  if (value_.boxed != nullptr) return FieldTable::of(value_).size();
+  return Listpack(value_.bytes).size() / elements_per_field(value_);
 }
 
 std::optional<HashView::Found> HashView::find(std::string_view name) const {
@@ -96,9 +78,11 @@ std::optional<HashView::Found> HashView::find(std::string_view name) const {
     if (item == nullptr) return std::nullopt;
     return Found{Element(item->value()), item->deadline()};
   }
-  const char* entry = Listpack(value_.bytes).find(Needle(name), 2);
+  const char* entry = Listpack(value_.bytes).find(Needle(name), elements_per_field(value_));
   if (entry == nullptr) return std::nullopt;
-  return Found{packed_entry::peek(packed_entry::skip(entry)), kNoDeadline};
+  entry = packed_entry::skip(entry);
+  const Element value = packed_entry::read(entry);
+  return Found{value, is_timed_listpack(value_) ? read_packed_deadline(entry) : kNoDeadline};
 }
 
 void HashView::for_each(Visitor visit) const {
@@ -108,7 +92,7 @@ void HashView::for_each(Visitor visit) const {
   }
   const Listpack listpack(value_.bytes);
   for (const char* entry = listpack.first(); entry != listpack.end();)
-    entry = visit_packed_field(entry, visit);
+    entry = visit_packed_field(value_, entry, visit);
 }
 
 uint64_t HashView::scan(uint64_t cursor, Visitor visit) const {
@@ -123,15 +107,23 @@ uint64_t HashView::scan(uint64_t cursor, Visitor visit) const {
 void HashView::pick(Random& random, Visitor visit) const {
   if (value_.boxed != nullptr)
     return visit(static_cast<FieldItem*>(FieldTable::of(value_).pick(random))->field());
-  visit_packed_field(Listpack(value_.bytes).seek(2 * random.below(size())), visit);
+  const size_t index = elements_per_field(value_) * random.below(size());
+  visit_packed_field(value_, Listpack(value_.bytes).seek(index), visit);
 }
 
 size_t HashView::timed_size() const {
-  return value_.boxed != nullptr ? FieldTable::of(value_).timed_size() : 0;
+  if (value_.boxed != nullptr) return FieldTable::of(value_).timed_size();
+  return is_timed_listpack(value_) ? first_field_from(Listpack(value_.bytes), INT64_MAX).second : 0;
 }
 
 int64_t HashView::earliest_deadline() const {
-  return timed_size() == 0 ? kNoDeadline : FieldTable::of(value_).earliest_deadline();
+  if (value_.boxed != nullptr) {
+    return timed_size() == 0 ? kNoDeadline : FieldTable::of(value_).earliest_deadline();
+  }
+  const Listpack listpack(value_.bytes);
+  if (!is_timed_listpack(value_) || listpack.entries().empty()) return kNoDeadline;
+  const char* entry = packed_entry::skip(listpack.first(), 2);
+  return read_packed_deadline(entry);
 }
 
 bool HashEditor::adopt_listpack(std::string_view bytes) {
@@ -157,44 +149,88 @@ void HashEditor::reserve(size_t fields) {
 bool HashEditor::set(std::string_view name, std::string_view value, int64_t deadline) {
   const EncodingLimits& limits = cell_.context().limits;
   const Value held = cell_.value();
-  if (held.boxed == nullptr && deadline < 0 &&
+  if (held.boxed == nullptr &&
       std::cmp_less_equal(std::max(name.size(), value.size()), limits.hash_max_listpack_value) &&
       held.bytes.size() + name.size() + value.size() < Listpack::kMaxBytes) {
-    const Listpack listpack(held.bytes);
-    const Needle needle(name);
-    if (const char* entry = listpack.find(needle, 2)) {
-      splice_listpack(cell_, listpack, packed_entry::skip(entry), 1, {Element::packed(value)});
-      return false;
-    }
-    if (std::cmp_less(listpack.size() / 2, limits.hash_max_listpack_entries)) {
-      splice_listpack(cell_, listpack, listpack.end(), 0,
-                      {needle.packed(), Element::packed(value)});
-      return true;
+    const bool has_room = std::cmp_less(view().size(), limits.hash_max_listpack_entries);
+    if (deadline >= 0 || is_timed_listpack(held)) {
+      if (has_room || view().find(name)) return set_timed({name, value, deadline});
+    } else {
+      const Listpack listpack(held.bytes);
+      const Needle needle(name);
+      if (const char* entry = listpack.find(needle, 2)) {
+        splice_listpack(cell_, listpack, packed_entry::skip(entry), 1, {Element::packed(value)});
+        return false;
+      }
+      if (has_room) {
+        splice_listpack(cell_, listpack, listpack.end(), 0,
+                        {needle.packed(), Element::packed(value)});
+        return true;
+      }
     }
   }
   return store_field(as_field_table(cell_), {name, value, deadline});
 }
 
-bool HashEditor::erase(std::string_view name) {
-  if (cell_.value().boxed != nullptr) return as_field_table(cell_).erase(name);
+bool HashEditor::set_timed(HashField field) {
+  make_room_for_deadlines(cell_);
   const Listpack listpack(cell_.value().bytes);
-  const char* entry = listpack.find(Needle(name), 2);
-  if (entry != nullptr) splice_listpack(cell_, listpack, entry, 2);
+  const Needle needle(field.name);
+  const char* const old = listpack.find(needle, 3);
+  const char* after_old = old != nullptr ? packed_entry::skip(old, 2) : nullptr;
+  const int64_t old_deadline = old != nullptr ? read_packed_deadline(after_old) : kNoDeadline;
+  if (field.deadline == kKeepDeadline) field.deadline = old_deadline;
+
+  const char* place = old;
+  if (old == nullptr || field.deadline != old_deadline) {
+    place = field.deadline == kNoDeadline ? listpack.end()
+                                          : first_field_from(listpack, field.deadline).first;
+  }
+  const bool stays = place == old || place == after_old;
+  // An insertion before the old field leaves its distance from the end as it is.
+  const ptrdiff_t offset =
+      old == nullptr ? 0 : old - (place < old ? listpack.end() : listpack.first());
+  splice_listpack(cell_, listpack, stays ? old : place, stays ? 3 : 0,
+                  {needle.packed(), Element::packed(field.value), pack_deadline(field.deadline)});
+  if (old != nullptr && !stays) {
+    const Listpack grown(cell_.value().bytes);
+    splice_listpack(cell_, grown, (offset < 0 ? grown.end() : grown.first()) + offset, 3);
+  }
+  return old == nullptr;
+}
+
+bool HashEditor::erase(std::string_view name) {
+  const Value held = cell_.value();
+  if (held.boxed != nullptr) return as_field_table(cell_).erase(name);
+  const Listpack listpack(held.bytes);
+  const char* entry = listpack.find(Needle(name), elements_per_field(held));
+  if (entry != nullptr) splice_listpack(cell_, listpack, entry, elements_per_field(held));
   return entry != nullptr;
 }
 
 void HashEditor::set_deadline(std::string_view name, int64_t deadline) {
-  FieldTable& fields = as_field_table(cell_);
-  const std::string value(fields.table.find(name)->value());
-  store_field(fields, {name, value, deadline});
+  const Value held = cell_.value();
+  if (held.boxed != nullptr) return set_field_deadline(as_field_table(cell_), name, deadline);
+  const char* entry = Listpack(held.bytes).find(Needle(name), elements_per_field(held));
+  const std::string value(packed_entry::peek(packed_entry::skip(entry)).text().view());
+  set(name, value, deadline);
 }
 
 std::vector<std::string> HashEditor::erase_some_due(int64_t now) {
-  if (view().timed_size() == 0) return {};
+  if (view().earliest_deadline() == kNoDeadline) return {};
+  std::vector<std::string> names;
+  if (const Value held = cell_.value(); held.boxed == nullptr) {
+    const Listpack listpack(held.bytes);
+    const char* const end = first_field_from(listpack, now).first;
+    for (const char* entry = listpack.first(); entry != end; entry = packed_entry::skip(entry, 3)) {
+      names.emplace_back(packed_entry::peek(entry).text().view());
+    }
+    splice_listpack(cell_, listpack, listpack.first(), 3 * names.size());
+    return names;
+  }
   FieldTable& fields = as_field_table(cell_);
   std::vector<void*> due;
   fields.table.sweep(fields.account(), now, due);
-  std::vector<std::string> names;
   names.reserve(due.size());
   for (const void* item : due)
     fields.erase(names.emplace_back(static_cast<const FieldItem*>(item)->key()));

@@ -1,7 +1,8 @@
 #pragma once
 
-// A small hash is a listpack of names and values in turn. A large one, or one that has had a
-// deadline on any field, is a table. Nothing here reads the time: due fields are still fields.
+// A small hash is a listpack of names and values in turn. Once a field has had a TTL, each value is
+// followed by its field's deadline, and the fields are in order of deadline, with those that have
+// none last. A large hash is a table. Nothing here reads the time: due fields are still fields.
 
 #include <string>
 #include <vector>
@@ -66,13 +67,15 @@ class HashEditor {
   // True if the field is new.
   bool set(std::string_view name, std::string_view value, int64_t deadline = kNoDeadline);
   bool erase(std::string_view name);
-  // Requires that the field exists.
+  // Requires that the field exists. It does not copy a long value.
   void set_deadline(std::string_view name, int64_t deadline);
   // Erases up to a few hundred fields whose deadline is before `now`, and returns their names.
   // Call it until earliest_deadline() is no longer before `now`.
   std::vector<std::string> erase_some_due(int64_t now);
 
  private:
+  bool set_timed(HashField field);
+
   ValueCell& cell_;
 };
 

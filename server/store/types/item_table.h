@@ -8,13 +8,13 @@
 namespace cowbell {
 
 // A large hash or set: a table that owns its items. Each is one block, with key(), size() and
-// deadline(), and may be copied as bytes.
+// deadline(), and may be copied as bytes. An item with part() may own one more block.
 template <typename Item>
 class ItemTable final : public Boxed {
  public:
   ItemTable(Heap& heap, uint64_t seed) : Boxed(heap), table(seed) {}
   ~ItemTable() override {
-    table.for_each([&](void* item) { account().free(item); });
+    table.for_each([&](void* item) { free_item(static_cast<Item*>(item)); });
     table.clear(account());
   }
 
@@ -32,7 +32,7 @@ class ItemTable final : public Boxed {
     Item* item = table.find(hash, key);
     if (item == nullptr) return false;
     table.erase(account(), hash, item);
-    account().free(item);
+    free_item(item);
     return true;
   }
 
@@ -45,17 +45,41 @@ class ItemTable final : public Boxed {
     table.for_each([&](void* original) {
       const Item& item = *static_cast<const Item*>(original);
       void* twin = std::memcpy(copy->account().allocate(item.size()), original, item.size());
+      if constexpr (kHasParts) {
+        if (const void* part = item.part()) {
+          const size_t bytes = heap().usable_size(part);
+          static_cast<Item*>(twin)->set_part(
+              std::memcpy(copy->account().allocate(bytes), part, bytes));
+        }
+      }
       copy->table.insert(copy->account(), copy->table.hash(item.key()), twin, item.deadline());
     });
     return copy;
   }
 
   uint64_t compact(uint64_t cursor) override {
-    return table.compact(account(), cursor,
-                         [&](void* item) { return heap().move_if_needed(item); });
+    return table.compact(account(), cursor, [&](void* old) {
+      auto* item = static_cast<Item*>(heap().move_if_needed(old));
+      if constexpr (kHasParts) {
+        if (item->part() != nullptr && heap().should_move(item->part())) {
+          item->set_part(heap().move_if_needed(item->part()));
+        }
+      }
+      return item;
+    });
   }
 
   TableOf<Item> table;
+
+ private:
+  static constexpr bool kHasParts = requires(const Item& item) { item.part(); };
+
+  void free_item(Item* item) {
+    if constexpr (kHasParts) {
+      if (item->part() != nullptr) account().free(item->part());
+    }
+    account().free(item);
+  }
 };
 
 }  // namespace cowbell

@@ -255,9 +255,9 @@ Boxed* LargeList::clone() const {
 uint64_t LargeList::compact(uint64_t cursor) {
   constexpr size_t kChunksPerStep = 64;
   if (cursor >= chunk_count_) return 0;
-  row_ = static_cast<ListChunk*>(heap().move_if_needed(row_));
+  heap().relocate(row_);
   for (const size_t end = std::min(cursor + kChunksPerStep, chunk_count_); cursor < end; ++cursor) {
-    chunk_at(cursor).block = static_cast<char*>(heap().move_if_needed(chunk_at(cursor).block));
+    heap().relocate(chunk_at(cursor).block);
   }
   return cursor == chunk_count_ ? 0 : cursor;
 }

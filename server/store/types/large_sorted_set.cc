@@ -88,8 +88,8 @@ uint64_t LargeSortedSet::compact(uint64_t cursor) {
   }
   const size_t rank = order_.compact(heap(), cursor / 2, [&](Place& place) {
     auto* moved = static_cast<Member*>(heap().move_if_needed(place.member));
-    if (moved != place.member)
-      members_.replace(account(), members_.hash(moved->key()), place.member, moved);
+    if (moved == place.member) return;
+    members_.replace(account(), members_.hash(moved->key()), place.member, moved);
     place.member = moved;
   });
   return rank == 0 ? 1 : 2 * rank;

@@ -223,7 +223,7 @@ void splice_listpack(ValueCell& cell, const Listpack& listpack, const char* entr
   const size_t total = listpack.bytes().size() - removed_bytes + added_bytes;
   const size_t count = listpack.size() - removed + added.size();
 
-  if (listpack.entries().empty()) {
+  if (listpack.entries().empty() && cell.value().encoding != Encoding::kTimedListpack) {
     cell.assign({cell.value().type, Encoding::kListpack, Listpack({}).bytes()});
   }
   char* bytes = cell.splice(offset, removed_bytes, added_bytes);

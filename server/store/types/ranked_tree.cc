@@ -64,7 +64,10 @@ char* RankedBytes::splice(HeapAccount& account, Branch& branch, unsigned level, 
 
 void RankedBytes::refresh_first(const Branch& parent, unsigned level, size_t slot) const {
   Branch& branch = child(parent, slot);
-  std::memcpy(&branch + 1, branch.node + (level == 1 ? 0 : sizeof(Branch)), item_bytes_);
+  const char* first = branch.node + (level == 1 ? 0 : sizeof(Branch));
+  // A compaction passes through nodes that a child shares, and must not write to them for nothing.
+  if (std::memcmp(&branch + 1, first, item_bytes_) != 0)
+    std::memcpy(&branch + 1, first, item_bytes_);
 }
 
 void RankedBytes::split_child(HeapAccount& account, Branch& parent, unsigned level, size_t slot) {
@@ -180,10 +183,7 @@ void RankedBytes::replace_bytes(HeapAccount& account, size_t rank, const void* i
 size_t RankedBytes::compact_bytes(Heap& heap, size_t rank, FunctionRef<void(void*)> move) {
   if (rank >= size()) return 0;
   edit_leaf(
-      root_, height_, rank,
-      [&](Branch& branch, unsigned) {
-        branch.node = static_cast<char*>(heap.move_if_needed(branch.node));
-      },
+      root_, height_, rank, [&](Branch& branch, unsigned) { heap.relocate(branch.node); },
       [&](const Branch& leaf, size_t slot) {
         for (; slot < leaf.slots; ++slot, ++rank) move(leaf.node + slot * item_bytes_);
       });

@@ -74,7 +74,7 @@ class Stream final : public Boxed {
     bool past_blocks = false;
   };
 
-  void move(char*& block) { block = static_cast<char*>(heap().move_if_needed(block)); }
+  void move(char*& block) { heap().relocate(block); }
 
   template <typename Item, typename Step>
   void compact_one(RankedTree<Item>& tree, size_t rank, Step step) {
@@ -87,11 +87,10 @@ class Stream final : public Boxed {
   void compact_group(StreamGroup& group) {
     if (compacting_.consumer < group.consumers.size()) {
       compact_one(group.consumers, compacting_.consumer, [&](StreamConsumer& consumer) {
-        // Each pending entry points at the name, so a busy consumer's waits for a later pass.
-        if (consumer.pending.empty()) move(consumer.name_block);
+        if (group.move_name_of(account(), consumer)) return;
         compacting_.rank = consumer.pending.compact(heap(), compacting_.rank);
+        if (compacting_.rank == 0) ++compacting_.consumer;
       });
-      if (compacting_.rank == 0) ++compacting_.consumer;
       return;
     }
     move(group.name_block);

@@ -1,5 +1,8 @@
 #include "server/store/types/stream_group.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace cowbell {
 namespace {
 
@@ -12,6 +15,13 @@ size_t pending_rank(const StreamConsumer& consumer, StreamId id) {
 }
 
 }  // namespace
+
+void StreamConsumer::destroy(HeapAccount& account) const {
+  // Clearing a copy leaves the original's page unwritten.
+  RankedTree<StreamId>(pending).clear(account);
+  account.free(name_block);
+  if (former_name_block != nullptr) account.free(former_name_block);
+}
 
 const PendingEntry* StreamGroup::find_pending(StreamId id) const {
   const size_t rank = pending_rank(*this, id);
@@ -28,6 +38,30 @@ void StreamGroup::walk_pending(StreamId first, const StreamConsumer* consumer,
     return pending.walk(pending_rank(*this, first), Direction::kForward, visit);
   consumer->pending.walk(pending_rank(*consumer, first), Direction::kForward,
                          [&](StreamId id) { return visit(*find_pending(id)); });
+}
+
+bool StreamGroup::move_name_of(HeapAccount& account, StreamConsumer& consumer) {
+  constexpr size_t kEntriesPerStep = 128;
+  if (consumer.former_name_block == nullptr) {
+    if (!account.heap().should_move(consumer.name_block)) return false;
+    consumer.former_name_block = consumer.name_block;
+    consumer.name_block = counted_string::create(account, consumer.name());
+    consumer.stale_from = {};
+  }
+  size_t next = pending_rank(consumer, consumer.stale_from);
+  for (const size_t end = std::min(next + kEntriesPerStep, consumer.pending.size()); next < end;
+       ++next) {
+    const size_t rank = pending_rank(*this, consumer.pending[next]);
+    PendingEntry entry = pending[rank];
+    entry.consumer_name = consumer.name_block;
+    pending.replace(account, rank, entry);
+  }
+  if (next < consumer.pending.size()) {
+    consumer.stale_from = consumer.pending[next];
+    return true;
+  }
+  account.free(std::exchange(consumer.former_name_block, nullptr));
+  return false;
 }
 
 StreamGroup StreamGroup::clone(HeapAccount& account) const {
@@ -47,10 +81,7 @@ StreamGroup StreamGroup::clone(HeapAccount& account) const {
 void StreamGroup::destroy(HeapAccount& account) const {
   // Clearing copies leaves the original's page unwritten.
   StreamGroup doomed = *this;
-  consumers.for_each([&](StreamConsumer consumer) {
-    consumer.pending.clear(account);
-    account.free(consumer.name_block);
-  });
+  consumers.for_each([&](const StreamConsumer& consumer) { consumer.destroy(account); });
   doomed.consumers.clear(account);
   doomed.pending.clear(account);
   account.free(name_block);
@@ -83,9 +114,8 @@ std::optional<size_t> GroupEditor::erase_consumer(std::string_view name) {
   const size_t pending = consumer.pending.size();
   consumer.pending.for_each(
       [&](StreamId id) { group_.pending.erase(account_, pending_rank(group_, id)); });
-  consumer.pending.clear(account_);
   group_.consumers.erase(account_, rank);
-  account_.free(consumer.name_block);
+  consumer.destroy(account_);
   store();
   return pending;
 }
@@ -103,7 +133,7 @@ bool GroupEditor::assign(StreamId id, std::string_view consumer, int64_t deliver
   StreamConsumer owner = group_.consumers[owner_rank];
   const size_t rank = pending_rank(group_, id);
   const bool is_new = rank == group_.pending.size() || group_.pending[rank].id != id;
-  if (is_new || group_.pending[rank].consumer_name != owner.name_block) {
+  if (is_new || group_.pending[rank].consumer() != consumer) {
     if (!is_new) withdraw(group_.pending[rank]);
     owner.pending.insert(account_, pending_rank(owner, id), id);
     group_.consumers.replace(account_, owner_rank, owner);

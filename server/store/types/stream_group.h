@@ -15,7 +15,7 @@ struct PendingEntry {
   StreamId id;
   int64_t delivered_ms;
   uint64_t deliveries;
-  const char* consumer_name;  // The consumer's own block.
+  const char* consumer_name;  // The consumer's own block, or its former one.
 
   std::string_view consumer() const { return counted_string::read(consumer_name); }
 };
@@ -24,8 +24,13 @@ struct StreamConsumer {
   char* name_block;
   int64_t seen_ms;
   RankedTree<StreamId> pending;
+  // When compaction moves the name, its former block stays until the pending entries from
+  // `stale_from` on have been pointed at the new one.
+  char* former_name_block = nullptr;
+  StreamId stale_from{};
 
   std::string_view name() const { return counted_string::read(name_block); }
+  void destroy(HeapAccount& account) const;
 };
 
 struct GroupPosition {
@@ -50,6 +55,8 @@ struct StreamGroup {
   void walk_pending(StreamId first, const StreamConsumer* consumer,
                     FunctionRef<bool(const PendingEntry&)> visit) const;
 
+  // One step of a compaction of a consumer's name. False once there is no more to do.
+  bool move_name_of(HeapAccount& account, StreamConsumer& consumer);
   StreamGroup clone(HeapAccount& account) const;
   void destroy(HeapAccount& account) const;
 };

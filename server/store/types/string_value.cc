@@ -35,7 +35,7 @@ class LongString final : public Boxed {
   size_t free_effort() const override { return 1; }
   Boxed* clone() const override { return create<LongString>(heap(), view()); }
   uint64_t compact(uint64_t /*cursor*/) override {
-    data_ = static_cast<char*>(heap().move_if_needed(data_));
+    heap().relocate(data_);
     return 0;
   }
 
@@ -43,6 +43,8 @@ class LongString final : public Boxed {
   char* data_;
   size_t size_;
 };
+
+static_assert(sizeof(LongString) == kBoxedStringBytes);
 
 }  // namespace
 

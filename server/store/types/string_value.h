@@ -9,6 +9,9 @@ namespace cowbell {
 // Longer strings are boxed, so that a new name or deadline does not copy them.
 inline constexpr size_t kLongestInlineString = size_t{16} << 10;
 
+// The size of the object that a boxed string's bytes hang from.
+inline constexpr size_t kBoxedStringBytes = sizeof(Boxed) + 2 * sizeof(void*);
+
 Value box_string(Heap& heap, std::string_view bytes);
 std::string_view unbox_string(const Boxed& boxed);
 

@@ -22,8 +22,10 @@ enum class Encoding : uint8_t {
   kPlain,   // A string as it was set. With no bytes, also any type's empty value.
   kEdited,  // A string that was changed in part.
   kListpack,
+  kTimedListpack,  // Of a hash whose fields may have a TTL.
   kIntset,
   kBoxed,
+  kElsewhere,  // Only an Entry has this, and never shows it in a Value.
 };
 
 // As the TYPE command gives it.

@@ -31,12 +31,19 @@ class HugePageChoices : public testing::Test {
   std::filesystem::path root_ = testing::TempDir() + "huge-pages-" + std::to_string(getpid());
 };
 
-TEST_F(HugePageChoices, FollowTheKernelsVersion) {
+TEST_F(HugePageChoices, FollowWhatTheKernelCanDo) {
   EXPECT_EQ(on("5.4.0-42-generic", "[always] madvise never").use, Use::kNo);
   EXPECT_EQ(on("5.4.0-42-generic", "[always] madvise never", false).use, Use::kAsTheHostDecides);
   EXPECT_EQ(on("5.10.0", "always [madvise] never").use, Use::kYes);
-  EXPECT_FALSE(on("5.10.0", "always [madvise] never").rebuilds);
-  EXPECT_TRUE(on("6.1.0-18-amd64", "always [madvise] never").rebuilds);
+  // A vendor's older kernel may be able to collapse.
+  EXPECT_FALSE(choose_huge_pages(root_, true, true, false).rebuilds);
+  EXPECT_TRUE(choose_huge_pages(root_, true, true, true).rebuilds);
+}
+
+TEST_F(HugePageChoices, LeaveAloneHugePagesThatAreLargerThanAChunk) {
+  put(std::string(kThp) + "hpage_pmd_size", std::to_string(512 << 20));
+  EXPECT_EQ(on("6.12.0", "[always] madvise never").reason,
+            "this kernel's huge pages are 512 MB, too large for the heap");
 }
 
 TEST_F(HugePageChoices, RespectEveryWayOfSayingNo) {

@@ -14,7 +14,9 @@ class Spares : public testing::Test {
  protected:
   static constexpr size_t kLarge = SpareChunks::kSmallestHeapBytes / kChunkBytes;
 
-  size_t take_chunk() { return space_.take_units(kUnitsPerChunk, Zone::kValues) / kUnitsPerChunk; }
+  size_t take_chunk() {
+    return space_.take_units(kUnitsPerChunk, Zone::kValues).value_or(SIZE_MAX) / kUnitsPerChunk;
+  }
   bool is_in_memory(size_t chunk) const {
     unsigned char state = 0;
     return mincore(space_.base() + chunk * kChunkBytes, 1, &state) == 0 && (state & 1) != 0;
