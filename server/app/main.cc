@@ -9,6 +9,7 @@
 #include "server/config/config.h"
 #include "server/config/process.h"
 #include "server/config/settings.h"
+#include "server/store/memory/address_space.h"
 
 namespace {
 
@@ -42,6 +43,7 @@ int main(int argc, char** argv) {
   Settings settings;
   Config config(settings);
   if (const Status loaded = config.load(arguments); !loaded) return refuse_to_start(loaded.error());
+  if (const Status fits = fit_into_address_space(); !fits) return refuse_to_start(fits.error());
   if (const Status started = start_process(settings.process); !started)
     return refuse_to_start(started.error());
   log::notice("Cowbell {} is starting", version());

@@ -4,12 +4,13 @@ import os
 import random
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import wait_until
-from harness.persistence import YEAR_2100_MS, child_of
+from harness import binary, wait_until
+from harness.persistence import YEAR_2100_MS, child_of, wait_for_children
 
 MB = 1 << 20
 KEYS, SIZE = 15_000, 4096
@@ -175,3 +176,21 @@ def test_a_ttl_on_a_field_leaves_a_small_hash_small(cowbell):
     before = cowbell.info("memory")["used_memory"]
     run_all(cowbell, (("HEXPIRE", key, 1000, "FIELDS", 1, "field") for key in range(keys)))
     assert cowbell.info("memory")["used_memory"] - before < 40 * keys
+
+
+def test_it_works_within_a_limit_on_addresses_even_where_a_save_would_double_it(start_cowbell):
+    server = start_cowbell(prefix=["prlimit", f"--as={210 * MB}"])
+    run_all(server, strings(5000))
+    child = start_stopped_save(server)
+    run_all(server, strings(5001))
+    os.kill(child, signal.SIGKILL)
+    wait_for_children(server)
+    server("CONFIG", "SET", "rdb-key-save-delay", 0)
+    server("BGSAVE")
+    assert wait_for_children(server)["rdb_last_bgsave_status"] == "ok"
+    assert server.restart()("STRLEN", KEYS - 1) == 5001
+
+    refused = subprocess.run(["prlimit", f"--as={64 * MB}", binary(), "--port", "0"], text=True,
+                             capture_output=True, cwd=server.dir)
+    assert refused.returncode == 1
+    assert re.search(r"ulimit -v is 65536 kB, and an empty server needs \d+ kB", refused.stderr)
