@@ -14,8 +14,8 @@ def folders(parent: str, names: str) -> list[str]:
 STORE = folders("server/store", "memory table types keyspace")
 FORMATS = folders("server/formats", "io resp rdb aof") + ["server/formats"]
 CORE = ["common"] + STORE + FORMATS + folders("server", "config core")
-FEATURES = folders("server/features", "pubsub clients acl diagnostics info scripting persistence "
-                                      "replication migration admin")
+FEATURES = folders("server/features", "pubsub clients acl diagnostics info keystats scripting "
+                                      "persistence replication migration admin")
 SERVER_LAYERS = CORE + ["server/commands"] + FEATURES + folders("server", "net app")
 AGENT_LAYERS = ["common", "probes"] + folders(
     "agent", "sources model watch tuner outputs daemon cli profile")

@@ -19,6 +19,7 @@ cowbell_library(cowbell_clients features/clients cowbell_pubsub)
 cowbell_library(cowbell_acl features/acl cowbell_clients)
 cowbell_library(cowbell_diagnostics features/diagnostics cowbell_core)
 cowbell_library(cowbell_info features/info cowbell_core)
+cowbell_library(cowbell_keystats features/keystats cowbell_core)
 cowbell_library(cowbell_scripting features/scripting
   cowbell_core lua5.1-cjson lua5.1-bitop PkgConfig::lua)
 cowbell_library(cowbell_persistence features/persistence cowbell_core)
@@ -31,7 +32,7 @@ cowbell_library(cowbell_net net cowbell_core OpenSSL::SSL PkgConfig::systemd)
 # A whole server but for its sockets, which is what the unit tests run.
 add_library(cowbell_engine STATIC app/engine.cc)
 target_link_libraries(cowbell_engine PUBLIC cowbell_commands cowbell_admin cowbell_diagnostics
-  cowbell_info cowbell_migration cowbell_replication)
+  cowbell_info cowbell_keystats cowbell_migration cowbell_replication)
 
 add_executable(cowbell-server app/main.cc app/server.cc)
 target_link_libraries(cowbell-server PRIVATE cowbell_engine cowbell_net)

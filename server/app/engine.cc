@@ -41,6 +41,7 @@
 #include "server/features/info/keyspace_info.h"
 #include "server/features/info/memory_info.h"
 #include "server/features/info/server_info.h"
+#include "server/features/keystats/key_stats.h"
 #include "server/features/migration/commands.h"
 #include "server/features/migration/migration_links.h"
 #include "server/features/persistence/commands.h"
@@ -124,6 +125,9 @@ struct Engine::Parts {
                          status.write_log,  clients,  hooks,      info};
   KeyspaceInfo keyspace_info{keyspace, evictor, expirer, hooks, info};
 
+  // keystats
+  KeyStats key_stats{settings, keyspace, evictor, calls, observers, changes, hooks, info};
+
   // scripting
   Scripts scripts{world.clock, world.host, settings.commands, status.script, stats,     commands,
                   clients,     changes,    shutdown,          acl,           admission, dispatcher,
@@ -190,6 +194,7 @@ void Engine::Parts::add_commands() {
   add_acl_commands(commands, acl, hooks, world.clock);
   add_diagnostics_commands(commands, slow_log, latency, monitors);
   add_memory_commands(commands, memory_info, huge_pages);
+  add_keystats_commands(commands, key_stats);
   add_script_commands(commands, scripts);
   add_function_commands(commands, scripts, world.clock);
   add_persistence_commands(commands, persistence);
@@ -238,6 +243,9 @@ void Engine::tick() {
   // There is one child at a time, so a rewrite or a save goes before a full sync.
   parts.persistence.tick();
   parts.replication.tick();
+  const bool feeds_replicas = !parts.replicas.all().empty() && !parts.status.role.is_replica &&
+                              parts.pauses.scope() == PauseScope::kNone;
+  parts.key_stats.tick(parts.ticker.hz(), feeds_replicas);
   parts.migration_links.tick();
   parts.world.host.inspect_connections(parts.ticker.hz());
   parts.upkeep.tick(parts.ticker.hz());

@@ -108,6 +108,7 @@ KeyCell Call::open(std::string_view key, Type type) const {
 void Call::changed_in(const Database& database, std::string_view key, KeyEvent kind,
                       std::string_view event, size_t count) {
   changed_everything(count);
+  if (keyspace_.settings().counts_only_changes()) database.note_change(key);
   scope_.changes.key_changed(database.number(), key, kind, event, &client_);
 }
 

@@ -192,6 +192,7 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
     for (CommandObserver* observer : observers_.all())
       observer->before_script(client, command, words);
   }
+  const size_t bytes_before = command.has(kWrite) ? keyspace_.live_bytes() : SIZE_MAX;
   ++calls_.depth;
   try {
     command.run(call);
@@ -212,6 +213,10 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
     ++command.stats.failed;
     ++client.errors;
     stats_.count_error(output.view().substr(reply_start + 1));
+  }
+  if (CommandSampler* sampler = observers_.sampler()) {
+    const size_t grown = std::max(keyspace_.live_bytes(), bytes_before) - bytes_before;
+    sampler->count(command, words, client.database, grown, !keyspace_.access_log().empty());
   }
   for (CommandObserver* observer : observers_.all())
     observer->after_command(client, command, words, retried);

@@ -26,8 +26,33 @@ class CommandObserver {
   virtual bool after_reply(const Client& /*client*/, std::string_view /*command*/) { return false; }
 };
 
+// Sees only now and then a command, so that the others pay for little more than two additions.
+class CommandSampler {
+ public:
+  virtual ~CommandSampler() = default;
+  // `grown_bytes` is what a write added to the data. `urgent` has it seen whatever the counts.
+  void count(const KnownCommand& command, Arguments words, int database, size_t grown_bytes,
+             bool urgent) {
+    grown_bytes_ += grown_bytes;
+    if (++commands_ >= command_step_ || grown_bytes_ >= byte_step_ || urgent) [[unlikely]] {
+      sample(command, words, database);
+    }
+  }
+
+ protected:
+  virtual void sample(const KnownCommand& command, Arguments words, int database) = 0;
+
+  // Since sample() last cleared them, and how many make it run.
+  uint64_t commands_ = 0;
+  uint64_t command_step_ = 1;
+  uint64_t grown_bytes_ = 0;
+  uint64_t byte_step_ = 1;
+};
+
 class CommandObservers {
  public:
+  void set_sampler(CommandSampler* sampler) { sampler_ = sampler; }
+  CommandSampler* sampler() const { return sampler_; }
   // Observe only while there is someone to tell: it costs a call for every command.
   void set_observing(CommandObserver& observer, bool observing) {
     std::erase(observers_, &observer);
@@ -37,6 +62,7 @@ class CommandObservers {
 
  private:
   std::vector<CommandObserver*> observers_;
+  CommandSampler* sampler_ = nullptr;
 };
 
 class LatencyRecorder {

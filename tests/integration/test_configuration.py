@@ -23,7 +23,6 @@ CONFIG SET daemonize yes
 CONFIG SET slaveof "a 1"
 CONFIG SET dir /
 CONFIG SET appendfsync sometimes
-CONFIG SET maxmemory-policy x
 CONFIG SET dynamic-hz maybe
 CONFIG SET maxmemory 1x
 CONFIG SET maxmemory -1

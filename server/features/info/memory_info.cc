@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "common/kernel.h"
 #include "server/core/clients.h"
@@ -17,13 +16,6 @@
 namespace cowbell {
 
 namespace {
-
-std::string_view policy_name(EvictionPolicy policy) {
-  constexpr std::array<std::string_view, 8> kNames{
-      "volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl",
-      "allkeys-lru",  "allkeys-lfu",  "allkeys-random",  "noeviction"};
-  return kNames[static_cast<size_t>(policy)];
-}
 
 std::string percentage(size_t part, size_t whole) {
   return fmt::format("{:.2f}%", 100.0 * double(part) / double(std::max<size_t>(whole, 1)));
@@ -56,6 +48,7 @@ MemoryUse MemoryInfo::measure() const {
   }
   return {.heap = keyspace_.heap().used_bytes(),
           .tables = tables,
+          .eviction_policy = keyspace_.access().policy_bytes(),
           .normal_clients = clients_.buffer_bytes(),
           .replicas = stream_status_.buffer_bytes,
           .backlog = stream_status_.backlog_bytes,
@@ -93,7 +86,7 @@ void MemoryInfo::write(InfoText& text) {
   text.field("allocator_resident", heap.resident_bytes());
   text.bytes("total_system_memory", physical_memory_bytes());
   text.bytes("maxmemory", settings.maxmemory);
-  text.field("maxmemory_policy", policy_name(settings.maxmemory_policy));
+  text.field("maxmemory_policy", kEvictionPolicyNames[size_t(settings.maxmemory_policy)]);
   text.field("allocator_frag_ratio", ratio(heap.resident_bytes(), use.heap), 2);
   text.field("allocator_frag_bytes", heap.resident_bytes() - use.heap);
   text.field("mem_fragmentation_ratio", ratio(resident, use.total()), 2);
@@ -103,6 +96,7 @@ void MemoryInfo::write(InfoText& text) {
   text.field("mem_replication_backlog", use.backlog);
   text.field("mem_total_replication_buffers", use.backlog + use.replicas);
   text.field("mem_clients_slaves", use.replicas);
+  text.field("mem_eviction_policy", use.eviction_policy);
   text.field("mem_clients_normal", use.normal_clients);
   text.field("mem_aof_buffer", use.aof_buffer);
   text.field("mem_allocator", "cowbell");

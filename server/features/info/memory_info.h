@@ -20,12 +20,15 @@ struct WriteLog;
 struct MemoryUse {
   size_t heap;
   size_t tables;  // The part of the heap that indexes the keys.
+  size_t eviction_policy;
   size_t normal_clients;
   size_t replicas;
   size_t backlog;
   size_t aof_buffer;
 
-  size_t total() const { return heap + normal_clients + replicas + backlog + aof_buffer; }
+  size_t total() const {
+    return heap + eviction_policy + normal_clients + replicas + backlog + aof_buffer;
+  }
   size_t dataset() const { return heap - tables; }
   size_t overhead() const { return total() - dataset(); }
 };

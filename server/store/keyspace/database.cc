@@ -41,16 +41,26 @@ int64_t Database::average_ttl_ms() const {
 
 Entry* Database::peek(uint64_t hash, std::string_view key) {
   Entry* entry = table().find(hash, key);
+  if (AccessLog& log = keyspace_.access_log(); log.covers(hash)) [[unlikely]] {
+    const KeyspaceStats& stats = keyspace_.stats();
+    log.add(
+        {hash, stats.hits + stats.misses, number_, entry != nullptr && !keyspace_.is_due(*entry)});
+  }
   if (entry == nullptr || !keyspace_.is_due(*entry)) return entry;
   if (!keyspace_.hides_due_keys()) expire(*entry, false);
   return nullptr;
+}
+
+void Database::note_change(std::string_view key) const {
+  if (Entry* entry = table().find(key))
+    keyspace_.stamps().set(*entry, keyspace_.access().after_change());
 }
 
 Entry* Database::find(uint64_t hash, std::string_view key) {
   Entry* entry = peek(hash, key);
   if (entry == nullptr) return nullptr;
   const AccessStamp before = keyspace_.stamps().of(*entry);
-  const AccessStamp after = keyspace_.access().after_use(before);
+  const AccessStamp after = keyspace_.access().after_use(before, entry->timed());
   // Leaving the cache line clean saves its write-back.
   if (after != before) keyspace_.stamps().set(*entry, after);
   return entry;
@@ -78,9 +88,10 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   if (deadline == kKeepDeadline) deadline = old_deadline;
   const std::string_view payload = Entry::payload_of(value);
   const size_t size = Entry::size_for(key.size(), payload.size(), deadline != kNoDeadline);
-  const AccessTracker& tracker = keyspace_.access();
-  const AccessStamp access =
-      old != nullptr ? tracker.after_use(keyspace_.stamps().of(*old)) : tracker.for_new_key();
+  AccessTracker& tracker = keyspace_.access();
+  const AccessStamp access = old != nullptr
+                                 ? tracker.after_use(keyspace_.stamps().of(*old), old->timed())
+                                 : tracker.admit(number_, hash);
   Boxed* replaced = old != nullptr ? old->boxed() : nullptr;
   Entry* old_body = old != nullptr ? old->body() : nullptr;
   const bool concerns_hash =

@@ -49,6 +49,8 @@ class Database {
   Entry* find(uint64_t hash, std::string_view key);
   Entry* peek(std::string_view key) { return peek(table().hash(key), key); }
   Entry* peek(uint64_t hash, std::string_view key);
+  // Under LRM only this counts as a use.
+  void note_change(std::string_view key) const;
   // Null if there is no key. Where due keys are hidden and nearly all are due, it may give one.
   Entry* random_entry();
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/clock.h"
+#include "server/store/keyspace/adaptive/adaptive_policy.h"
 
 namespace cowbell {
 namespace {
@@ -99,10 +100,12 @@ bool Evictor::evict_down_to(size_t tolerated) {
 
 bool Evictor::evict_one() {
   if (evictable_keys() == 0) return false;
-  const EvictionPolicy policy = keyspace_.settings().maxmemory_policy;
-  const bool at_random =
-      policy == EvictionPolicy::kAllKeysRandom || policy == EvictionPolicy::kVolatileRandom;
-  evict(at_random ? any() : idlest());
+  const KeyspaceSettings& settings = keyspace_.settings();
+  if (settings.adapts()) {
+    evict(least_worth());
+  } else {
+    evict(settings.evicts_at_random() ? any() : idlest());
+  }
   return true;
 }
 
@@ -133,9 +136,7 @@ uint64_t Evictor::idleness(const Entry& entry) const {
   const KeyspaceSettings& settings = keyspace_.settings();
   if (settings.maxmemory_policy == EvictionPolicy::kVolatileTtl)
     return UINT64_MAX - entry.deadline();
-  const AccessStamp stamp = keyspace_.stamps().of(entry);
-  if (settings.counts_frequency()) return UINT8_MAX - keyspace_.access().frequency(stamp);
-  return keyspace_.access().idle_seconds(stamp);
+  return keyspace_.access().idleness(keyspace_.stamps().of(entry));
 }
 
 void Evictor::offer(const Entry& entry, int database) {
@@ -180,6 +181,45 @@ Evictor::Victim Evictor::idlest() {
   }
 }
 
+Evictor::Victim Evictor::least_worth() {
+  AdaptivePolicy& policy = keyspace_.access().adaptive();
+  const auto history_of = [this](const Entry& entry) {
+    return keyspace_.access().history(keyspace_.stamps().of(entry));
+  };
+  const size_t wanted =
+      std::max<size_t>(keyspace_.settings().maxmemory_samples, AdaptivePolicy::kFewestSamples);
+  const bool any_key = candidates() == HashTable::Among::kAll;
+  while (true) {
+    policy.begin_choice();
+    for (int number = 0; number < keyspace_.database_count(); ++number) {
+      const HashTable& table = keyspace_.database(number).table();
+      const size_t keys = any_key ? table.size() : table.timed_size();
+      if (keys == 0) continue;
+      const size_t samples = std::min(wanted, keys);
+      const float stands_for = float(keys) / float(samples);
+      table.sample(keyspace_.context().random, candidates(), samples, [&](void* item) {
+        const Entry& entry = *static_cast<Entry*>(item);
+        const UseHistory history = history_of(entry);
+        if (policy.sample(history, stands_for))
+          policy.offer({table.hash(entry.key()), number, history});
+      });
+    }
+    while (const auto candidate = policy.take_candidate()) {
+      Database& database = keyspace_.database(candidate->database);
+      const HashTable& table = database.table();
+      // Since it became a candidate it may have gone, been used, or lost its expiry.
+      void* item = table.find(candidate->hash, [&](const void* found) {
+        const Entry& entry = *static_cast<const Entry*>(found);
+        return history_of(entry) == candidate->history && (any_key || entry.timed()) &&
+               table.hash(entry.key()) == candidate->hash;
+      });
+      if (item == nullptr) continue;
+      policy.evicted(*candidate);
+      return {&database, static_cast<Entry*>(item)};
+    }
+  }
+}
+
 Evictor::Victim Evictor::any() {
   while (true) {
     next_database_ = (next_database_ + 1) % keyspace_.database_count();
@@ -195,6 +235,7 @@ void Evictor::evict(Victim victim) {
   const auto& bounds = EvictionStats::kIdleBounds;
   ++stats_.by_idle_time[std::lower_bound(bounds.begin(), bounds.end(), idle) - bounds.begin()];
   stats_.idle_seconds += idle;
+  if (victim_listener_) victim_listener_(*victim.entry);
 
   const Freeing freeing{keyspace_.settings().lazyfree_lazy_eviction};
   if (KeyspaceObserver* observer = keyspace_.observer()) {

@@ -2,11 +2,13 @@
 
 // Keeps the data within maxmemory.
 //
-// What counts is the heap, less what lazy free is about to return, plus any overhead that the
-// caller declares. Each eviction is charged to a cause: excess that appeared because the limit fell
-// or the overhead rose is a debt that the next evictions pay, and the rest is due to new data.
+// What counts is the heap, less what lazy free is about to return, plus the policy's tables and
+// any overhead that the caller declares. Each eviction is charged to a cause: excess that appeared
+// because the limit fell or the overhead rose is a debt that the next evictions pay, and the rest
+// is due to new data.
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -37,7 +39,7 @@ class Evictor {
   Evictor(Keyspace& keyspace, const Clock& clock) : keyspace_(keyspace), clock_(clock) {}
 
   size_t counted_bytes() const {
-    return keyspace_.heap().used_bytes() - keyspace_.lazy_free().pending_bytes() + overhead_;
+    return keyspace_.live_bytes() + keyspace_.access().policy_bytes() + overhead_;
   }
   size_t overhead() const { return overhead_; }
   void set_overhead(size_t bytes);
@@ -61,6 +63,10 @@ class Evictor {
   size_t evictable_keys() const;
   const EvictionStats& stats() const { return stats_; }
   void reset_stats();
+  // Hears of each key that is about to be evicted.
+  void set_victim_listener(std::function<void(const Entry&)> listener) {
+    victim_listener_ = std::move(listener);
+  }
 
  private:
   struct Candidate {
@@ -85,12 +91,14 @@ class Evictor {
   uint64_t idleness(const Entry& entry) const;
   void offer(const Entry& entry, int database);
   Victim idlest();
+  Victim least_worth();
   Victim any();
   void evict(Victim victim);
 
   Keyspace& keyspace_;
   const Clock& clock_;
   EvictionStats stats_;
+  std::function<void(const Entry&)> victim_listener_;
   size_t overhead_ = 0;
   int64_t known_limit_ = 0;
   size_t limit_debt_ = 0;

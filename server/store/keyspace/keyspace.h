@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/store/keyspace/access_log.h"
 #include "server/store/keyspace/access_stamps.h"
 #include "server/store/keyspace/access_tracker.h"
 #include "server/store/keyspace/database.h"
@@ -44,6 +45,8 @@ class Keyspace {
   Database& database(int number) const { return *databases_[number]; }
   size_t size() const;
   size_t timed_size() const;
+  // The heap, less what lazy free is about to return.
+  size_t live_bytes() const { return heap().used_bytes() - lazy_free_.pending_bytes(); }
 
   // Time stands still between calls of set_now_ms(), and so within a command.
   int64_t now_ms() const { return now_ms_; }
@@ -71,7 +74,9 @@ class Keyspace {
   const ValueContext& context() const { return context_; }
   Heap& heap() const { return context_.heap; }
   const AccessTracker& access() const { return access_; }
+  AccessTracker& access() { return access_; }
   AccessStamps stamps() const { return AccessStamps(heap()); }
+  AccessLog& access_log() { return access_log_; }
   LazyFree& lazy_free() { return lazy_free_; }
   KeyspaceStats& stats() { return stats_; }
 
@@ -85,6 +90,7 @@ class Keyspace {
   KeyspaceObserver* observer_ = nullptr;
   KeyspaceStats stats_;
   AccessTracker access_;
+  AccessLog access_log_;
   LazyFree lazy_free_;
   std::vector<std::unique_ptr<Database>> databases_;
 };

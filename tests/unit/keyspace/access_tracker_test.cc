@@ -22,7 +22,7 @@ class AccessTrackerTest : public testing::Test, public TestKeyspace {
     return tracker.frequency(stamp);
   }
 
-  const AccessTracker& tracker = keyspace.access();
+  AccessTracker& tracker = keyspace.access();
 };
 
 TEST_F(AccessTrackerTest, IdlenessRunsFromTheLastUseAndALookIsNotOne) {

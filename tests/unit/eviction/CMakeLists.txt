@@ -1,0 +1,1 @@
+cowbell_unit_tests(eviction_tests . cowbell_keystats)
