@@ -1,7 +1,8 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-pkg_check_modules(daemon REQUIRED IMPORTED_TARGET libsystemd tomlplusplus)
+pkg_check_modules(daemon REQUIRED IMPORTED_TARGET libsystemd tomlplusplus yaml-cpp libxcrypt
+  libevent libevent_openssl)
 find_file(COWBELL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
 
 # sources/kernel is built with the BPF programs, in probes/.
@@ -17,7 +18,7 @@ file(GLOB sources CONFIGURE_DEPENDS daemon/*.cc)
 list(FILTER sources EXCLUDE REGEX /main[.]cc$)
 add_library(cowbell_agent_daemon STATIC ${sources})
 target_link_libraries(cowbell_agent_daemon PUBLIC
-  cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon civetweb)
+  cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon OpenSSL::SSL)
 add_executable(cowbell-agent daemon/main.cc)
 target_link_libraries(cowbell-agent PRIVATE cowbell_agent_daemon)
 file(GLOB page CONFIGURE_DEPENDS page/*)

@@ -16,9 +16,10 @@ Result<Json> ask_for_list(const Invocation& invocation, const std::string& name,
   if (limit >= 0) path += fmt::format("limit={}&", limit);
   std::string target;
   if (!url.empty()) {
+    // A URL that does not parse may hold a password, so it is neither sent nor repeated.
     const Result<Endpoint> endpoint = Endpoint::parse(url);
-    COWBELL_TRY(endpoint);
-    target = endpoint->name();
+    if (url.find('@') != std::string::npos && !url.starts_with("unit://")) COWBELL_TRY(endpoint);
+    target = endpoint ? endpoint->name() : url;
     path += "target=";
     for (const char byte : target) path += fmt::format("%{:02x}", static_cast<unsigned char>(byte));
   }
@@ -31,6 +32,11 @@ Result<Json> ask_for_list(const Invocation& invocation, const std::string& name,
   if (!answer.contains(name))
     return fail(invocation.agent + " does not answer as cowbell-agent does");
   return std::move(answer[name]);
+}
+
+int rank_of(const Json& object) {
+  const std::string severity = object.value("severity", "");
+  return severity == "critical" ? 2 : static_cast<int>(severity == "warning");
 }
 
 std::string size_at(const Json& object, const char* key) {

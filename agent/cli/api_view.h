@@ -10,9 +10,12 @@
 
 namespace cowbell::agent {
 
-// The list that /api/v1/NAME holds: all of it, or what concerns the target at `url`.
+// The list that /api/v1/NAME holds: all of it, or what concerns the target with that name or `url`.
 Result<Json> ask_for_list(const Invocation& invocation, const std::string& name,
                           const std::string& url, int64_t limit = -1);
+
+// Of a finding or a target: 2 if it is critical, 1 for a warning, and otherwise 0.
+int rank_of(const Json& object);
 
 // A key's value as people read it, or "-" if it is absent.
 std::string size_at(const Json& object, const char* key);

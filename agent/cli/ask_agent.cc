@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <memory>
 
 #include "agent/cli/subcommand.h"
@@ -23,12 +24,23 @@ size_t append_answer(char* data, size_t /*unit*/, size_t size, void* answer) {
 Result<std::string> ask_agent(const Invocation& invocation, const std::string& path) {
   const std::unique_ptr<CURL, void (*)(CURL*)> request(curl_easy_init(), curl_easy_cleanup);
   std::string url = invocation.agent;
+  if (url.find('@') != std::string::npos) {
+    return fail("--agent takes no login; use --agent-user and COWBELL_AGENT_PASSWORD");
+  }
   if (url.ends_with('/')) url.pop_back();
   url += path;
   std::string answer;
   curl_easy_setopt(request.get(), CURLOPT_URL, url.c_str());
   curl_easy_setopt(request.get(), CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(request.get(), CURLOPT_PROXY, "");
+  const char* password = std::getenv("COWBELL_AGENT_PASSWORD");
+  for (const auto& [option, text] : {std::pair{CURLOPT_USERNAME, invocation.user.c_str()},
+                                     {CURLOPT_PASSWORD, password != nullptr ? password : ""},
+                                     {CURLOPT_CAINFO, invocation.ca.c_str()},
+                                     {CURLOPT_SSLCERT, invocation.certificate.c_str()},
+                                     {CURLOPT_SSLKEY, invocation.key.c_str()}}) {
+    if (*text != '\0') curl_easy_setopt(request.get(), option, text);
+  }
   curl_easy_setopt(request.get(), CURLOPT_TIMEOUT, 10L);
   curl_easy_setopt(request.get(), CURLOPT_WRITEFUNCTION, append_answer);
   curl_easy_setopt(request.get(), CURLOPT_WRITEDATA, &answer);
@@ -38,6 +50,9 @@ Result<std::string> ask_agent(const Invocation& invocation, const std::string& p
   }
   long status = 0;
   curl_easy_getinfo(request.get(), CURLINFO_RESPONSE_CODE, &status);
+  if (status == 401) {
+    return fail(invocation.agent + " wants a valid --agent-user and COWBELL_AGENT_PASSWORD");
+  }
   if (status != 200) {
     return Failure(
         Error{fmt::format("{} answered {} with HTTP status {}", invocation.agent, path, status),

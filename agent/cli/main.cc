@@ -52,9 +52,21 @@ Result<int> run_tool(int count, char** arguments) {
                   "cowbell");
   parser.fallthrough()->require_subcommand(0, 1);
   parser.set_version_flag("--version", std::string("cowbell ") + version());
-  parser.add_option("--agent", invocation.agent, "The agent's address, as HOST:PORT")
+  parser
+      .add_option("--agent", invocation.agent,
+                  "The agent's address, as HOST:PORT or https://HOST:PORT")
       ->envname("COWBELL_AGENT")
       ->capture_default_str();
+  parser
+      .add_option("--agent-user", invocation.user,
+                  "Whom to sign in as, with COWBELL_AGENT_PASSWORD")
+      ->envname("COWBELL_AGENT_USER");
+  parser.add_option("--agent-ca", invocation.ca, "The authority of an https:// agent")
+      ->envname("COWBELL_AGENT_CA");
+  parser.add_option("--agent-cert", invocation.certificate, "The certificate to show that agent")
+      ->envname("COWBELL_AGENT_CERT");
+  parser.add_option("--agent-key", invocation.key, "That certificate's key")
+      ->envname("COWBELL_AGENT_KEY");
   parser.add_flag("--json", invocation.json, "Print JSON");
   for (const Subcommand& subcommand : subcommands) declare_subcommand(parser, subcommand, chosen);
   try {

@@ -24,8 +24,13 @@ struct Option {
 
 // The options that every subcommand takes.
 struct Invocation {
-  std::string agent;  // The agent's HTTP address, as host:port.
+  std::string agent;  // The agent's HTTP address, as host:port or https://host:port.
   bool json = false;
+  // For an agent that speaks TLS or wants a login. The password is COWBELL_AGENT_PASSWORD.
+  std::string user;
+  std::string ca;
+  std::string certificate;
+  std::string key;
 };
 
 // The exit status for a Failure, which is printed as one line, and for bad usage.

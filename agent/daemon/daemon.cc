@@ -1,17 +1,16 @@
 #include "agent/daemon/daemon.h"
 
-#include <fcntl.h>
 #include <malloc.h>
-#include <sys/file.h>
+#include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include <algorithm>
 #include <csignal>
-#include <filesystem>
 
+#include "agent/daemon/fleet.h"
 #include "agent/daemon/http_server.h"
+#include "agent/daemon/record_folders.h"
+#include "agent/daemon/routes.h"
 #include "agent/model/findings.h"
-#include "agent/sources/stream.h"
 #include "agent/tuner/tuner.h"
 #include "common/log.h"
 #include "common/version.h"
@@ -19,23 +18,25 @@
 namespace cowbell::agent {
 namespace {
 
-// Longer than any one step of a watcher, a slow name look-up included.
-constexpr int64_t kStuckWatcherUs = 120'000'000;
-constexpr int kFirstLookMs = 1500;
+constexpr int64_t kUpdatePeriodUs = 1'000'000;
+constexpr int64_t kUpdatesPerTidying = 10;
 
-using Watchers = std::vector<std::unique_ptr<TargetWatcher>>;
-
-// Makes the folder, and holds it against a second agent.
-Result<Descriptor> claim_records_folder(const std::string& path) {
-  if (path.empty()) return Descriptor();
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) return fail_errno("cannot create " + path, error.value());
-  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!folder || access(path.c_str(), W_OK) != 0)
-    return fail_errno("cannot write to " + path, errno);
-  if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return fail("another agent is using " + path);
-  return folder;
+// Returns the signals that the main thread is to wait for.
+sigset_t prepare_process() {
+  // Blocked before any thread starts, so that only this one takes them.
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  // An arena for each thread would keep the memory of its largest answer.
+  mallopt(M_ARENA_MAX, 2);
+  // Each target takes several descriptors, and each client of the HTTP process one.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = std::min<rlim_t>(descriptors.rlim_max, 16 * kMostTargets);
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  return signals;
 }
 
 void log_host_findings(const Exposition& exposition) {
@@ -45,83 +46,126 @@ void log_host_findings(const Exposition& exposition) {
   }
 }
 
-void await_signal(const sigset_t& signals, const Exposition& exposition) {
+Result<WebConfig> web_config_of(const Settings& settings) {
+  Result<WebConfig> config = WebConfig::load(settings.web_config_file);
+  if (config) config->allowed_hosts = settings.allowed_hosts;
+  return config;
+}
+
+// Everything is read and checked before anything changes.
+Status reload(const LoadSettings& load, const Settings& at_start, Fleet& fleet,
+              HttpServer& server) {
+  Result<Settings> settings = load();
+  COWBELL_TRY(settings);
+  const Result<WebConfig> web = web_config_of(*settings);
+  COWBELL_TRY(web);
+  COWBELL_TRY(fleet.configure(std::move(settings->targets)));
+  server.configure(*web);
+  for (const OptionSpec& spec : option_specs()) {
+    if (!spec.reloads && settings->texts.at(spec.name) != at_start.texts.at(spec.name)) {
+      log::warning("the new {} takes effect only after a restart", spec.name);
+    }
+  }
+  return {};
+}
+
+// Calls `update` once a second and after each SIGHUP, until another signal comes.
+void loop_until_stopped(const sigset_t& signals, const Clock& clock,
+                        const std::function<bool()>& healthy,
+                        const std::function<void(bool hung_up)>& update) {
   uint64_t watchdog_us = 0;
   sd_watchdog_enabled(0, &watchdog_us);
-  const int64_t period_us = watchdog_us > 0 ? static_cast<int64_t>(watchdog_us / 3) : 60'000'000;
+  const int64_t period_us =
+      watchdog_us > 0 ? std::min<int64_t>(kUpdatePeriodUs, watchdog_us / 3) : kUpdatePeriodUs;
   const timespec period{period_us / 1'000'000, period_us % 1'000'000 * 1000};
-  while (sigtimedwait(&signals, nullptr, &period) < 0) {
-    if (watchdog_us > 0 && exposition.healthy()) sd_notify(0, "WATCHDOG=1");
+  for (int64_t fed_us = clock.monotonic_us();;) {
+    const int signal = sigtimedwait(&signals, nullptr, &period);
+    if (signal == SIGTERM || signal == SIGINT) return;
+    update(signal == SIGHUP);
+    if (watchdog_us > 0 && uint64_t(clock.monotonic_us() - fed_us) >= watchdog_us / 4 &&
+        healthy()) {
+      sd_notify(0, "WATCHDOG=1");
+      fed_us = clock.monotonic_us();
+    }
   }
 }
 
 }  // namespace
 
-Status run_daemon(const Settings& settings) {
-  // Blocked before any thread starts, so that only this one takes them.
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGHUP, SIG_IGN);
-  // An arena for each thread would keep the memory of its largest answer.
-  mallopt(M_ARENA_MAX, 2);
+Status check_configuration(const LoadSettings& load) {
+  COWBELL_TRY(load().and_then(web_config_of));
+  return {};
+}
 
+Status run_daemon(const LoadSettings& load) {
+  const sigset_t signals = prepare_process();
+  const Result<Settings> loaded = load();
+  COWBELL_TRY(loaded);
+  const Settings& settings = *loaded;
+  const Result<WebConfig> web = web_config_of(settings);
+  COWBELL_TRY(web);
   const SystemClock clock;
-  StoreFolder folder{.path = settings.state_dir.empty() ? "" : settings.state_dir + "/records"};
-  const Result<Descriptor> claim = claim_records_folder(folder.path);
-  COWBELL_TRY(claim);
-  const std::unique_ptr<Worker> writer = start_worker_thread("records");
-  folder.worker = writer.get();
-  std::vector<RecordStore> stores;
-  for (const Endpoint& endpoint : settings.targets) {
-    Result<RecordStore> store = RecordStore::open(folder, endpoint.name());
-    COWBELL_TRY(store);
-    stores.push_back(std::move(*store));
-  }
+  const Result<std::unique_ptr<RecordFolders>> claimed = RecordFolders::claim(settings.state_dir);
+  COWBELL_TRY(claimed);
+  RecordFolders& records = **claimed;
 
-  const std::unique_ptr<Probes> probes = load_probes(
-      {.tier = settings.probes, .max_targets = static_cast<uint32_t>(settings.targets.size())});
+  const std::unique_ptr<Probes> probes =
+      load_probes({.tier = settings.probes, .max_targets = kMostTargets});
   // Loading reads the kernel's BTF, which is not needed again.
   malloc_trim(0);
   EventRouter router(*probes);
-  Watchers watchers;
-  Exposition exposition{.clock = &clock,
-                        .root = settings.watch.root,
-                        .started_unix_ms = clock.unix_ms(),
-                        .probes = probes.get()};
-  log_host_findings(exposition);
-  for (size_t i = 0; i < stores.size(); ++i) {
-    watchers.push_back(std::make_unique<TargetWatcher>(settings.targets[i], settings.watch, clock,
-                                                       &router, std::move(stores[i])));
-    exposition.targets.push_back(watchers.back().get());
-  }
-  exposition.healthy = [&] {
-    return std::all_of(watchers.begin(), watchers.end(), [&](const auto& watcher) {
-      return clock.monotonic_us() - watcher->alive_at_us() < kStuckWatcherUs;
+  Fleet fleet(settings.watch.root, clock, [&](const TargetSpec& spec) {
+    return records.open(spec).map([&](RecordStore store) {
+      return std::make_unique<TargetWatcher>(spec, settings.watch, clock, &router,
+                                             std::move(store));
     });
-  };
+  });
+  Exposition exposition{
+      .clock = &clock,
+      .root = settings.watch.root,
+      .started_unix_ms = clock.unix_ms(),
+      .probes = probes.get(),
+      .targets = [&] { return fleet.targets(); },
+      .target_to_scrape = [&](const std::string& name) { return fleet.target_to_scrape(name); },
+      .servers_left_out = [&] { return fleet.left_out(); },
+      .healthy = [&] { return fleet.healthy(); }};
+  log_host_findings(exposition);
+  COWBELL_TRY(fleet.configure(settings.targets));
+  fleet.update();
+  // A first scrape that called a healthy server down would raise an alert.
+  fleet.await_first_looks();
+
+  const Tuner tuner(settings.tuner, exposition.targets, clock);
+  std::atomic<bool> reloaded = true;
   exposition.extra_metrics.emplace_back([&](MetricSink& sink) {
     sink.counter("cowbell_store_write_errors_total", "Records that could not be written.", {},
-                 folder.write_errors.load());
+                 records.write_errors());
+    sink.gauge("cowbell_config_last_reload_successful", "Whether the last SIGHUP was obeyed.", {},
+               reloaded.load());
+    tuner.collect(sink);
   });
-
-  // A first scrape that called a healthy server down would raise an alert.
-  const Deadline first_look(kFirstLookMs);
-  for (const auto& watcher : watchers) watcher->await_first_look(first_look.remaining_ms());
-  const Tuner tuner(settings.tuner, exposition.targets, clock);
-  exposition.extra_metrics.emplace_back([&](MetricSink& sink) { tuner.collect(sink); });
   exposition.extra_api["/api/v1/tune"] = [&] { return tuner.json(); };
-  const Result<HttpServer> server = HttpServer::start(settings.listen, exposition);
+  const auto server = HttpServer::start(settings.listen, *web, [&](const HttpRequest& request) {
+    return answer_request(exposition, request);
+  });
   COWBELL_TRY(server);
-  log::notice("cowbell-agent {} serves http://{}/", version(), server->address());
+  log::notice("cowbell-agent {} serves {}://{}/", version(), web->uses_tls() ? "https" : "http",
+              (*server)->address());
   sd_notify(0, "READY=1");
 
-  await_signal(signals, exposition);
+  int64_t updates = 0;
+  loop_until_stopped(signals, clock, exposition.healthy, [&](bool hung_up) {
+    const Status done = hung_up ? reload(load, settings, fleet, **server) : Status();
+    fleet.update();
+    if (hung_up) reloaded = done.has_value();
+    if (hung_up && done) log::notice("the configuration was reloaded");
+    if (!done) log::warning("the old configuration stays in force: {}", done.error().message);
+    (*server)->revive();
+    if (++updates % kUpdatesPerTidying != 0) return;
+    records.prune(fleet.targets());
+    malloc_trim(0);
+  });
   sd_notify(0, "STOPPING=1");
-  for (const auto& watcher : watchers) watcher->request_stop();
   return {};
 }
 

@@ -1,31 +1,52 @@
 #pragma once
 
+// The daemon's side of HTTP. It binds the port, and leaves the network's bytes to a child process
+// that holds no capability and none of the daemon's memory (http_process.h).
+
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <thread>
+#include <vector>
 
-#include "agent/outputs/exposition.h"
-#include "common/result.h"
-
-struct mg_context;
+#include "agent/daemon/http_channel.h"
+#include "agent/daemon/web_config.h"
+#include "common/descriptor.h"
 
 namespace cowbell::agent {
 
-// Serves /metrics, /healthz, /api/v1 and the status page. It answers only GET and HEAD, and reads
-// no files.
 class HttpServer {
  public:
-  // `exposition` must outlive the server, and no longer change.
-  static Result<HttpServer> start(const std::string& address, const Exposition& exposition);
+  // Called from several threads at once.
+  using Handler = std::function<HttpAnswer(const HttpRequest&)>;
+
+  static Result<std::unique_ptr<HttpServer>> start(const std::string& address,
+                                                   const WebConfig& config, Handler handler);
+  ~HttpServer() { stop_process(); }
+
   // The address, with the port that the system chose if it was given as 0.
   const std::string& address() const { return address_; }
+  // Holds for new connections.
+  void configure(const WebConfig& config);
+  // Starts another HTTP process if the last one has died. Clients wait in the backlog meanwhile.
+  void revive();
 
  private:
-  struct Stop {
-    void operator()(mg_context* context) const;
-  };
+  Status start_process();
+  void stop_process();
+  void answer_requests();
+  void send(ChannelHeader header, std::string_view first, std::string_view second);
 
-  std::unique_ptr<mg_context, Stop> context_;
+  Handler handler_;
   std::string address_;
+  std::string config_;
+  Descriptor listener_;
+  Descriptor channel_;
+  pid_t process_ = 0;
+  std::mutex reading_;
+  std::mutex writing_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace cowbell::agent

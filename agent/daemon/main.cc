@@ -2,12 +2,15 @@
 #include <cstdio>
 
 #include "agent/daemon/daemon.h"
+#include "agent/daemon/http_channel.h"
+#include "agent/daemon/http_process.h"
 #include "common/version.h"
 
 namespace cowbell::agent {
 namespace {
 
 Status run_agent(int count, char** arguments) {
+  if (count == 1 && std::string_view(arguments[0]) == kHttpProcessName) return run_http_process();
   CLI::App parser("Profiles and tunes Cowbell, Redis and Valkey servers.", "cowbell-agent");
   parser.set_version_flag("--version", std::string("cowbell-agent ") + version());
   // The parser's own complaint would repeat every stray word, and one may be a password.
@@ -20,9 +23,16 @@ Status run_agent(int count, char** arguments) {
   parser
       .add_option("--target", urls,
                   "redis://[user@]host:port, rediss://... or unix:///path; repeatable "
-                  "(default: redis://127.0.0.1:6379)")
+                  "(default without --discover: redis://127.0.0.1:6379)")
       ->type_name("URL");
+  bool checks = false;
+  parser.add_flag("--check-config", checks, "Check the configuration and its files, and exit");
   for (const OptionSpec& spec : option_specs()) {
+    if (*spec.placeholder == '\0') {
+      const auto set = [&](int64_t on) { flags.options[spec.name] = on > 0 ? "true" : "false"; };
+      parser.add_flag_function(std::string("--") + spec.name, set, spec.help);
+      continue;
+    }
     parser
         .add_option_function<std::string>(
             std::string("--") + spec.name,
@@ -43,10 +53,14 @@ Status run_agent(int count, char** arguments) {
   }
   for (const std::string& url : urls) flags.targets.push_back({{"url", url}});
 
-  const Result<GivenOptions> file =
-      config_path.empty() ? GivenOptions() : read_config_file(config_path);
-  COWBELL_TRY(file);
-  return Settings::resolve(*file, flags).and_then(run_daemon);
+  const LoadSettings load = [&] {
+    return (config_path.empty() ? GivenOptions() : read_config_file(config_path))
+        .and_then([&](const GivenOptions& file) { return Settings::resolve(file, flags); });
+  };
+  if (!checks) return run_daemon(load);
+  COWBELL_TRY(check_configuration(load));
+  std::puts("The configuration is valid.");
+  return {};
 }
 
 }  // namespace

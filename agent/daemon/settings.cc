@@ -3,10 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
-#include "agent/sources/credentials.h"
 #include "agent/sources/split.h"
 #include "common/numbers.h"
 #include "common/text.h"
@@ -14,13 +12,12 @@
 namespace cowbell::agent {
 namespace {
 
-constexpr size_t kMostTargets = 64;
-
-Result<int> milliseconds_option(const OptionTexts& options, const std::string& name, int least) {
+Result<int> number_option(const OptionTexts& options, const std::string& name, int least,
+                          int most = 60'000) {
   const int64_t value = parse_int64(trimmed(options.at(name))).value_or(-1);
-  if (value >= least && value <= 60'000) return static_cast<int>(value);
-  return fail(
-      fmt::format("{} is a number from {} to 60000, not {}", name, least, quote(options.at(name))));
+  if (value >= least && value <= most) return static_cast<int>(value);
+  return fail(fmt::format("{} is a number from {} to {}, not {}", name, least, most,
+                          quote(options.at(name))));
 }
 
 Result<TunerOptions> tuner_options(const OptionTexts& options) {
@@ -30,7 +27,7 @@ Result<TunerOptions> tuner_options(const OptionTexts& options) {
     return fail("tune is off, advise or apply, not " + quote(options.at("tune")));
   }
   const auto allowed = parse_knobs({options.at("tune-allow")});
-  const auto window = milliseconds_option(options, "tune-window-ms", 500);
+  const auto window = number_option(options, "tune-window-ms", 500);
   COWBELL_TRY(allowed);
   COWBELL_TRY(window);
   TunerOptions tuner{TuneMode(mode - kTuneModeNames.begin()), *allowed, *window,
@@ -52,44 +49,72 @@ Result<std::string> listen_address(std::string_view text) {
   return (colon == 0 ? "0.0.0.0" : "") + std::string(text);
 }
 
-Result<std::vector<Endpoint>> resolve_targets(std::vector<OptionTexts> targets,
-                                              const OptionTexts& shared) {
-  if (targets.empty()) targets.push_back({{"url", "redis://127.0.0.1:6379"}});
+// The credentials at the top of the file are for the servers whose addresses the operator gave.
+OptionTexts with_shared_credentials(OptionTexts table, const OptionTexts& shared) {
+  for (const char* name : {"password-file", "tls-ca", "tls-cert", "tls-key", "tls-server-name"}) {
+    table.emplace(name, shared.at(name));
+  }
+  return table;
+}
+
+Result<TargetRules> target_rules(std::vector<OptionTexts> targets, const GivenOptions& file,
+                                 const OptionTexts& shared) {
+  const auto discover = switch_option(shared, "discover");
+  const auto forget_after = number_option(shared, "forget-after-seconds", 1, 86'400);
+  COWBELL_TRY(discover);
+  COWBELL_TRY(forget_after);
+  TargetRules rules{.discover = *discover, .forget_after_ms = int64_t{*forget_after} * 1000};
+  if (targets.empty() && !rules.discover && file.scrapes.empty()) {
+    targets.push_back({{"url", "redis://127.0.0.1:6379"}});
+  }
   if (targets.size() > kMostTargets) {
     return fail(fmt::format("one agent watches at most {} targets", kMostTargets));
   }
-  std::vector<Endpoint> endpoints;
   std::set<std::string> names;
-  for (OptionTexts& target : targets) {
-    target.insert(shared.begin(), shared.end());
-    Result<Endpoint> endpoint = endpoint_with_credentials(
-        target["url"], target["password-file"],
-        {.ca = target["tls-ca"], .certificate = target["tls-cert"], .key = target["tls-key"]});
-    COWBELL_TRY(endpoint);
-    if (!names.insert(endpoint->name()).second) {
-      return fail("the target " + endpoint->name() + " is given twice");
+  for (const OptionTexts& table : targets) {
+    Result<ConfiguredTarget> target =
+        ConfiguredTarget::parse(with_shared_credentials(table, shared));
+    COWBELL_TRY(target);
+    for (const std::string& name : std::set{target->spec.name, target->spec.endpoints[0].name()}) {
+      if (!names.insert(name).second) return fail("the target " + name + " is given twice");
     }
-    endpoints.push_back(std::move(*endpoint));
+    rules.configured.push_back(std::move(*target));
   }
-  return endpoints;
+  for (const OptionTexts& table : file.discovered) {
+    COWBELL_TRY(DiscoveryRule::parse(table).map([&](auto it) { rules.discovered.push_back(it); }));
+  }
+  for (const OptionTexts& table : file.scrapes) {
+    const Result<ScrapeRule> rule = ScrapeRule::parse(with_shared_credentials(table, shared));
+    COWBELL_TRY(rule);
+    rules.scrapes.push_back(*rule);
+  }
+  return rules;
 }
 
 }  // namespace
 
 const std::vector<OptionSpec>& option_specs() {
   static const std::vector<OptionSpec> specs{
+      {"discover", "", "false", "Watch every server that runs on this host", true},
+      {"forget-after-seconds", "N", "300", "How long a discovered server that ended is still shown",
+       true},
       {"listen", "HOST:PORT", "127.0.0.1:19121", "Where to serve metrics, the API and the page"},
+      {"web-config-file", "FILE", "",
+       "TLS and passwords for that address, as Prometheus's exporters take them", true},
+      {"allow-host", "NAME,...", "", "Host headers to accept on loopback, besides localhost", true},
       {"state-dir", "DIR", "", "Where records outlive a restart; without it, they do not"},
       {"tune", "MODE", "advise", "off, advise or apply"},
       {"tune-allow", "KNOB,...", "", "The knobs that --tune apply may change"},
       {"tune-window-ms", "N", "30000", "The tuner judges by windows of this length"},
       {"probes", "TIER", "auto", "auto, function, kprobe, tracepoint or off"},
-      {"stall-threshold-ms", "N", "50", "The shortest wait that is recorded as a stall"},
-      {"heartbeat-ms", "N", "25", "How often each server is pinged; 0 for never"},
+      {"stall-threshold-ms", "N", "auto", "The shortest wait that is recorded as a stall"},
+      {"heartbeat-ms", "N", "25", "How often each server is asked whether it serves; 0 for never"},
       {"password-file", "FILE", "", "Holds the password; otherwise COWBELL_PASSWORD does", true},
       {"tls-ca", "FILE", "", "The authority that rediss:// servers are checked against", true},
       {"tls-cert", "FILE", "", "The agent's certificate, for servers that ask for one", true},
       {"tls-key", "FILE", "", "That certificate's key", true},
+      {"tls-server-name", "NAME", "", "What a server's certificate must name, if not its host",
+       true},
       {"host-root", "DIR", "", "The folder that holds the host's proc and sys"}};
   return specs;
 }
@@ -99,13 +124,20 @@ Result<Settings> Settings::resolve(const GivenOptions& file, const GivenOptions&
   options.insert(file.options.begin(), file.options.end());
   for (const OptionSpec& spec : option_specs()) options.emplace(spec.name, spec.default_text);
 
-  Settings settings{.state_dir = options["state-dir"]};
+  Settings settings{.texts = options,
+                    .web_config_file = options["web-config-file"],
+                    .state_dir = options["state-dir"]};
+  for (const std::string_view host : split_at(options["allow-host"], ", ")) {
+    settings.allowed_hosts.push_back(to_lower(host));
+  }
   const auto tuner = tuner_options(options);
   const auto listen = listen_address(options["listen"]);
   const auto probes = parse_probe_tier(trimmed(options["probes"]));
-  const auto threshold = milliseconds_option(options, "stall-threshold-ms", 2);
-  const auto heartbeat = milliseconds_option(options, "heartbeat-ms", 0);
-  auto targets = resolve_targets(flags.targets.empty() ? file.targets : flags.targets, options);
+  const auto threshold = equals_ignoring_case(trimmed(options["stall-threshold-ms"]), "auto")
+                             ? 0
+                             : number_option(options, "stall-threshold-ms", 2);
+  const auto heartbeat = number_option(options, "heartbeat-ms", 0);
+  auto targets = target_rules(flags.targets.empty() ? file.targets : flags.targets, file, options);
   COWBELL_TRY(tuner);
   COWBELL_TRY(listen);
   COWBELL_TRY(probes);

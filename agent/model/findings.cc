@@ -30,9 +30,31 @@ constexpr std::array<const char*, kStallCauseNames.size()> kStallFixes{
 
 std::string bytes_text(int64_t bytes) { return size_text(static_cast<double>(bytes)); }
 
+std::string role_and_hits(const Info& info) {
+  std::string text = info.mode() == "sentinel"      ? ", as a Sentinel"
+                     : info.text("role") == "slave" ? ", as a replica"
+                                                    : ", as a primary";
+  if (info.mode() == "cluster") text += " in a cluster";
+  if (const std::optional<double> hits = hit_ratio(info)) {
+    text += fmt::format("; {:.1f}% of its reads have hit", 100 * *hits);
+  }
+  return text;
+}
+
 void examine_availability(const TargetState& state, Findings& findings) {
   switch (state.availability) {
-    case Availability::kUp: findings.push_back({"server", kOk, "It answers."}); break;
+    case Availability::kUp:
+      findings.push_back({"server", kOk, "It answers" + role_and_hits(state.poll->info) + "."});
+      break;
+    case Availability::kNoAccess:
+      findings.push_back({"access", expects_access(state) ? kWarning : kNote,
+                          "It runs, but its INFO cannot be read: " + state.problem + ".",
+                          state.origin == Origin::kDiscovered
+                              ? "Give its login in a [[discovered]] rule, or an address that "
+                                "reaches it in a [[target]]."
+                              : "Correct the target's password-file or certificate, or make room "
+                                "among its clients."});
+      break;
     case Availability::kLoading:
       findings.push_back({"server", kNote, "It is loading its data."});
       break;
@@ -43,12 +65,13 @@ void examine_availability(const TargetState& state, Findings& findings) {
       break;
     case Availability::kDown:
       findings.push_back({"server", kCritical, "It is down: " + state.problem + ".",
-                          "Start it, or correct the target's address or password."});
+                          "Start it, or correct the target's address."});
   }
   if (state.poll && !state.process) {
-    findings.push_back(
-        {"process", kNote, "Only INFO figures are known: " + state.why_no_process + ".",
-         "Run the agent on the server's host, with a target that reaches it directly."});
+    findings.push_back({"process", kNote,
+                        "Only INFO figures are known: " + state.why_no_process + ".",
+                        "Run the agent on the server's host. Behind a proxy or a published port, "
+                        "name the target's unit, container or pid-file."});
   }
   if (state.thp) {
     const bool warns = state.thp->kind == ThpVerdict::Kind::kAlways;
@@ -97,10 +120,10 @@ void examine_saves(const TargetState& state, const ServerPoll& poll, Findings& f
                         "Stop whatever collapses huge pages during saves; see max_ptes_shared."});
   }
   if (state.save_no_progress_seconds >= 30) {
-    findings.push_back(
-        {"hung_save", kCritical,
-         "The save has made no progress for " + duration_text(state.save_no_progress_seconds) + ".",
-         "Continue or kill the child, and check the disk."});
+    findings.push_back({"hung_save", kCritical,
+                        "The save has made no progress for " +
+                            duration_text(*state.save_no_progress_seconds) + ".",
+                        "Continue or kill the child, and check the disk."});
   }
   if (const auto overdue = save_overdue_seconds(poll); overdue > 300 && !state.running_save) {
     findings.push_back({"overdue_save", kWarning,
@@ -149,24 +172,6 @@ void examine_memory(const TargetState& state, const Info& info, int64_t now_unix
     findings.push_back({"expiry_backlog", kWarning,
                         fmt::format("About {:.0f} keys are held past their deadline.", *overdue),
                         "Raise active-expire-effort."});
-  }
-}
-
-void examine_replication(const TargetState& state, const Info& info, Findings& findings) {
-  if (const std::optional<SyncLoop>& loop = state.sync_loop) {
-    findings.push_back(
-        {"full_sync_loop", kCritical,
-         fmt::format("Replicas needed {} full syncs in {}, while {} a second was written.",
-                     loop->full_syncs, duration_text(loop->within_seconds),
-                     size_text(loop->stream_bytes_per_second)),
-         fmt::format(
-             "CONFIG SET repl-backlog-size {0}mb client-output-buffer-limit \"replica {1}mb "
-             "{1}mb 60\", if memory allows.",
-             loop->proposed_backlog_bytes >> 20, loop->proposed_buffer_bytes >> 20)});
-  }
-  if (info.text("master_link_status") == "down") {
-    findings.push_back({"primary_link", kWarning, "This replica is not in step with its primary.",
-                        "Read both servers' logs."});
   }
 }
 
@@ -230,15 +235,23 @@ Findings examine_host(const Host& host, const std::vector<ProbeStatus>& probes) 
   return findings;
 }
 
+void examine_discovery(int servers_left_out, Findings& findings) {
+  if (servers_left_out == 0) return;
+  findings.push_back({"discovery", kWarning,
+                      fmt::format("{} servers were found and cannot be watched.", servers_left_out),
+                      "Give the agent CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and read its log."});
+}
+
 Findings examine_target(const TargetState& state, const KernelFigures& kernel,
                         int64_t now_unix_ms) {
   Findings findings;
   examine_availability(state, findings);
-  examine_headroom(state, findings);
+  // A Sentinel holds no data.
+  if (!state.poll || state.poll->info.mode() != "sentinel") examine_headroom(state, findings);
   if (state.poll) {
     examine_saves(state, *state.poll, findings);
     examine_memory(state, state.poll->info, now_unix_ms, findings);
-    examine_replication(state, state.poll->info, findings);
+    examine_service(state, now_unix_ms, findings);
   }
   if (kernel.syncs && kernel.syncs->oldest_in_flight_ns > 5'000'000'000) {
     const double seconds = static_cast<double>(kernel.syncs->oldest_in_flight_ns) / 1e9;

@@ -6,16 +6,6 @@
 #include "common/numbers.h"
 
 namespace cowbell::agent {
-namespace {
-
-bool replica_awaits_snapshot(const Info& info) {
-  const std::vector<Info::Row> replicas = info.numbered_rows("slave");
-  return std::any_of(replicas.begin(), replicas.end(), [](const Info::Row& replica) {
-    return replica.values.text("state") == "wait_bgsave";
-  });
-}
-
-}  // namespace
 
 std::optional<double> rise(const ServerPoll& before, const ServerPoll& after,
                            std::string_view field) {
@@ -33,7 +23,12 @@ Activity activity_between(const ServerPoll& before, const ServerPoll& after) {
           .commands = rate("total_commands_processed"),
           .evictions = rate("evicted_keys"),
           .expiries = rate("expired_keys"),
-          .changes = rate("rdb_changes_since_last_save")};
+          .changes = rate("rdb_changes_since_last_save"),
+          .hits = rate("keyspace_hits"),
+          .misses = rate("keyspace_misses"),
+          .rejected_connections = rate("rejected_connections"),
+          .oom_errors = static_cast<float>(
+              std::max(0.0, oom_errors(after.info) - oom_errors(before.info)) / seconds)};
 }
 
 std::optional<double> mean_rate(const std::vector<Activity>& history, float Activity::*rate,
@@ -54,28 +49,6 @@ std::string_view setting(const ServerPoll& poll, std::string_view name) {
 
 bool child_running(const Info& info) {
   return info.flag("rdb_bgsave_in_progress") || info.flag("aof_rewrite_in_progress");
-}
-
-SaveKind kind_of_save(const ServerPoll* before, const ServerPoll& after, bool running) {
-  const auto rose = [&](std::string_view field) {
-    return before != nullptr && rise(*before, after, field) > 0;
-  };
-  const bool rewrite = rose("aof_rewrites");
-  const bool snapshot = rose("rdb_saves");
-  const bool waits = replica_awaits_snapshot(after.info);
-  // A diskless sync starts after a delay, in which an ordinary save may run. Only that one counts
-  // in rdb_saves.
-  const bool delayed =
-      snapshot && (waits || !rose("sync_full")) && setting(after, "repl-diskless-sync") == "yes";
-  const bool sync = !delayed && (waits || rose("sync_full") ||
-                                 (before != nullptr && replica_awaits_snapshot(before->info)));
-  if (running && after.info.flag("aof_rewrite_in_progress")) return SaveKind::kAof;
-  if (running && after.info.flag("rdb_bgsave_in_progress")) {
-    return sync && waits ? SaveKind::kSync : SaveKind::kRdb;
-  }
-  if (rewrite) return snapshot || sync ? SaveKind::kUnknown : SaveKind::kAof;
-  if (sync) return SaveKind::kSync;
-  return snapshot ? SaveKind::kRdb : SaveKind::kUnknown;
 }
 
 bool was_cancelled(const SaveRecord& save, const ServerPoll* after) {
@@ -108,6 +81,16 @@ std::optional<double> save_overdue_seconds(const ServerPoll& poll) {
     }
   }
   return overdue;
+}
+
+double oom_errors(const Info& info) {
+  return Info::parse_pairs(info.text("errorstat_OOM")).number("count").value_or(0);
+}
+
+std::optional<double> hit_ratio(const Info& info) {
+  const double hits = info.number("keyspace_hits").value_or(0);
+  const double reads = hits + info.number("keyspace_misses").value_or(0);
+  return reads > 0 ? std::optional(hits / reads) : std::nullopt;
 }
 
 std::optional<int64_t> evictable_keys(const Info& info) {

@@ -23,13 +23,14 @@ std::optional<double> mean_rate(const std::vector<Activity>& history, float Acti
 std::string_view setting(const ServerPoll& poll, std::string_view name);
 
 bool child_running(const Info& info);
-// The kind of a child that was forked between two polls. `running`: it outlived the second.
-SaveKind kind_of_save(const ServerPoll* before, const ServerPoll& after, bool running);
 // As FLUSHALL, turning the AOF off and a replica that leaves do to a child.
 bool was_cancelled(const SaveRecord& save, const ServerPoll* after);
 std::optional<bool> saves_scheduled(const ServerPoll& poll);
 std::optional<double> save_overdue_seconds(const ServerPoll& poll);
 
+double oom_errors(const Info& info);
+// Since the server started. Nothing before its first read.
+std::optional<double> hit_ratio(const Info& info);
 std::optional<int64_t> evictable_keys(const Info& info);
 std::optional<double> evictable_ratio(const Info& info);
 std::optional<double> memory_used_ratio(const Info& info);

@@ -9,21 +9,39 @@
 #include <string>
 #include <vector>
 
+#include "agent/model/metric_sink.h"
 #include "agent/model/records.h"
 #include "agent/model/thp_verdict.h"
-#include "agent/sources/cgroup.h"
 #include "agent/sources/connection.h"
 #include "agent/sources/host.h"
 #include "agent/sources/info.h"
 #include "agent/sources/kernel/events.h"
 #include "agent/sources/process.h"
+#include "common/cgroup.h"
 
 namespace cowbell::agent {
 
-enum class Availability : uint8_t { kUp, kLoading, kStalled, kDown };
-inline constexpr std::array<std::string_view, 4> kAvailabilityNames{"up", "loading", "stalled",
-                                                                    "down"};
+// kNoAccess: it runs, but will not or cannot tell the agent its INFO.
+enum class Availability : uint8_t { kUp, kLoading, kStalled, kDown, kNoAccess };
+inline constexpr std::array<std::string_view, 5> kAvailabilityNames{"up", "loading", "stalled",
+                                                                    "down", "no_access"};
 inline std::string_view name_of(Availability state) { return kAvailabilityNames[size_t(state)]; }
+
+// How the agent came to watch a server. A scraped one was asked for through /scrape.
+enum class Origin : uint8_t { kConfigured, kDiscovered, kScraped };
+inline constexpr std::array<std::string_view, 3> kOriginNames{"configured", "discovered",
+                                                              "scraped"};
+inline std::string_view name_of(Origin origin) { return kOriginNames[size_t(origin)]; }
+
+// What to watch. All but the name and the origin may change while it is watched.
+struct TargetSpec {
+  std::string name;
+  std::vector<Endpoint> endpoints;  // Tried in order. None if the server is out of reach.
+  Labels labels;
+  Origin origin = Origin::kConfigured;
+  bool tunable = true;
+  std::shared_ptr<const Process> process;  // Null: whichever owns the socket.
+};
 
 struct SlowCommand {
   int64_t id = 0;
@@ -38,6 +56,17 @@ struct LatencySpike {
   int64_t duration_ms = 0;
 };
 
+// What a Sentinel knows of one primary.
+struct MonitoredPrimary {
+  std::string name;
+  std::string address;
+  // The others that are neither subjectively nor objectively down.
+  std::optional<int> ok_sentinels;
+  std::optional<int> ok_replicas;
+  std::optional<bool> has_quorum;
+  std::string quorum_reply;
+};
+
 // One round of answers from the server. What it refused to tell is empty.
 struct ServerPoll {
   int64_t asked_us = 0;  // The answers reflect all that happened before this.
@@ -48,6 +77,8 @@ struct ServerPoll {
   std::optional<int64_t> slowlog_length;
   std::vector<SlowCommand> slow_commands;  // The newest first.
   std::vector<LatencySpike> latency_spikes;
+  Info cluster;  // CLUSTER INFO.
+  std::vector<MonitoredPrimary> monitored;
 };
 
 struct Headroom {
@@ -82,6 +113,10 @@ struct Activity {
   float evictions = 0;
   float expiries = 0;
   float changes = 0;
+  float hits = 0;
+  float misses = 0;
+  float rejected_connections = 0;
+  float oom_errors = 0;
 };
 
 // Since the agent started.
@@ -95,6 +130,10 @@ struct Totals {
 
 struct TargetState {
   std::string name;
+  Labels labels;
+  Origin origin = Origin::kConfigured;
+  bool tunable = true;
+  bool has_credentials = false;
   Availability availability = Availability::kDown;
   int64_t stalled_for_us = 0;              // Meaningful while it is stalled and still has a poll.
   std::string problem;                     // Why it is not up.
@@ -112,7 +151,7 @@ struct TargetState {
   std::optional<TargetId> probe_target;
 
   std::optional<SaveRecord> running_save;
-  double save_no_progress_seconds = 0;
+  std::optional<double> save_no_progress_seconds;  // Nothing if the child cannot be watched.
   // The oldest first. Never null.
   std::shared_ptr<const std::vector<SaveRecord>> saves;
   std::shared_ptr<const std::vector<StallRecord>> stalls;
@@ -123,12 +162,21 @@ struct TargetState {
   Totals totals;
 };
 
+// Whether the operator named this server, by its address or in a rule with credentials.
+inline bool expects_access(const TargetState& state) {
+  return state.origin != Origin::kDiscovered || state.has_credentials;
+}
+
 // A target, as the outputs and the tuner see it. Safe to use from any thread, and never waits.
 class Target {
  public:
   virtual ~Target() = default;
-  virtual const Endpoint& endpoint() const = 0;
+  // The one that last worked, or else the first.
+  virtual Endpoint endpoint() const = 0;
   virtual std::shared_ptr<const TargetState> state() const = 0;
 };
+
+// Targets come and go. One that has gone stays valid, with its last state, while it is held.
+using Targets = std::vector<std::shared_ptr<const Target>>;
 
 }  // namespace cowbell::agent

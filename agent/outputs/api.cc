@@ -5,6 +5,7 @@
 
 #include "agent/model/findings.h"
 #include "agent/model/record_json.h"
+#include "agent/model/server_figures.h"
 #include "common/version.h"
 
 namespace cowbell::agent {
@@ -31,6 +32,11 @@ Json agent_json(const Exposition& exposition) {
   return json;
 }
 
+void identify(const TargetState& state, Json& json) {
+  json["target"] = state.name;
+  for (const auto& [name, value] : state.labels) json["labels"][name] = value;
+}
+
 Json activity_json(const Activity& activity) {
   Json json;
   json["unix_ms"] = activity.unix_ms;
@@ -38,6 +44,8 @@ Json activity_json(const Activity& activity) {
   json["evictions_per_second"] = std::round(activity.evictions);
   json["expiries_per_second"] = std::round(activity.expiries);
   json["changes_per_second"] = std::round(activity.changes);
+  json["hits_per_second"] = std::round(activity.hits);
+  json["misses_per_second"] = std::round(activity.misses);
   return json;
 }
 
@@ -45,6 +53,8 @@ void describe_server(const Info& info, Json& json) {
   json["product"] = info.product();
   json["version"] = info.version();
   json["role"] = info.text("role");
+  json["mode"] = info.mode();
+  put(json, "hit_ratio", hit_ratio(info));
   json["keys"] = info.keys();
   put(json, "used_memory_bytes", info.integer("used_memory"));
   put(json, "maxmemory_bytes", info.integer("maxmemory"));
@@ -66,7 +76,8 @@ void describe_kernel(const KernelFigures& kernel, Json& json) {
 
 Json target_json(const TargetState& state, const Exposition& exposition) {
   Json json;
-  json["target"] = state.name;
+  identify(state, json);
+  json["origin"] = name_of(state.origin);
   json["state"] = name_of(state.availability);
   if (!state.problem.empty()) json["problem"] = state.problem;
   if (state.poll) describe_server(state.poll->info, json);
@@ -79,7 +90,15 @@ Json target_json(const TargetState& state, const Exposition& exposition) {
     json["thp"]["verdict"] = state.thp->name();
     json["thp"]["meaning"] = state.thp->meaning;
   }
-  describe_kernel(exposition.kernel_figures(state), json);
+  const KernelFigures kernel = exposition.kernel_figures(state);
+  describe_kernel(kernel, json);
+  Severity worst = Severity::kOk;
+  json["problems"] = Json::array();
+  for (const Finding& finding : examine_target(state, kernel, exposition.clock->unix_ms())) {
+    worst = std::max(worst, finding.severity);
+    if (finding.severity >= Severity::kWarning) json["problems"].push_back(finding.check);
+  }
+  json["severity"] = name_of(worst);
   if (state.activity) json["activity"] = activity_json(*state.activity);
   put(json, "running_save", state.running_save);
   Json& forecast = json["forecast"];
@@ -107,7 +126,7 @@ void print_newest(const std::vector<Record>& records, const TargetState& state, 
                   Convert convert, std::string& text) {
   for (size_t i = records.size() - std::min(limit, records.size()); i < records.size(); ++i) {
     Json json = convert(records[i]);
-    json["target"] = state.name;
+    identify(state, json);
     text += (text.ends_with('[') ? "" : ",") + json_text(json);
   }
 }
@@ -125,9 +144,11 @@ std::optional<std::string> api_answer(const Exposition& exposition, const std::s
   if (name == "agent") return json_text(agent_json(exposition));
 
   std::vector<std::shared_ptr<const TargetState>> states;
-  for (const Target* target : exposition.targets) {
-    if (query.target.empty() || query.target == target->endpoint().name()) {
-      states.push_back(target->state());
+  for (const auto& target : exposition.targets()) {
+    auto state = target->state();
+    if (query.target.empty() || query.target == state->name ||
+        query.target == target->endpoint().name()) {
+      states.push_back(std::move(state));
     }
   }
   if (states.empty() && !query.target.empty()) return std::nullopt;
@@ -137,7 +158,7 @@ std::optional<std::string> api_answer(const Exposition& exposition, const std::s
     return R"({"targets":)" + json_text(list) + "}";
   }
   if (name == "findings") {
-    list_findings(examine_host(Host::read(exposition.root), exposition.probe_statuses()), "", list);
+    list_findings(exposition.host_findings(Host::read(exposition.root)), "", list);
     for (const auto& state : states) {
       list_findings(
           examine_target(*state, exposition.kernel_figures(*state), exposition.clock->unix_ms()),

@@ -51,7 +51,9 @@ void export_host(const Exposition& exposition, Scrape& scrape) {
   }
   scrape.gauge("cowbell_thp_max_ptes_shared", "Shared pages that khugepaged accepts in a range.",
                {}, host.thp.max_ptes_shared);
-  export_findings(examine_host(host, exposition.probe_statuses()), scrape);
+  scrape.gauge("cowbell_servers_left_out", "Servers that were found and cannot be watched.", {},
+               exposition.servers_left_out());
+  export_findings(exposition.host_findings(host), scrape);
 }
 
 void export_histogram(const char* name, const char* help, const Labels& labels,
@@ -170,15 +172,20 @@ void export_saves(const TargetState& state, Scrape& scrape) {
 
 void export_target(const TargetState& state, const Exposition& exposition, Scrape& scrape) {
   for (const std::string_view name : kAvailabilityNames) {
-    scrape.gauge("cowbell_target_state", "Whether the server is up, loading, stalled or down.",
+    scrape.gauge("cowbell_target_state", "1 for the state that the server is in.",
                  {{"state", std::string(name)}}, name == name_of(state.availability));
   }
   // Rules on this series expect redis_exporter's patience.
   constexpr int64_t kPatienceUs = 15'000'000;
   const bool is_only_slow = state.availability == Availability::kStalled && state.poll &&
                             state.stalled_for_us < kPatienceUs;
-  scrape.gauge("redis_up", "Whether the server answers.", {},
-               state.availability <= Availability::kLoading || is_only_slow);
+  // Nobody has said that the agent should be able to read a server that it merely found.
+  if (state.availability != Availability::kNoAccess || expects_access(state)) {
+    scrape.gauge("redis_up", "Whether the server answers.", {},
+                 state.availability <= Availability::kLoading || is_only_slow);
+  }
+  scrape.gauge("cowbell_target_origin", "How the agent came to watch the server.",
+               {{"origin", std::string(name_of(state.origin))}}, 1);
   scrape.counter("cowbell_target_restarts_total", "Restarts that the agent has seen.", {},
                  state.totals.restarts);
   for (size_t cause = 0; cause < kStallCauseNames.size(); ++cause) {
@@ -196,6 +203,9 @@ void export_target(const TargetState& state, const Exposition& exposition, Scrap
   if (!state.poll) return;
   export_server_metrics(state, *state.poll, scrape);
   export_redis_metrics(*state.poll, scrape);
+  export_topology_metrics(*state.poll, scrape);
+  scrape.gauge("cowbell_series_left_out", "Series past the limit, or that would repeat another.",
+               {}, scrape.left_out());
 }
 
 }  // namespace
@@ -204,11 +214,20 @@ std::string metrics_text(const Exposition& exposition) {
   Scrape scrape;
   export_host(exposition, scrape);
   for (const auto& export_more : exposition.extra_metrics) export_more(scrape);
-  for (const Target* target : exposition.targets) {
+  for (const auto& target : exposition.targets()) {
     const std::shared_ptr<const TargetState> state = target->state();
-    scrape.set_target(state->name);
+    Labels labels{{"target", state->name}};
+    labels.insert(labels.end(), state->labels.begin(), state->labels.end());
+    scrape.begin_target(labels);
     export_target(*state, exposition, scrape);
   }
+  return scrape.text();
+}
+
+std::string target_metrics_text(const Exposition& exposition, const TargetState& state) {
+  Scrape scrape;
+  scrape.begin_target(state.labels);
+  export_target(state, exposition, scrape);
   return scrape.text();
 }
 

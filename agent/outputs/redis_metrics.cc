@@ -38,10 +38,10 @@ void export_redis_server(const ServerPoll& poll, Scrape& scrape) {
     scrape.counter(fmt::format("redis_{}", series), fmt::format("INFO's {}.", field), {},
                    info.number(field));
   }
-  scrape.gauge("redis_instance_info", "The server's identity.",
-               labels_from(info, {"maxmemory_policy", "os", "process_id", "redis_build_id",
-                                  "redis_mode", "redis_version", "role", "run_id", "tcp_port"}),
-               1);
+  Labels identity = labels_from(info, {"maxmemory_policy", "os", "process_id", "redis_build_id",
+                                       "redis_version", "role", "run_id", "tcp_port"});
+  identity.emplace_back("redis_mode", info.mode());
+  scrape.gauge("redis_instance_info", "The server's identity.", identity, 1);
   scrape.gauge("redis_latest_fork_seconds", "The latest fork, as the server timed it.", {},
                divided(info.number("latest_fork_usec"), 1e6));
   if (const std::optional<double> uptime = info.number("uptime_in_seconds")) {
@@ -58,7 +58,8 @@ void export_redis_server(const ServerPoll& poll, Scrape& scrape) {
 
 void export_redis_databases(const ServerPoll& poll, Scrape& scrape) {
   std::map<std::string, Info> databases;
-  const int64_t count = parse_int64(setting(poll, "databases")).value_or(16);
+  const int64_t count =
+      poll.info.mode() == "cluster" ? 1 : parse_int64(setting(poll, "databases")).value_or(16);
   for (int64_t index = 0; index < std::min(count, kMostEmptyDatabases); ++index) {
     databases[std::to_string(index)] = Info::parse_pairs("keys=0,expires=0");
   }
@@ -73,8 +74,18 @@ void export_redis_databases(const ServerPoll& poll, Scrape& scrape) {
   }
 }
 
+// So that the limit on series leaves out the least used.
+std::vector<Info::Row> busiest_first(std::vector<Info::Row> rows, std::string_view count) {
+  if (rows.size() <= Scrape::kMostSeriesOfAName) return rows;
+  std::partial_sort(rows.begin(), rows.begin() + Scrape::kMostSeriesOfAName, rows.end(),
+                    [&](const Info::Row& left, const Info::Row& right) {
+                      return left.values.integer(count) > right.values.integer(count);
+                    });
+  return rows;
+}
+
 void export_redis_commands(const Info& info, Scrape& scrape) {
-  for (const auto& [command, stats] : info.rows("cmdstat_")) {
+  for (const auto& [command, stats] : busiest_first(info.rows("cmdstat_"), "calls")) {
     const Labels labels{{"cmd", command}};
     scrape.counter("redis_commands_total", "Calls of a command.", labels, stats.number("calls"));
     scrape.counter("redis_commands_duration_seconds_total", "Time in a command.", labels,
@@ -95,7 +106,7 @@ void export_redis_commands(const Info& info, Scrape& scrape) {
     scrape.summary("redis_latency_percentiles_usec", "Percentiles of a command's time.", labels,
                    quantiles, stats.integer("calls").value_or(0), stats.number("usec").value_or(0));
   }
-  for (const auto& [error, stats] : info.rows("errorstat_")) {
+  for (const auto& [error, stats] : busiest_first(info.rows("errorstat_"), "count")) {
     scrape.counter("redis_errors_total", "Error replies by their first word.", {{"err", error}},
                    stats.number("count"));
   }

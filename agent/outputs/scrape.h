@@ -27,17 +27,31 @@ class Scrape final : public MetricSink {
   void summary(std::string_view name, std::string_view help, const Labels& labels,
                const Quantiles& quantiles, uint64_t count, double sum);
 
-  // Labels the samples that follow. Empty for those of the host.
-  void set_target(std::string target) { target_ = std::move(target); }
+  // The samples that follow are one target's, and get these labels. A server chooses many of their
+  // other labels, so they are bounded, and one that would repeat another is left out.
+  void begin_target(const Labels& labels);
+  int64_t left_out() const { return left_out_; }
   std::string text() const;
 
+  static constexpr size_t kMostSeriesOfAName = 512;
+  static constexpr size_t kLongestLabelBytes = 512;
+
  private:
-  prometheus::ClientMetric& add(std::string_view name, std::string_view help,
+  struct Family {
+    size_t position = 0;
+    size_t target = 0;     // The latest to add to it.
+    size_t its_first = 0;  // Where that target's series begin.
+  };
+
+  // Null if it is left out.
+  prometheus::ClientMetric* add(std::string_view name, std::string_view help,
                                 prometheus::MetricType type, const Labels& labels);
 
-  std::string target_;
+  size_t target_ = 0;  // 0 for the host, then counting up.
+  std::vector<prometheus::ClientMetric::Label> target_labels_;
+  int64_t left_out_ = 0;
   std::vector<prometheus::MetricFamily> families_;
-  std::map<std::string, size_t, std::less<>> positions_;
+  std::map<std::string, Family, std::less<>> by_name_;
 };
 
 // A figure in other units, if it is known.

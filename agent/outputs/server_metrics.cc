@@ -21,6 +21,12 @@ void export_persistence(const ServerPoll& poll, Scrape& scrape) {
                save_overdue_seconds(poll));
   scrape.counter("cowbell_saves_abandoned_total", "Saves that the server gave up.", {},
                  info.number("saves_abandoned"));
+  scrape.gauge("cowbell_kept_snapshots", "Snapshots that the server set aside rather than lose.",
+               {}, info.number("rdb_kept_snapshots"));
+  if (const auto kept_at = info.number("rdb_last_kept_snapshot_time"); kept_at > 0) {
+    scrape.gauge("cowbell_last_kept_snapshot_timestamp_seconds", "When it last did so.", {},
+                 kept_at);
+  }
   scrape.counter("cowbell_fork_failures_total", "Forks that failed.", {},
                  info.number("fork_failures"));
   scrape.gauge("cowbell_aof_unsynced_seconds", "Age of the oldest write that is not on disk.", {},
@@ -104,6 +110,8 @@ void export_syncs(const TargetState& state, const Info& info, Scrape& scrape) {
     scrape.counter("cowbell_syncs_total", "Syncs that replicas asked for.", {{"result", result}},
                    info.number(field));
   }
+  scrape.gauge("cowbell_master_link_stopped", "Whether the link cannot recover by itself.", {},
+               info.number("master_link_stopped"));
   scrape.gauge("cowbell_full_sync_loop", "Whether replicas keep needing full syncs.", {},
                state.sync_loop.has_value());
   if (!state.sync_loop) return;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 
+#include "agent/sources/socket_owner.h"
 #include "agent/sources/split.h"
 #include "agent/sources/stream.h"
 
@@ -111,7 +112,8 @@ Status log_in(Connection& connection, const Endpoint& endpoint) {
   if (!reply->is_error() || reply->text.find("without any password") != std::string::npos)
     return {};
   // The server's own words are not repeated: an "unknown command" error quotes the password.
-  if (reply->text.starts_with("ERR max number")) return fail("the server has too many clients");
+  if (reply->text.starts_with("ERR max number")) return Failure(Error{kTooManyClients, EUSERS});
+  if (reply->text.starts_with("DENIED")) return Failure(Error{kProtectedModeRefusal, EACCES});
   // Spaces may be part of a password, so they are sent; but an editor may have left them.
   const bool padded = trimmed(endpoint.password) != endpoint.password;
   return Failure(Error{std::string("the server refused the user name or password") +

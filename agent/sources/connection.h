@@ -26,7 +26,8 @@ using ServerCommand = std::vector<std::string>;
 using ServerConfig = std::map<std::string, std::string, std::less<>>;
 
 // One client connection, for one thread. An error reply is a ServerReply; a Failure means that no
-// reply came. Its code is ETIMEDOUT if one may yet come, and EACCES if the login was refused.
+// reply came. Its code is ETIMEDOUT if one may yet come, EACCES if the login was refused, and
+// EUSERS if the server is full.
 class Connection {
  public:
   // Connects and logs in. `timeout_ms` bounds this and each later call().

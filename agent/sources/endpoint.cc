@@ -1,5 +1,6 @@
 #include "agent/sources/endpoint.h"
 
+#include <arpa/inet.h>
 #include <fmt/core.h>
 #include <sys/un.h>
 
@@ -74,6 +75,16 @@ Result<Endpoint> Endpoint::parse(std::string_view url) {
   }
   endpoint.host = url;
   return endpoint;
+}
+
+bool is_ip_address(const std::string& host) {
+  in6_addr address{};
+  return inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+         inet_pton(AF_INET6, host.substr(0, host.find('%')).c_str(), &address) == 1;
+}
+
+bool is_loopback(const std::string& host) {
+  return host == "localhost" || host == "::1" || (host.starts_with("127.") && is_ip_address(host));
 }
 
 std::string Endpoint::name() const {

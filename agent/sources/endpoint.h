@@ -1,17 +1,23 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "common/result.h"
 
+struct ssl_ctx_st;
+
 namespace cowbell::agent {
+
+class Process;
 
 struct TlsFiles {
   std::string ca;  // Empty: trust the system's authorities.
   std::string certificate;
   std::string key;
+  std::string server_name;  // What the certificate must name. Empty: the host.
 };
 
 // Where a server is, and how to be let in.
@@ -30,6 +36,16 @@ struct Endpoint {
   std::string user;
   std::string password;
   TlsFiles tls;
+  // Those files as they were when they were checked.
+  std::shared_ptr<ssl_ctx_st> tls_context;
+  // If it is set, nothing is sent before that process is seen to hold the other end.
+  struct Owner {
+    std::string root;
+    std::shared_ptr<const Process> process;
+  } owner;
 };
+
+bool is_ip_address(const std::string& host);
+bool is_loopback(const std::string& host);
 
 }  // namespace cowbell::agent

@@ -42,6 +42,7 @@ Host Host::read(const std::string& root) {
   return {.kernel_release =
               std::string(trimmed(read_file(root + "/proc/sys/kernel/osrelease").value_or(""))),
           .kernel = KernelVersion::read(root),
+          .can_collapse = kernel_can_collapse(),
           .thp = read_thp_settings(root),
           .overcommit_memory = read_number(root + "/proc/sys/vm/overcommit_memory"),
           .total_bytes = read_meminfo(root, "MemTotal:"),
@@ -49,7 +50,8 @@ Host Host::read(const std::string& root) {
 }
 
 std::optional<int64_t> read_available_memory(const std::string& root) {
-  return read_meminfo(root, "MemAvailable:");
+  const std::optional<HostMemory> memory = HostMemory::read(root);
+  return memory ? std::optional(memory->available_bytes) : std::nullopt;
 }
 
 }  // namespace cowbell::agent

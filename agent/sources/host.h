@@ -25,6 +25,7 @@ struct Host {
 
   std::string kernel_release;
   KernelVersion kernel;
+  bool can_collapse = false;
   ThpSettings thp;
   std::optional<int64_t> overcommit_memory;
   std::optional<int64_t> total_bytes;

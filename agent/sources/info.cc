@@ -69,6 +69,10 @@ std::string_view Info::product() const {
 
 std::string_view Info::version() const { return text(std::string(product()) + "_version"); }
 
+std::string_view Info::mode() const {
+  return text(fields_.contains("redis_mode") ? "redis_mode" : "server_mode");
+}
+
 int64_t Info::sum_over_databases(std::string_view name) const {
   uint64_t sum = 0;
   for (const Row& database : numbered_rows("db")) sum += database.values.integer(name).value_or(0);

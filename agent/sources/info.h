@@ -31,6 +31,8 @@ class Info {
   // "cowbell", "valkey" or "redis", and that product's own version.
   std::string_view product() const;
   std::string_view version() const;
+  // "standalone", "cluster" or "sentinel".
+  std::string_view mode() const;
   // Over all databases.
   int64_t keys() const { return sum_over_databases("keys"); }
   int64_t keys_with_deadline() const { return sum_over_databases("expires"); }

@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/sources/foreign_file.h"
+#include "agent/sources/socket_owner.h"
 #include "common/clock.h"
 
 namespace cowbell::agent {
@@ -51,7 +53,14 @@ Result<Descriptor> connect_address(const sockaddr* address, socklen_t size,
   return socket;
 }
 
-Result<Descriptor> connect_unix(const std::string& path, const Deadline& deadline) {
+Result<Descriptor> connect_unix(const Endpoint& endpoint, const Deadline& deadline) {
+  std::string path = endpoint.host;
+  Result<Descriptor> located;
+  if (const auto& [root, owner] = endpoint.owner; owner) {
+    located = locate_file_of(root, *owner, path);
+    if (!located) return socket_failure("cannot find " + path, located.error().code);
+    path = "/proc/self/fd/" + std::to_string(located->get());
+  }
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof(address.sun_path) - 1);
   return connect_address(reinterpret_cast<sockaddr*>(&address), sizeof(address), deadline);
@@ -80,14 +89,6 @@ Result<Descriptor> connect_tcp(const Endpoint& endpoint, const Deadline& deadlin
   set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
   set(IPPROTO_TCP, TCP_USER_TIMEOUT, 15'000);
   return socket;
-}
-
-Failure tls_failure(const std::string& what) {
-  const unsigned long code = ERR_get_error();
-  ERR_clear_error();
-  const char* reason =
-      ERR_SYSTEM_ERROR(code) ? std::strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
-  return fail(what + ": " + (reason != nullptr ? reason : "the connection was closed"));
 }
 
 Result<TlsContext> make_tls_context(const TlsFiles& files) {
@@ -120,8 +121,20 @@ int Deadline::remaining_ms() const {
       std::max<int64_t>(0, (monotonic_us_ - SystemClock().monotonic_us() + 999) / 1000));
 }
 
-Status check_tls_files(const TlsFiles& files) {
-  COWBELL_TRY(make_tls_context(files));
+Failure tls_failure(const std::string& what) {
+  const unsigned long code = ERR_get_error();
+  ERR_clear_error();
+  const char* reason =
+      ERR_SYSTEM_ERROR(code) ? std::strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+  return fail(what + ": " + (reason != nullptr ? reason : "the connection was closed"));
+}
+
+Status load_tls_files(const TlsFiles& files, Endpoint& endpoint) {
+  Result<TlsContext> context = make_tls_context(files);
+  COWBELL_TRY(context);
+  endpoint.transport = Endpoint::Transport::kTls;
+  endpoint.tls = files;
+  endpoint.tls_context = std::move(*context);
   return {};
 }
 
@@ -129,9 +142,12 @@ void Stream::FreeTls::operator()(ssl_st* tls) const { SSL_free(tls); }
 
 Result<Stream> Stream::connect(const Endpoint& endpoint, const Deadline& deadline) {
   Result<Descriptor> socket = endpoint.transport == Endpoint::Transport::kUnix
-                                  ? connect_unix(endpoint.host, deadline)
+                                  ? connect_unix(endpoint, deadline)
                                   : connect_tcp(endpoint, deadline);
   COWBELL_TRY(socket);
+  if (const auto& [root, owner] = endpoint.owner; owner) {
+    COWBELL_TRY(confirm_socket_owner(root, socket->get(), *owner, deadline.remaining_ms()));
+  }
   Stream stream;
   stream.socket_ = std::move(*socket);
   if (endpoint.transport == Endpoint::Transport::kTls) {
@@ -141,14 +157,21 @@ Result<Stream> Stream::connect(const Endpoint& endpoint, const Deadline& deadlin
 }
 
 Status Stream::start_tls(const Endpoint& endpoint, const Deadline& deadline) {
-  const Result<TlsContext> context = make_tls_context(endpoint.tls);
-  COWBELL_TRY(context);
-  tls_.reset(SSL_new(context->get()));
+  if (!endpoint.tls_context) return fail("the target's TLS files were not loaded");
+  const std::string& name =
+      endpoint.tls.server_name.empty() ? endpoint.host : endpoint.tls.server_name;
+  tls_.reset(SSL_new(endpoint.tls_context.get()));
   if (!tls_ || SSL_set_fd(tls_.get(), socket_.get()) != 1 ||
-      SSL_set1_host(tls_.get(), endpoint.host.c_str()) != 1) {
+      SSL_set1_host(tls_.get(), name.c_str()) != 1) {
     return tls_failure("cannot start TLS");
   }
-  SSL_set_tlsext_host_name(tls_.get(), endpoint.host.c_str());
+  // RFC 6066 allows only a DNS name here.
+  if (!is_ip_address(name)) SSL_set_tlsext_host_name(tls_.get(), name.c_str());
+  const auto note_request = [](SSL* /*tls*/, void* asked) {
+    *static_cast<bool*>(asked) = true;
+    return 1;
+  };
+  SSL_set_cert_cb(tls_.get(), note_request, certificate_in_doubt_.get());
   for (int returned = 0; (returned = SSL_connect(tls_.get())) != 1;) {
     COWBELL_TRY(await_tls(returned, deadline));
   }
@@ -161,8 +184,18 @@ Status Stream::await_tls(int returned, const Deadline& deadline) {
   if (error == SSL_ERROR_WANT_WRITE) return await_socket(socket_.get(), POLLOUT, deadline);
   if (const long verdict = SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
     ERR_clear_error();
-    return fail(std::string("the server's certificate is not trusted: ") +
-                X509_verify_cert_error_string(verdict));
+    return Failure(Error{std::string("the server's certificate is not trusted: ") +
+                             X509_verify_cert_error_string(verdict),
+                         EACCES});
+  }
+  // In TLS 1.3 this refusal comes after the handshake, as an alert or as a reset, whichever is
+  // first.
+  if (*certificate_in_doubt_) {
+    ERR_clear_error();
+    return Failure(Error{SSL_get_certificate(tls_.get()) == nullptr
+                             ? "the server wants a client certificate; use --tls-cert and --tls-key"
+                             : "the server refused the agent's certificate",
+                         EACCES});
   }
   return tls_failure("TLS failed");
 }
@@ -187,7 +220,10 @@ Status Stream::write(std::string_view bytes, const Deadline& deadline) {
 Result<size_t> Stream::read(std::span<char> into, const Deadline& deadline) {
   while (tls_) {
     const int size = SSL_read(tls_.get(), into.data(), static_cast<int>(into.size()));
-    if (size > 0) return size;
+    if (size > 0) {
+      *certificate_in_doubt_ = false;
+      return size;
+    }
     COWBELL_TRY(await_tls(size, deadline));
   }
   while (true) {

@@ -45,9 +45,13 @@ class Stream {
 
   Descriptor socket_;
   std::unique_ptr<ssl_st, FreeTls> tls_;
+  // From the server's request for a certificate until its first answer. The address is OpenSSL's.
+  std::unique_ptr<bool> certificate_in_doubt_ = std::make_unique<bool>(false);
 };
 
-// Fails if the certificates or the key cannot be loaded.
-Status check_tls_files(const TlsFiles& files);
+// Makes `endpoint` speak TLS with these files. Fails if a certificate or the key cannot be loaded.
+Status load_tls_files(const TlsFiles& files, Endpoint& endpoint);
+// "<what>: <OpenSSL's latest error>".
+Failure tls_failure(const std::string& what);
 
 }  // namespace cowbell::agent

@@ -31,12 +31,11 @@ std::string restart_command(const Process& process) {
 
 }  // namespace
 
-Advisor::Advisor(const Endpoint& endpoint, std::string root)
-    : endpoint_(endpoint), root_(std::move(root)) {
+Advisor::Advisor(const Target& target, std::string root) : target_(target), root_(std::move(root)) {
   for (const auto rules :
        {huge_page_rules(), kernel_memory_rules(), server_rules(), advice_only_rules()}) {
     for (const Rule& rule : rules) {
-      opinions_.push_back({&rule, {.knob = find_knob(rule.knob), .target = endpoint.name()}});
+      opinions_.push_back({&rule, {.knob = find_knob(rule.knob), .target = target.state()->name}});
     }
   }
 }
@@ -62,7 +61,7 @@ std::string Advisor::command_for(const Advice& advice, const TargetState& state)
   if (knob.scope == KnobScope::kHost) return host_command(knob, advice.proposal.to);
   if (knob.scope == KnobScope::kProcess) return "cowbell-agent --tune apply --tune-allow collapse";
   if (knob.name == kRestartKnob) return restart_command(*state.process);
-  return server_command(endpoint_, knob, advice.proposal.to);
+  return server_command(target_.endpoint(), knob, advice.proposal.to);
 }
 
 void Advisor::consider(const TargetState& state, const Windows& windows, bool window_ended) {

@@ -27,7 +27,7 @@ struct Advice {
 
 class Advisor {
  public:
-  Advisor(const Endpoint& endpoint, std::string root);
+  Advisor(const Target& target, std::string root);
 
   // `window_ended`: whether `windows` has grown since the last call.
   void consider(const TargetState& state, const Windows& windows, bool window_ended);
@@ -44,7 +44,7 @@ class Advisor {
   std::optional<std::string> value_of(const Knob& knob, const TargetState& state) const;
   std::string command_for(const Advice& advice, const TargetState& state) const;
 
-  const Endpoint& endpoint_;
+  const Target& target_;
   std::string root_;
   std::vector<Opinion> opinions_;
 };

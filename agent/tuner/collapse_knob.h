@@ -21,6 +21,7 @@ class CollapseKnob {
   Status attend(const Journal& journal, Changer& changer, bool allowed, bool may_begin);
   // Does not wait for the thread, which may have to outlast a save. The destructor does.
   void stop();
+  bool has_stopped() const { return !thread_ || thread_->outcome(); }
 
   // Nothing while it is off.
   std::optional<CollapseStatus> status() const;

@@ -47,7 +47,7 @@ std::optional<std::string> collapse_obstacle(const TargetState& state) {
   if (state.poll->info.product() == "cowbell") return "this server keeps its own huge pages";
   if (!state.process) return "the server's process is not known: " + state.why_no_process;
   const Host& host = *state.host;
-  if (!host.kernel.collapses_on_request()) return "collapsing needs Linux 6.1 or later";
+  if (!host.can_collapse) return "this kernel lacks MADV_COLLAPSE, which came with Linux 6.1";
   if (!host.thp.huge_page_mode) return "this kernel has no transparent huge pages";
   if (host.thp.huge_page_mode == "never") return "THP is set to never";
   if (state.status.thp_enabled != false) return std::nullopt;

@@ -16,27 +16,49 @@ constexpr int64_t kPollLagMs = 120'000;
 
 }  // namespace
 
-Controller::Controller(TunerOptions options, const std::vector<const Target*>& targets,
-                       KnobValues& values, const Clock& clock)
+Controller::Controller(TunerOptions options, std::function<Targets()> targets, KnobValues& values,
+                       const Clock& clock)
     : options_(std::move(options)),
       clock_(clock),
       started_unix_ms_(clock.unix_ms()),
       journal_(options_.state_dir),
       host_journal_(options_.root + kHostJournalFolder),
-      changer_(journal_, values, clock, options_.root) {
-  for (const Target* target : targets) {
-    watched_.push_back({*target, WindowRecorder(options_.window_ms),
-                        Advisor(target->endpoint(), options_.root),
-                        CollapseKnob(*target, clock, options_.root, collapse_turn_)});
+      changer_(journal_, values, clock, options_.root),
+      targets_(std::move(targets)) {}
+
+void Controller::follow_targets() {
+  std::map<const Target*, std::list<Watched>::iterator> known;
+  for (auto each = watched_.begin(); each != watched_.end(); ++each)
+    known[each->target.get()] = each;
+  std::list<Watched> present;
+  for (const auto& target : targets_()) {
+    if (const auto found = known.find(target.get()); found != known.end()) {
+      present.splice(present.end(), watched_, found->second);
+    } else {
+      present.push_back({target, WindowRecorder(options_.window_ms),
+                         Advisor(*target, options_.root),
+                         CollapseKnob(*target, clock_, options_.root, collapse_turn_)});
+    }
   }
+  for (Watched& gone : watched_) {
+    gone.collapse.stop();
+    std::erase_if(last_seen_,
+                  [&](const auto& seen) { return seen.first.first == gone.state->name; });
+  }
+  departed_.splice(departed_.end(), watched_);
+  departed_.remove_if([](const Watched& gone) { return gone.collapse.has_stopped(); });
+  watched_ = std::move(present);
 }
 
 TuningReport Controller::tick() {
+  follow_targets();
   bool any_window_ended = false;
   for (Watched& watched : watched_) {
-    watched.state = watched.target.state();
+    const auto before = std::exchange(watched.state, watched.target->state());
     const bool ended = watched.recorder.observe(watched.state, clock_.monotonic_ms());
-    watched.advisor.consider(*watched.state, watched.recorder.windows(), ended);
+    if (ended || watched.state != before) {
+      watched.advisor.consider(*watched.state, watched.recorder.windows(), ended);
+    }
     any_window_ended |= ended;
   }
   std::ignore = host_journal_.load();  // `cowbell tune` reports what is wrong with it.
@@ -74,7 +96,7 @@ Status Controller::act(bool window_ended) {
   const Knob& collapse = *find_knob(kCollapseKnob);
   Status all_well;
   for (Watched& watched : watched_) {
-    const bool allowed = allows(collapse);
+    const bool allowed = allows(collapse) && watched.state->tunable;
     const bool may_begin =
         allowed && on_trial().empty() && !hold_on(collapse, watched.state->name, "on");
     const bool was_on = watched.collapse.status().has_value();
@@ -162,7 +184,7 @@ Status Controller::notice_changes_by_others() {
     }
     for (const Watched& watched : watched_) {
       const auto& poll = watched.state->poll;
-      if (!poll || !poll->config->contains(knob->name)) continue;
+      if (!poll || !watched.state->tunable || !poll->config->contains(knob->name)) continue;
       COWBELL_TRY(compare(
           *knob, watched.state->name,
           {poll->config->find(knob->name)->second, std::string(poll->info.text("run_id"))}));
@@ -249,6 +271,7 @@ std::optional<std::string> Controller::obstacle_to(const Advice& advice,
   }
   if (options_.mode != TuneMode::kApply) return "the agent runs with --tune advise";
   if (!allows(knob)) return "it is not in --tune-allow";
+  if (!state.tunable) return "the server was discovered, and no rule for it says tune = true";
   if (knob.scope == KnobScope::kHost) {
     if (const Status may = may_write_host_knob(options_.root, knob); !may) {
       return may.error().message;

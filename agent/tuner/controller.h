@@ -2,6 +2,8 @@
 
 // The tuner's loop: measure, advise and, where allowed, make one change and see it through.
 
+#include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -17,7 +19,7 @@ namespace cowbell::agent {
 
 class Controller {
  public:
-  Controller(TunerOptions options, const std::vector<const Target*>& targets, KnobValues& values,
+  Controller(TunerOptions options, std::function<Targets()> targets, KnobValues& values,
              const Clock& clock);
 
   // Call it several times a window. It waits for a server only in order to change or check a knob.
@@ -27,7 +29,7 @@ class Controller {
 
  private:
   struct Watched {
-    const Target& target;
+    std::shared_ptr<const Target> target;
     WindowRecorder recorder;
     Advisor advisor;
     CollapseKnob collapse;
@@ -38,6 +40,7 @@ class Controller {
     Trial trial;
   };
 
+  void follow_targets();
   Status act(bool window_ended);
   Status notice_changes_by_others();
   Status end_earlier_collapses();
@@ -61,7 +64,9 @@ class Controller {
   Journal host_journal_;  // Only read.
   Changer changer_;
   std::mutex collapse_turn_;
-  std::vector<Watched> watched_;
+  std::function<Targets()> targets_;
+  std::list<Watched> watched_;
+  std::list<Watched> departed_;  // Until their heaps are safe to leave.
   std::optional<Running> running_;
   // By target (empty for the host) and knob.
   std::map<std::pair<std::string, const Knob*>, KnobValue> last_seen_;

@@ -10,14 +10,13 @@
 #include <cerrno>
 #include <charconv>
 
-#include "agent/sources/cgroup.h"
 #include "agent/sources/host.h"
 #include "agent/sources/split.h"
+#include "common/cgroup.h"
 
 namespace cowbell::agent {
 namespace {
 
-constexpr int kMadviseCollapse = 25;  // glibc has the name only from 2.37 on.
 constexpr uint64_t kPresentAndExclusive = uint64_t{1} << 63 | uint64_t{1} << 56;
 // 2 TB. A sanitizer's shadow or a like reservation is far larger, and is not a heap.
 constexpr size_t kMostRanges = 1 << 20;
@@ -80,6 +79,10 @@ class ProcessHeapPages final : public HeapPages {
 
 Result<std::unique_ptr<HeapPages>> HeapPages::open(const std::string& root,
                                                    std::shared_ptr<const Process> process) {
+  // One step would stop the server for as long as it takes to copy 32 or 512 MB.
+  if (read_huge_page_bytes(root) != kHugePageBytes) {
+    return fail("this kernel's huge pages are larger than 2 MB, too large to collapse under load");
+  }
   const std::string path = fmt::format("/proc/{}/pagemap", process->pid());
   Descriptor pagemap(::open((root + path).c_str(), O_RDONLY | O_CLOEXEC));
   if (!pagemap) {

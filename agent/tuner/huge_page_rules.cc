@@ -29,7 +29,7 @@ std::optional<std::string> fork_cost(const Evidence& evidence) {
 
 bool opted_out_of_a_gain(const Evidence& evidence) {
   return evidence.state.status.thp_enabled == false && !is_cowbell(evidence) &&
-         evidence.state.host->kernel.collapses_on_request();
+         evidence.state.host->can_collapse;
 }
 
 std::optional<Proposal> propose_collapse(const Evidence& evidence) {
@@ -56,7 +56,7 @@ std::optional<Proposal> propose_thp_mode(const Evidence& evidence) {
     return Proposal{"madvise", stalls.told_as("stalls in reclaim or compaction"),
                     "The server's page faults stop asking for huge pages."};
   }
-  if (evidence.value == "never" && cost && state.host->kernel.collapses_on_request() &&
+  if (evidence.value == "never" && cost && state.host->can_collapse &&
       evidence.latest_fork_seconds().value_or(0) >= kSlowForkSeconds) {
     return Proposal{"madvise", *cost + " THP=never rules out huge pages.",
                     is_cowbell(evidence)

@@ -21,12 +21,15 @@ namespace {
 constexpr int kSettingTimeoutMs = 3000;
 
 // Changes are rare, so each has a connection of its own and none is kept alive.
-Result<std::unique_ptr<Connection>> connect_to(const std::vector<Endpoint>& endpoints,
+Result<std::unique_ptr<Connection>> connect_to(const LiveKnobValues::Locate& locate,
                                                const std::string& target) {
-  for (const Endpoint& endpoint : endpoints) {
-    if (endpoint.name() == target) return Connection::open(endpoint, kSettingTimeoutMs);
+  const Result<std::vector<Endpoint>> endpoints = locate(target);
+  COWBELL_TRY(endpoints);
+  Result<std::unique_ptr<Connection>> connection = fail(target + " cannot be reached");
+  for (const Endpoint& endpoint : *endpoints) {
+    if (!connection) connection = Connection::open(endpoint, kSettingTimeoutMs);
   }
-  return fail(target + " is not among the targets");
+  return connection;
 }
 
 Result<ServerReply> insist(Connection& connection, const ServerCommand& command) {
@@ -91,7 +94,7 @@ Result<KnobValue> LiveKnobValues::read(const Knob& knob, const std::string& targ
       return KnobValue{text, read_boot_id(root_)};
     });
   }
-  const auto connection = connect_to(endpoints_, target);
+  const auto connection = connect_to(locate_, target);
   COWBELL_TRY(connection);
   const auto reply = insist(**connection, {"CONFIG", "GET", std::string(knob.name)});
   COWBELL_TRY(reply);
@@ -107,7 +110,7 @@ Status LiveKnobValues::write(const Knob& knob, const std::string& target,
                              const std::string& value) {
   if (!knob.accepts(value)) return fail(fmt::format("{} cannot be set to {}", knob.name, value));
   if (knob.scope == KnobScope::kHost) return write_host_knob(root_, knob, value);
-  const auto connection = connect_to(endpoints_, target);
+  const auto connection = connect_to(locate_, target);
   COWBELL_TRY(connection);
   COWBELL_TRY(insist(**connection, {"CONFIG", "SET", std::string(knob.name), value}));
   return {};
@@ -115,7 +118,7 @@ Status LiveKnobValues::write(const Knob& knob, const std::string& target,
 
 Status LiveKnobValues::remove_from_config_file(const Knob& knob, const std::string& target,
                                                const std::string& value) {
-  const auto connection = connect_to(endpoints_, target);
+  const auto connection = connect_to(locate_, target);
   COWBELL_TRY(connection);
   const auto info = insist(**connection, {"INFO", "all"});
   COWBELL_TRY(info);
@@ -128,7 +131,7 @@ Status LiveKnobValues::remove_from_config_file(const Knob& knob, const std::stri
 Status LiveKnobValues::split_heap(const std::string& target, const std::string& instance,
                                   const std::function<bool(int64_t)>& rest) {
   if (!copies_split_huge_pages(KernelVersion::read(""))) return {};
-  const auto connection = connect_to(endpoints_, target);
+  const auto connection = connect_to(locate_, target);
   // Its heap has gone with it.
   if (!connection && connection.error().code == ECONNREFUSED) return {};
   COWBELL_TRY(connection);

@@ -32,8 +32,11 @@ class KnobValues {
 
 class LiveKnobValues final : public KnobValues {
  public:
-  LiveKnobValues(std::string root, std::vector<Endpoint> endpoints)
-      : root_(std::move(root)), endpoints_(std::move(endpoints)) {}
+  // Where the target of that name may be reached. ESRCH if it was discovered, and has gone.
+  using Locate = std::function<Result<std::vector<Endpoint>>(const std::string&)>;
+
+  LiveKnobValues(std::string root, Locate locate)
+      : root_(std::move(root)), locate_(std::move(locate)) {}
 
   Result<KnobValue> read(const Knob& knob, const std::string& target) override;
   Status write(const Knob& knob, const std::string& target, const std::string& value) override;
@@ -44,7 +47,7 @@ class LiveKnobValues final : public KnobValues {
 
  private:
   std::string root_;
-  std::vector<Endpoint> endpoints_;
+  Locate locate_;
 };
 
 // The CONFIG SET that an operator would type, quoted for a shell.

@@ -236,6 +236,9 @@ Result<bool> OneShot::undo(const std::string& folder, const std::vector<const Kn
     } else {
       done = changer.undo(each->id);
     }
+    if (!done && done.error().code == ESRCH) {
+      done = changer.note(*each, ChangeState::kLapsed, done.error().message).map([](int64_t) {});
+    }
     current = journal.find(each->id);
     if (!done) {
       say(fmt::format("Could not undo {}: {}.", each->summary(), done.error().message));

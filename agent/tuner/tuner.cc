@@ -8,19 +8,20 @@
 namespace cowbell::agent {
 namespace {
 
-std::vector<Endpoint> endpoints_of(const std::vector<const Target*>& targets) {
-  std::vector<Endpoint> endpoints(targets.size());
-  std::transform(targets.begin(), targets.end(), endpoints.begin(),
-                 [](const Target* target) { return target->endpoint(); });
-  return endpoints;
+Result<std::vector<Endpoint>> endpoints_of(const Targets& targets, const std::string& name) {
+  for (const auto& target : targets) {
+    if (target->state()->name == name) return std::vector{target->endpoint()};
+  }
+  return fail(name + " is not among the targets");
 }
 
 }  // namespace
 
 class Tuner::Loop {
  public:
-  Loop(const TunerOptions& options, const std::vector<const Target*>& targets, const Clock& clock)
-      : values_(options.root, endpoints_of(targets)),
+  Loop(const TunerOptions& options, const std::function<Targets()>& targets, const Clock& clock)
+      : values_(options.root,
+                [targets](const std::string& name) { return endpoints_of(targets(), name); }),
         controller_(options, targets, values_, clock),
         report_(std::make_shared<TuningReport>(TuningReport{.mode = options.mode})) {
     if (options.mode == TuneMode::kOff) return;
@@ -50,7 +51,7 @@ class Tuner::Loop {
   std::jthread thread_;
 };
 
-Tuner::Tuner(const TunerOptions& options, const std::vector<const Target*>& targets,
+Tuner::Tuner(const TunerOptions& options, const std::function<Targets()>& targets,
              const Clock& clock)
     : loop_(std::make_unique<Loop>(options, targets, clock)) {}
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ namespace cowbell::agent {
 // Runs on a thread of its own for as long as it lives. Its answers never wait for that thread.
 class Tuner {
  public:
-  Tuner(const TunerOptions& options, const std::vector<const Target*>& targets, const Clock& clock);
+  Tuner(const TunerOptions& options, const std::function<Targets()>& targets, const Clock& clock);
   ~Tuner();
 
   std::string json() const;

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "agent/model/server_figures.h"
+
 namespace cowbell::agent {
 namespace {
 
@@ -22,9 +24,6 @@ void add_server_signals(Window& window, const ServerPoll& first, const ServerPol
   const auto rise = [&](std::string_view field) {
     return last.info.number(field).value_or(0) - first.info.number(field).value_or(0);
   };
-  const auto refusals = [](const ServerPoll& poll) {
-    return Info::parse_pairs(poll.info.text("errorstat_OOM")).number("count").value_or(0);
-  };
   const double commands = rise("total_commands_processed");
   if (commands < 0) return;  // CONFIG RESETSTAT.
   const double cpu = rise("used_cpu_user") + rise("used_cpu_sys");
@@ -38,7 +37,7 @@ void add_server_signals(Window& window, const ServerPoll& first, const ServerPol
   signals["expiries_per_second"] = rise("expired_keys") / seconds;
   signals["expiry_caps_per_second"] = rise("expired_time_cap_reached_count") / seconds;
   signals["over_limit_share"] = rise("total_eviction_exceeded_time") / 1000 / seconds;
-  signals["oom_errors"] = refusals(last) - refusals(first);
+  signals["oom_errors"] = oom_errors(last.info) - oom_errors(first.info);
   if (commands >= kFewestForRatio) signals["cpu_us_per_command"] = 1e6 * cpu / commands;
   if (reads >= kFewestForRatio) signals["miss_ratio"] = misses / reads;
   if (const auto stale = last.info.number("expired_stale_perc")) signals["stale_percent"] = *stale;

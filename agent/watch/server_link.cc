@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "agent/model/units.h"
+#include "agent/sources/socket_owner.h"
 #include "common/text.h"
 
 namespace cowbell::agent {
@@ -37,6 +38,15 @@ void take_latency_spikes(const ServerReply& reply, ServerPoll& poll) {
     poll.latency_spikes.push_back(
         {plain_text(parts[0].text, 64), parts[1].integer, parts[2].integer});
   }
+}
+
+Failure refusal_of_info(const std::string& reply) {
+  if (reply.starts_with("ERR max number")) return Failure(Error{kTooManyClients, EUSERS});
+  if (reply.starts_with("DENIED")) return Failure(Error{kProtectedModeRefusal, EACCES});
+  return Failure(Error{reply.starts_with("NOAUTH")
+                           ? "the server needs a password"
+                           : "the server refused INFO: " + plain_text(reply, 120),
+                       EACCES});
 }
 
 }  // namespace
@@ -75,6 +85,10 @@ Result<std::vector<ServerReply>> ServerLink::ask(const std::vector<ServerCommand
     for (size_t i = 0; i < commands.size(); ++i) {
       if (refused_.contains(commands[i])) continue;
       Result<ServerReply> reply = await_reply();
+      // A server that turns a client away says why, and hangs up.
+      if (!reply && i > 0 && commands[0][0] == "INFO" && replies[0].is_error()) {
+        return refusal_of_info(replies[0].text);
+      }
       COWBELL_TRY(reply);
       replies[i] = std::move(*reply);
       busy |= replies[i].is_error() && replies[i].text.starts_with("BUSY ");
@@ -96,9 +110,10 @@ Result<std::vector<ServerReply>> ServerLink::ask(const std::vector<ServerCommand
   return replies;
 }
 
-Status ServerLink::heartbeat() {
-  COWBELL_TRY(ask({{"PING"}}));
-  return {};
+Result<Info> ServerLink::heartbeat() {
+  const Result<std::vector<ServerReply>> replies = ask({{"INFO", "clients"}});
+  COWBELL_TRY(replies);
+  return replies->front().is_error() ? Info() : Info::parse(replies->front().text);
 }
 
 Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
@@ -111,16 +126,12 @@ Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
       {"INFO", "ALL"}, {"SLOWLOG", "LEN"}, {"SLOWLOG", "GET", "16"}, {"LATENCY", "LATEST"}};
   const bool reads_config = now_us >= config_due_us_;
   if (reads_config) commands.push_back({"CONFIG", "GET", "*"});
+  const size_t first_on_topology = commands.size();
+  topology_.append_to(commands);
   const Result<std::vector<ServerReply>> asked = ask(commands);
   COWBELL_TRY(asked);
   const std::vector<ServerReply>& replies = *asked;
-  if (replies[0].is_error()) {
-    const bool needs_password = replies[0].text.starts_with("NOAUTH");
-    return Failure(Error{
-        needs_password ? "the server needs a password; use --password-file or COWBELL_PASSWORD"
-                       : "the server refused INFO: " + plain_text(replies[0].text, 120),
-        EACCES});
-  }
+  if (replies[0].is_error()) return refusal_of_info(replies[0].text);
 
   auto poll = std::make_shared<ServerPoll>();
   poll->asked_us = now_us;
@@ -131,6 +142,10 @@ Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
   if (replies[1].type == ServerReply::Type::kInteger) poll->slowlog_length = replies[1].integer;
   take_slow_commands(replies[2], *poll);
   take_latency_spikes(replies[3], *poll);
+  topology_.take_answers(std::span(replies).subspan(first_on_topology), *poll);
+  TopologyQuestions next(poll->info);
+  has_new_questions_ = next != topology_;
+  topology_ = std::move(next);
 
   const std::string_view config_sets = poll->info.text("cmdstat_config|set");
   if (reads_config) {

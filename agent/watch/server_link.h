@@ -8,6 +8,7 @@
 #include "agent/model/stall_tracker.h"
 #include "agent/model/target_state.h"
 #include "agent/sources/connection.h"
+#include "agent/watch/topology.h"
 #include "common/clock.h"
 
 namespace cowbell::agent {
@@ -25,17 +26,18 @@ class ServerLink {
         patience_ms_(patience_ms),
         while_waiting_(std::move(while_waiting)) {}
 
-  Status heartbeat();
+  // INFO's clients section, which is empty if the server refuses it.
+  Result<Info> heartbeat();
   Result<std::shared_ptr<const ServerPoll>> poll();
   // The timing of the latest question, whether or not it was answered.
   const Exchange& exchange() const { return exchange_; }
-  // The latest poll showed that the configuration has changed since it was read.
-  bool config_is_stale() const { return config_due_us_ == 0; }
+  // The latest poll showed that there is more to ask: a changed configuration, a cluster's state.
+  bool wants_poll() const { return config_due_us_ == 0 || has_new_questions_; }
   int descriptor() const { return connection_->descriptor(); }
-
- private:
   // One reply a command. Those that the server has refused lately are not sent, and are nil.
   Result<std::vector<ServerReply>> ask(const std::vector<ServerCommand>& commands);
+
+ private:
   Result<ServerReply> await_reply();
 
   std::unique_ptr<Connection> connection_;
@@ -48,6 +50,8 @@ class ServerLink {
   std::shared_ptr<const ServerConfig> config_ = std::make_shared<ServerConfig>();
   int64_t config_due_us_ = 0;
   std::string config_sets_;
+  TopologyQuestions topology_;
+  bool has_new_questions_ = false;
 };
 
 }  // namespace cowbell::agent

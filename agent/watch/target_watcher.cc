@@ -7,6 +7,7 @@
 #include "agent/model/forecast.h"
 #include "agent/model/server_figures.h"
 #include "agent/model/units.h"
+#include "agent/sources/socket_owner.h"
 #include "common/log.h"
 
 namespace cowbell::agent {
@@ -15,6 +16,7 @@ namespace {
 constexpr int kConnectTimeoutMs = 2000;
 constexpr int64_t kReconnectUs = 250'000;
 constexpr int64_t kRefusedRetryUs = 5'000'000;
+constexpr int64_t kLongestDiscoveredRetryUs = 64'000'000;
 constexpr int64_t kFindRetryUs = 60'000'000;
 constexpr int64_t kPollPeriodUs = 1'000'000;
 constexpr int64_t kSavePollPeriodUs = 250'000;
@@ -23,21 +25,36 @@ constexpr int64_t kAmendPeriodUs = 2'000'000;
 constexpr int64_t kIdleRoundUs = 100'000;
 constexpr int64_t kStalledAfterUs = 1'000'000;
 constexpr size_t kHistoryLength = 900;
+// So all the discovered servers together get at most 200 rounds and 40 polls a second.
+constexpr int64_t kRoundUsPerServer = 5000;
+constexpr int64_t kPollUsPerServer = 25'000;
+constexpr size_t kMostLoggedProblems = 8;
+
+int patience_ms(const WatchOptions& options) {
+  return options.stall_threshold_ms > 0 ? options.stall_threshold_ms : 50;
+}
+
+bool is_same_login(const Endpoint& one, const Endpoint& other) {
+  return one.name() == other.name() && one.user == other.user && one.password == other.password &&
+         one.owner.process == other.owner.process;
+}
 
 }  // namespace
 
-TargetWatcher::TargetWatcher(Endpoint endpoint, WatchOptions options, const Clock& clock,
+TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock,
                              EventRouter* router, RecordStore store)
-    : endpoint_(std::move(endpoint)),
-      options_(std::move(options)),
+    : options_(std::move(options)),
       clock_(clock),
-      draft_{.name = endpoint_.name(),
+      draft_{.name = spec.name,
+             .origin = spec.origin,
              .problem = "not tried yet",
              .history = std::make_shared<std::vector<Activity>>()},
       store_(std::move(store)),
       process_(options_.root, clock, router),
-      stalls_(int64_t{options_.stall_threshold_ms} * 1000),
+      stalls_(int64_t{patience_ms(options_)} * 1000),
+      next_spec_(std::move(spec)),
       alive_at_us_(clock.monotonic_us()) {
+  take_spec();
   process_.refresh(draft_);
   publish();
   looked_ = false;
@@ -55,6 +72,24 @@ void TargetWatcher::request_stop() {
   changed_.notify_all();
 }
 
+void TargetWatcher::wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void TargetWatcher::reconfigure(TargetSpec spec) {
+  const std::lock_guard lock(mutex_);
+  next_spec_ = std::move(spec);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+Endpoint TargetWatcher::endpoint() const {
+  const std::lock_guard lock(mutex_);
+  return endpoint_;
+}
+
 std::shared_ptr<const TargetState> TargetWatcher::state() const {
   const std::lock_guard lock(mutex_);
   return published_;
@@ -68,34 +103,109 @@ void TargetWatcher::await_first_look(int timeout_ms) const {
 bool TargetWatcher::rest(int64_t microseconds) {
   alive_at_us_ = clock_.monotonic_us();
   std::unique_lock lock(mutex_);
-  return !changed_.wait_for(lock, std::chrono::microseconds(microseconds),
-                            [&] { return stopping_.load(); });
+  changed_.wait_for(lock, std::chrono::microseconds(microseconds),
+                    [&] { return stopping_ || woken_; });
+  woken_ = false;
+  return !stopping_;
+}
+
+int64_t TargetWatcher::round_us() const {
+  const int64_t usual_us =
+      link_ && options_.heartbeat_ms > 0 ? options_.heartbeat_ms * 1000 : kIdleRoundUs;
+  return saves_.idle() ? std::max(usual_us, crowd_ * kRoundUsPerServer) : usual_us;
+}
+
+int64_t TargetWatcher::poll_period_us() const {
+  return std::max(kPollPeriodUs, crowd_ * kPollUsPerServer);
 }
 
 void TargetWatcher::run() {
   pthread_setname_np(pthread_self(), "target");
-  const int64_t round_us = options_.heartbeat_ms > 0 ? options_.heartbeat_ms * 1000 : kIdleRoundUs;
-  for (bool urgent = true; rest(urgent ? 1000 : (link_ ? round_us : kIdleRoundUs));) {
+  for (bool urgent = true; rest(urgent ? 1000 : round_us());) {
+    take_spec();
     if (link_ || clock_.monotonic_us() >= connect_due_us_) {
       Status asked = link_ ? Status() : connect();
       if (asked) asked = ask_server();
       if (!asked && !stopping_) disconnected(asked.error());
     } else {
-      follow_kernel();
+      watch_without_link();
     }
-    urgent = link_ && (stalls_.wants_poll() || saves_.wants_poll() || link_->config_is_stale());
+    urgent = link_ && (stalls_.wants_poll() || saves_.wants_poll() || link_->wants_poll());
     if (urgent) poll_due_us_ = 0;
   }
   amend_last_save(process_.figures(), true);
 }
 
+void TargetWatcher::take_spec() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!next_spec_) return;
+    spec_ = *std::exchange(next_spec_, std::nullopt);
+    const auto same =
+        std::find_if(spec_.endpoints.begin(), spec_.endpoints.end(),
+                     [&](const Endpoint& each) { return is_same_login(each, endpoint_); });
+    if (same != spec_.endpoints.end()) {
+      endpoint_ = *same;
+    } else {
+      endpoint_ = spec_.endpoints.empty() ? Endpoint() : spec_.endpoints.front();
+      link_.reset();
+    }
+    draft_.has_credentials = !endpoint_.password.empty() || !endpoint_.tls.certificate.empty();
+  }
+  draft_.labels = spec_.labels;
+  draft_.tunable = spec_.tunable;
+  connect_due_us_ = poll_due_us_ = find_due_us_ = failures_ = 0;
+  if (!link_) adopt_given_process();
+}
+
+// The kernel's figures begin before the server has answered, and whether or not it ever does.
+void TargetWatcher::adopt_given_process() {
+  if (!spec_.process || !spec_.process->alive()) return;
+  if (spec_.origin == Origin::kDiscovered && spec_.process->pid() != given_pid_) {
+    draft_.totals.restarts += given_pid_ != 0;
+    logged_problems_.clear();
+    run_id_.clear();
+  }
+  given_pid_ = spec_.process->pid();
+  process_.adopt(spec_.process, draft_);
+}
+
+void TargetWatcher::find_process(const ServerPoll& poll) {
+  const int64_t reported_pid = poll.info.integer("process_id").value_or(0);
+  const bool is_given =
+      spec_.process && (spec_.origin == Origin::kDiscovered ||
+                        spec_.process->status().value_or(ProcessStatus()).own_pid == reported_pid);
+  if (is_given) {
+    adopt_given_process();
+  } else if (link_) {
+    process_.adopt(
+        find_socket_owner(options_.root, link_->descriptor(), reported_pid).map([](Process found) {
+          return std::make_shared<const Process>(std::move(found));
+        }),
+        draft_);
+  }
+  find_due_us_ = draft_.process ? INT64_MAX : poll.monotonic_us + kFindRetryUs;
+}
+
 Status TargetWatcher::connect() {
-  Result<std::unique_ptr<Connection>> connection = Connection::open(endpoint_, kConnectTimeoutMs);
-  COWBELL_TRY(connection);
-  link_.emplace(std::move(*connection), clock_, options_.stall_threshold_ms,
-                [this](Exchange& exchange) { return keep_waiting(exchange); });
-  poll_due_us_ = find_due_us_ = 0;
-  return {};
+  Status failure = fail("it listens only on the loopback of another network namespace");
+  for (const Endpoint& endpoint : spec_.endpoints) {
+    // The address of a discovered server that has ended may be anyone's by now.
+    if (endpoint.owner.process && !endpoint.owner.process->alive()) break;
+    Result<std::unique_ptr<Connection>> connection = Connection::open(endpoint, kConnectTimeoutMs);
+    if (!connection) {
+      failure = Failure(connection.error());
+      if (connection.error().code == EACCES) break;
+      continue;
+    }
+    link_.emplace(std::move(*connection), clock_, patience_ms(options_),
+                  [this](Exchange& exchange) { return keep_waiting(exchange); });
+    poll_due_us_ = find_due_us_ = 0;
+    const std::lock_guard lock(mutex_);
+    endpoint_ = endpoint;
+    return {};
+  }
+  return failure;
 }
 
 Status TargetWatcher::ask_server() {
@@ -107,7 +217,7 @@ Status TargetWatcher::ask_server() {
     answered = link_->poll().map([&](const auto& answer) { poll = answer; });
     exchange = link_->exchange();
   } else if (options_.heartbeat_ms > 0) {
-    answered = link_->heartbeat();
+    answered = link_->heartbeat().map([](const Info& /*clients*/) {});
     exchange = link_->exchange();
   }
   const KernelFigures kernel = follow_kernel();
@@ -146,13 +256,43 @@ void TargetWatcher::disconnected(const Error& error) {
   draft_.sync_loop.reset();
   follow_kernel();
   saves_.server_lost();
+  obstacle_ = error;
+  poll_due_us_ = 0;
+  watch_without_link();
+
+  int64_t pause_us = error.code == EACCES || error.code == EUSERS ? kRefusedRetryUs : kReconnectUs;
+  // Nobody asked for this server to be called, and each refusal shows in its log or its counters.
+  if (spec_.origin == Origin::kDiscovered && error.code != EUSERS && error.code != ETIMEDOUT) {
+    pause_us = std::min(pause_us << std::min(failures_++, 8), kLongestDiscoveredRetryUs);
+  }
+  connect_due_us_ = clock_.monotonic_us() + pause_us;
+}
+
+void TargetWatcher::watch_without_link() {
+  follow_kernel();
+  const size_t records = store_.saves()->size() + store_.stalls()->size();
+  if (!saves_.idle()) saves_.server_lost();
   keep_saves();
   keep_stalls(stalls_.server_lost(clock_.monotonic_us(), clock_.unix_ms()));
-  set_availability(error.code == ETIMEDOUT ? Availability::kStalled : Availability::kDown,
-                   error.message);
+  const bool has_news = records != store_.saves()->size() + store_.stalls()->size() ||
+                        (draft_.process && !draft_.process->alive());
+  if (!has_news && clock_.monotonic_us() < poll_due_us_) return;
+  poll_due_us_ = clock_.monotonic_us() + poll_period_us();
+  adopt_given_process();
   process_.refresh(draft_);
+
+  const bool is_discovered = spec_.origin == Origin::kDiscovered;
+  if (is_discovered && !draft_.process) {
+    set_availability(Availability::kDown, "its process has exited");
+  } else if (draft_.status.stopped) {
+    set_availability(Availability::kStalled, "its process is stopped");
+  } else if (obstacle_.code == ETIMEDOUT) {
+    set_availability(Availability::kStalled, obstacle_.message);
+  } else {
+    const bool runs = is_discovered || obstacle_.code == EACCES || obstacle_.code == EUSERS;
+    set_availability(runs ? Availability::kNoAccess : Availability::kDown, obstacle_.message);
+  }
   publish();
-  connect_due_us_ = clock_.monotonic_us() + (error.code == EACCES ? kRefusedRetryUs : kReconnectUs);
 }
 
 KernelFigures TargetWatcher::follow_kernel() {
@@ -192,9 +332,11 @@ void TargetWatcher::take_poll(const std::shared_ptr<const ServerPoll>& poll) {
   }
   draft_.poll = poll;
   set_availability(info.flag("loading") ? Availability::kLoading : Availability::kUp, "");
+  failures_ = 0;
+  // Another target may have held the process's probes until now.
+  if (draft_.process && !draft_.probe_target) process_.adopt(draft_.process, draft_);
   if (link_ && poll->monotonic_us >= find_due_us_) {
-    process_.find(link_->descriptor(), info, draft_);
-    find_due_us_ = draft_.process ? INT64_MAX : poll->monotonic_us + kFindRetryUs;
+    find_process(*poll);
     // What the command thread does from here on is measured against this reading.
     stalls_.exchanged({poll->monotonic_us, poll->monotonic_us}, process_.figures().command_thread);
   }
@@ -211,7 +353,7 @@ void TargetWatcher::take_poll(const std::shared_ptr<const ServerPoll>& poll) {
     process_.follow_child(0);
   }
   keep_saves();
-  poll_due_us_ = poll->monotonic_us + (running ? kSavePollPeriodUs : kPollPeriodUs);
+  poll_due_us_ = poll->monotonic_us + (running ? kSavePollPeriodUs : poll_period_us());
 }
 
 void TargetWatcher::extend_history(const std::shared_ptr<const ServerPoll>& poll) {
@@ -268,7 +410,17 @@ void TargetWatcher::set_availability(Availability availability, const std::strin
   if (availability == draft_.availability && problem == draft_.problem) return;
   draft_.availability = availability;
   draft_.problem = problem;
-  if (problem.empty()) return log::notice("{} is {}", draft_.name, name_of(availability));
+  if (problem.empty()) {
+    logged_problems_.clear();
+    return log::notice("{} is {}", draft_.name, name_of(availability));
+  }
+  // One obstacle can show as several errors in turn.
+  if (logged_problems_.size() == kMostLoggedProblems || !logged_problems_.insert(problem).second) {
+    return;
+  }
+  if (availability == Availability::kNoAccess) {
+    return log::warning("{} runs, but its INFO cannot be read: {}", draft_.name, problem);
+  }
   log::warning("{} is {}: {}", draft_.name, name_of(availability), problem);
 }
 
@@ -277,16 +429,19 @@ void TargetWatcher::publish() {
   draft_.stalls = store_.stalls();
   draft_.running_save = saves_.running();
   draft_.save_no_progress_seconds = saves_.no_progress_seconds();
-  // The headroom while a child lives is what is left after its share, so the forecast is held.
+  // The headroom while a child lives is what is left after its share, so the one from before
+  // counts.
+  const std::optional<int64_t> headroom = draft_.headroom.least();
+  if (!draft_.running_save) headroom_between_saves_ = headroom;
   if (!draft_.poll) {
     draft_.forecast = {};
-  } else if (!draft_.running_save) {
+  } else {
     draft_.forecast = forecast_next_save(
         *draft_.saves, {.page_table_bytes = draft_.status.page_table_bytes,
                         .dataset_bytes = draft_.poll->info.integer("used_memory"),
                         .changes_per_second = mean_rate(*draft_.history, &Activity::changes,
                                                         clock_.unix_ms() - kWriteRateWindowMs),
-                        .headroom_bytes = draft_.headroom.least()});
+                        .headroom_bytes = std::max(headroom, headroom_between_saves_)});
   }
   published_us_ = clock_.monotonic_us();
   auto state = std::make_shared<const TargetState>(draft_);

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "agent/model/save_tracker.h"
@@ -20,17 +21,17 @@ namespace cowbell::agent {
 
 struct WatchOptions {
   std::string root;
-  int stall_threshold_ms = 50;
-  int heartbeat_ms = 25;  // 0: only polls.
+  int stall_threshold_ms = 0;  // 0: the default of each way of seeing a stall.
+  int heartbeat_ms = 25;       // 0: only polls.
 };
 
 class TargetWatcher final : public Target {
  public:
-  TargetWatcher(Endpoint endpoint, WatchOptions options, const Clock& clock, EventRouter* router,
+  TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock, EventRouter* router,
                 RecordStore store);
   ~TargetWatcher() override;
 
-  const Endpoint& endpoint() const override { return endpoint_; }
+  Endpoint endpoint() const override;
   std::shared_ptr<const TargetState> state() const override;
 
   // Returns once the server has answered, refused or been found stalled, or the time is up.
@@ -38,15 +39,27 @@ class TargetWatcher final : public Target {
   // When the thread last showed that it runs.
   int64_t alive_at_us() const { return alive_at_us_; }
   void request_stop();
+  // Runs a round now.
+  void wake();
+  // The next round takes it up. The connection stays unless its address or login has changed.
+  void reconfigure(TargetSpec spec);
+  // How many discovered servers there are. The more, the less often each of them is asked.
+  void set_crowd(int count) { crowd_ = count; }
 
  private:
   void run();
   // Sleeps. False if the watcher is to stop.
   bool rest(int64_t microseconds);
+  void take_spec();
+  int64_t round_us() const;
+  int64_t poll_period_us() const;
   Status connect();
   Status ask_server();
   bool keep_waiting(Exchange& exchange);
   void disconnected(const Error& error);
+  void watch_without_link();
+  void find_process(const ServerPoll& poll);
+  void adopt_given_process();
 
   KernelFigures follow_kernel();
   void take_poll(const std::shared_ptr<const ServerPoll>& poll);
@@ -57,11 +70,11 @@ class TargetWatcher final : public Target {
   void set_availability(Availability availability, const std::string& problem);
   void publish();
 
-  const Endpoint endpoint_;
   const WatchOptions options_;
   const Clock& clock_;
 
   // The thread's own.
+  TargetSpec spec_;
   TargetState draft_;
   RecordStore store_;
   ProcessWatch process_;
@@ -71,6 +84,11 @@ class TargetWatcher final : public Target {
   SyncLoopDetector sync_loop_;
   std::shared_ptr<const ServerPoll> history_base_;
   std::string run_id_;
+  Error obstacle_;  // Why there is no link.
+  int failures_ = 0;
+  std::set<std::string> logged_problems_;
+  pid_t given_pid_ = 0;
+  std::optional<int64_t> headroom_between_saves_;
   int64_t connect_due_us_ = 0;
   int64_t poll_due_us_ = 0;
   int64_t find_due_us_ = 0;
@@ -81,7 +99,11 @@ class TargetWatcher final : public Target {
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
   std::shared_ptr<const TargetState> published_;
+  Endpoint endpoint_;
+  std::optional<TargetSpec> next_spec_;
   bool looked_ = false;
+  bool woken_ = false;
+  std::atomic<int> crowd_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> alive_at_us_;
   std::thread thread_;

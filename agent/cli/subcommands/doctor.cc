@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 #include <memory>
 
 #include "agent/cli/api_view.h"
@@ -31,10 +32,11 @@ Result<Json> examine_directly(const DoctorOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
   const SystemClock clock;
   StoreFolder nowhere;
-  const TargetWatcher watcher(*endpoint, {}, clock, nullptr,
-                              RecordStore::open(nowhere, endpoint->name()).value());
-  watcher.await_first_look(30'000);
-  const Exposition exposition{.clock = &clock, .targets = {&watcher}};
+  const auto watcher = std::make_shared<const TargetWatcher>(
+      TargetSpec{endpoint->name(), {*endpoint}}, WatchOptions(), clock, nullptr,
+      RecordStore::open(nowhere, endpoint->name()).value());
+  watcher->await_first_look(30'000);
+  const Exposition exposition{.clock = &clock, .targets = [&] { return Targets{watcher}; }};
   return Json::parse(api_answer(exposition, "/api/v1/findings", {}).value_or("")).at("findings");
 }
 
@@ -50,9 +52,25 @@ void print_wrapped(std::string line, std::string_view text) {
   fmt::print("{}\n", line);
 }
 
+// The subjects with the worst findings come first, and within each, the worst findings.
+std::vector<Json> worst_first(std::vector<Json> findings) {
+  std::map<std::string, int> worst;
+  for (const Json& finding : findings) {
+    int& rank = worst[finding.value("target", "")];
+    rank = std::max(rank, rank_of(finding));
+  }
+  const auto place = [&](const Json& finding) {
+    const std::string target = finding.value("target", "");
+    return std::tuple(-worst[target], target, -rank_of(finding));
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const Json& left, const Json& right) { return place(left) < place(right); });
+  return findings;
+}
+
 void print_findings(const Json& findings) {
   std::string subject;
-  for (const Json& finding : findings) {
+  for (const Json& finding : worst_first(findings)) {
     const std::string its_subject =
         finding.contains("target") ? text_at(finding, "target") : "Host";
     if (its_subject != subject) fmt::print("{}{}\n", subject.empty() ? "" : "\n", its_subject);
@@ -80,11 +98,9 @@ Result<int> run_doctor(const Invocation& invocation, const DoctorOptions& option
   } else {
     print_findings(*findings);
   }
-  const auto any = [&](const char* severity) {
-    return std::any_of(findings->begin(), findings->end(),
-                       [&](const Json& finding) { return finding.at("severity") == severity; });
-  };
-  return any("critical") ? 2 : static_cast<int>(any("warning"));
+  int status = 0;
+  for (const Json& finding : *findings) status = std::max(status, rank_of(finding));
+  return status;
 }
 
 }  // namespace
@@ -94,7 +110,7 @@ Subcommand doctor_subcommand() {
   return {
       .name = "doctor",
       .help = "Check the host and the servers. Exits 0 if well, 1 on a warning, 2 if critical",
-      .options = {{"--target", "Only the server at this URL", &options->target},
+      .options = {{"--target", "Only the server with this name or URL", &options->target},
                   {"--direct", "Ask the server itself, not the agent", &options->direct},
                   {"--password-file", "With --direct: holds the password", &options->password_file},
                   {"--tls-ca", "With --direct: the server's authority", &options->tls.ca},

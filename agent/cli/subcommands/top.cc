@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "agent/cli/api_view.h"
+#include "agent/model/units.h"
 
 namespace cowbell::agent {
 namespace {
@@ -20,18 +21,40 @@ struct TopOptions {
 
 constexpr int64_t kStallsInTop = 10;
 
-std::string targets_table(const Json& targets) {
-  std::vector<std::vector<std::string>> rows{{"TARGET", "STATE", "MEMORY", "HEADROOM", "CMD/s",
-                                              "EVICT/s", "EXPIRE/s", "SAVE", "FORK", "COPIED"}};
+std::string role_of(const Json& target) {
+  if (target.value("mode", "") == "sentinel") return "sentinel";
+  const std::string role = text_at(target, "role");
+  return role == "master" ? "primary" : (role == "slave" ? "replica" : role);
+}
+
+std::string hits_in(const Json& activity) {
+  const double hits = activity.value("hits_per_second", 0.0);
+  const double reads = hits + activity.value("misses_per_second", 0.0);
+  return reads > 0 ? fmt::format("{:.0f}%", 100 * hits / reads) : "-";
+}
+
+std::string targets_table(std::vector<Json> targets) {
+  std::stable_sort(targets.begin(), targets.end(), [](const Json& left, const Json& right) {
+    return rank_of(left) > rank_of(right);
+  });
+  std::vector<std::vector<std::string>> rows{{"TARGET", "STATE", "ROLE", "MEMORY", "HEADROOM",
+                                              "CMD/s", "HITS", "EVICT/s", "EXPIRE/s", "SAVE",
+                                              "FORK", "COPIED", "PROBLEMS"}};
   for (const Json& target : targets) {
     const Json activity = target.value("activity", Json::object());
     const Json save = target.value("running_save", Json::object());
+    std::string problems;
+    for (const std::string& check : target.value("problems", std::vector<std::string>())) {
+      problems += (problems.empty() ? "" : ",") + plain_text(check, 40);
+    }
     rows.push_back(
-        {text_at(target, "target"), text_at(target, "state"), size_at(target, "used_memory_bytes"),
-         size_at(target, "headroom_bytes"), count_at(activity, "commands_per_second"),
+        {text_at(target, "target"), text_at(target, "state"), role_of(target),
+         size_at(target, "used_memory_bytes"), size_at(target, "headroom_bytes"),
+         count_at(activity, "commands_per_second"), hits_in(activity),
          count_at(activity, "evictions_per_second"), count_at(activity, "expiries_per_second"),
          save.empty() ? "-" : text_at(save, "kind") + " " + duration_at(save, "duration_seconds"),
-         duration_at(save, "fork_seconds"), size_at(save, "copied_bytes")});
+         duration_at(save, "fork_seconds"), size_at(save, "copied_bytes"),
+         problems.empty() ? "-" : problems});
   }
   return table_text(rows);
 }
@@ -85,7 +108,7 @@ Subcommand top_subcommand() {
   auto options = std::make_shared<TopOptions>();
   return {.name = "top",
           .help = "Show each server's load, running save and latest stalls, live",
-          .options = {{"--target", "Only the server at this URL", &options->target},
+          .options = {{"--target", "Only the server with this name or URL", &options->target},
                       {"--interval", "Seconds between updates", &options->interval_seconds},
                       {"--count", "Stop after this many updates", &options->count}},
           .run = [options](const Invocation& invocation) { return run_top(invocation, *options); }};

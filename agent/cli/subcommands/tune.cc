@@ -6,7 +6,6 @@
 #include <ctime>
 #include <memory>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "agent/cli/subcommand.h"
 #include "agent/daemon/settings.h"
@@ -139,10 +138,10 @@ Result<int> show_tuning_history(const Invocation& invocation, const TuneArgument
 volatile std::sig_atomic_t tune_interrupted = 0;
 
 Result<int> run_one_shot(const Invocation& invocation, const std::string& root,
-                         std::vector<Endpoint> endpoints,
+                         LiveKnobValues::Locate locate,
                          const std::function<Result<bool>(const OneShot&)>& work,
                          const std::string& when_silent) {
-  LiveKnobValues values(root, std::move(endpoints));
+  LiveKnobValues values(root, std::move(locate));
   const SystemClock clock;
   std::vector<std::string> said;
   const OneShot tool{
@@ -183,24 +182,29 @@ Result<int> apply_host_knobs(const Invocation& invocation, const TuneArguments& 
       "No knob was named.");
 }
 
-// The agent's targets with their credentials or, if none is given, those that the journal names.
-Result<std::vector<Endpoint>> servers_to_restore(const TuneArguments& arguments,
-                                                 const GivenOptions& config,
-                                                 const std::string& state_dir) {
-  Journal journal(state_dir);
-  COWBELL_TRY(journal.load());
-  std::set<std::string> urls;
-  for (const Change& change : journal.changes()) {
-    if (change.is_open() && change.knob->scope != KnobScope::kHost) urls.insert(change.target);
-  }
-  if (urls.empty()) return std::vector<Endpoint>();
-  if (!arguments.targets.empty() || !config.targets.empty()) {
-    urls = {arguments.targets.begin(), arguments.targets.end()};
-  }
-  GivenOptions flags{.options = {{"state-dir", state_dir}}};
+// Among the agent's targets, or those that it discovers. With neither, the name is the address.
+Result<std::vector<Endpoint>> locate_server(const TuneArguments& arguments,
+                                            const GivenOptions& config, const std::string& name) {
+  GivenOptions flags{.options = {{"tune", "off"}}};
   if (!arguments.password_file.empty()) flags.options["password-file"] = arguments.password_file;
-  for (const std::string& url : urls) flags.targets.push_back({{"url", url}});
-  return Settings::resolve(config, flags).map([](const Settings& agent) { return agent.targets; });
+  for (const std::string& url : arguments.targets) flags.targets.push_back({{"url", url}});
+  if (flags.targets.empty() && config.targets.empty() &&
+      !switch_option(config.options, "discover").value_or(false)) {
+    flags.targets.push_back({{"url", name}});
+  }
+  const Result<Settings> settings = Settings::resolve(config, flags);
+  COWBELL_TRY(settings);
+  for (const ConfiguredTarget& target : settings->targets.configured) {
+    if (target.spec.name == name) return target.spec.endpoints;
+  }
+  if (!settings->targets.discover) return fail(name + " is not among the targets");
+  ServerScan scan(arguments.root);
+  for (const FoundServer* server : scan.scan()) {
+    if (server->name != name) continue;
+    if (const auto spec = settings->targets.spec_for(*server)) return spec->endpoints;
+  }
+  if (scan.unreadable() > 0) return fail("only root can look for " + name);
+  return Failure(Error{"the server has gone", ESRCH});
 }
 
 Result<int> undo_changes(const Invocation& invocation, const TuneArguments& arguments) {
@@ -211,18 +215,17 @@ Result<int> undo_changes(const Invocation& invocation, const TuneArguments& argu
   const std::string agents = agent_state_dir(arguments, *config);
   const std::string hosts = arguments.root + kHostJournalFolder;
   // Trouble with one journal must not leave the other's changes in force.
-  const auto servers = servers_to_restore(arguments, *config, agents);
   const auto undo_both = [&](const OneShot& tool) -> Result<bool> {
     const Result<bool> on_host = tool.undo(hosts, *knobs);
-    COWBELL_TRY(servers);
     const Result<bool> by_agent = tool.undo(agents, *knobs);
     COWBELL_TRY(on_host);
     COWBELL_TRY(by_agent);
     return *on_host && *by_agent;
   };
-  return run_one_shot(invocation, arguments.root, servers.value_or(std::vector<Endpoint>()),
-                      undo_both,
-                      fmt::format("There is nothing to undo in {} or {}.", agents, hosts));
+  return run_one_shot(
+      invocation, arguments.root,
+      [&](const std::string& name) { return locate_server(arguments, *config, name); }, undo_both,
+      fmt::format("There is nothing to undo in {} or {}.", agents, hosts));
 }
 
 }  // namespace

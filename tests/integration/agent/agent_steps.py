@@ -73,3 +73,20 @@ def fake_server(answer):
 def answering_info(text):
     return lambda command: b"$%d\r\n%s\r\n" % (len(text), text) if command[0] == b"INFO" \
         else b"-ERR unknown command\r\n"
+
+
+def reload(agent, folder, text):
+    """Replaces `folder`/agent.toml, and returns once the agent has taken it up."""
+    earlier = agent.log().count("was reloaded")
+    (folder / "agent.toml").write_text(text)
+    agent.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: agent.log().count("was reloaded") > earlier, "the reload")
+
+
+def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost"):
+    """A file that holds a new self-signed certificate and its key."""
+    path = folder / "certificate.pem"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+                    "-addext", f"subjectAltName={names}", "-keyout", path, "-out", path],
+                   check=True, capture_output=True)
+    return path

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import urllib.error
@@ -9,7 +10,8 @@ import urllib.request
 
 import pytest
 
-from agent_steps import answering_info, await_fresh_poll, await_saves, await_state, fake_server
+from agent_steps import (answering_info, await_fresh_poll, await_saves, await_state, fake_server,
+                         make_certificate)
 from harness import binary, free_port, wait_until
 
 # Nothing listens here, so a run that should have been refused reaches no server.
@@ -78,7 +80,7 @@ def test_a_file_gives_each_target_its_own_password(start_either, start_agent, tm
     wait_until(lambda: len(agent.api(f"history?target={second.url}")) > 1)
     assert agent.metrics().all("redis_up") == [1, 1]
     # It asked once for each thing that it may not have, and then stopped.
-    assert second.info("errorstats")["errorstat_NOPERM"]["count"] == 5
+    assert second.info("errorstats")["errorstat_NOPERM"]["count"] == 4
     shown = agent.log() + agent.get("/metrics") + agent.get("/api/v1/targets")
     assert "hunter2" not in shown and "one two" not in shown
 
@@ -90,15 +92,13 @@ def test_a_wrong_password_gets_one_line(start_either, start_agent, password, wor
     agent = start_agent(start_either(requirepass="right"), env={"COWBELL_PASSWORD": password})
     wait_until(lambda: words in agent.log())
     assert agent.log().count(words) == 1 and "hunter2" not in agent.log()
-    assert agent.metrics()("cowbell_target_state", state="down") == 1
+    assert agent.metrics()("cowbell_target_state", state="no_access") == 1
+    assert agent.metrics()("redis_up") == 0
     assert agent.metrics()("redis_memory_used_bytes") is None
 
 
 def test_unix_sockets_and_tls(start_either, start_agent, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
-                    "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
-                   check=True, capture_output=True)
+    key = certificate = make_certificate(tmp_path, "IP:127.0.0.1")
     port = free_port()
     local = start_either(unixsocket=tmp_path / "socket")
     secure = start_either(tls_port=port, tls_cert_file=certificate, tls_key_file=key,
@@ -234,6 +234,37 @@ def test_doctor_gives_evidence_a_fix_and_a_status(start_either, start_agent):
     agent.stop()
     gone = agent.tool("doctor")
     assert gone.returncode == 3 and "cannot reach" in gone.stderr
+
+
+def test_doctor_and_top_lead_with_the_server_in_trouble(start_redis, start_agent):
+    well = start_redis()
+    cut_off = start_redis(replicaof=["127.0.0.1", free_port()])
+    stopped = start_redis()
+    agent = start_agent(well, cut_off, stopped, probes="off")
+    os.kill(stopped.pid, signal.SIGSTOP)
+    await_state(agent, "stalled", target=stopped.url)
+
+    def top():
+        well.shared.pipeline([("SET", "a", 1)] + [("GET", key) for key in "aaab" * 100])
+        lines = agent.tool("top", "--count", "1").stdout.splitlines()
+        return [dict(zip(("target", "state", "role"), line.split()), line=line)
+                for line in lines[1:4]]
+
+    rows = wait_until(lambda: "75%" in (rows := top())[2]["line"] and rows)
+    assert [row["target"] for row in rows] == [stopped.url, cut_off.url, well.url]
+    assert [row["role"] for row in rows] == ["primary", "replica", "primary"]
+    assert "primary_link" in rows[1]["line"]
+    doctor = agent.tool("doctor").stdout
+    assert doctor.index(stopped.url) < doctor.index(cut_off.url) < doctor.index(well.url)
+    assert "as a primary; 75.0% of its reads" in doctor
+
+
+def test_a_server_with_too_many_clients_is_not_down(start_either, start_agent):
+    server = start_either(maxclients=1)
+    wait_until(lambda: server.client().reply("PING") == "PONG")
+    agent = start_agent(server, probes="off")
+    wait_until(lambda: "too many clients" in agent.api("targets")[0]["problem"])
+    assert agent.api("targets")[0]["state"] == "no_access"
 
 
 def test_report_and_top(reference, start_agent):

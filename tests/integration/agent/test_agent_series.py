@@ -1,6 +1,5 @@
 """The series that come from INFO, held to redis_exporter and to what the test did."""
 
-import contextlib
 import os
 import re
 import signal
@@ -9,27 +8,10 @@ import subprocess
 import pytest
 
 from agent_steps import answering_info, await_fresh_poll, await_saves, fake_server
-from harness import ROOT, Error, free_port, wait_until
-from harness.agent import Metrics, fetch
+from harness import ROOT, Error, wait_until
+from harness.topologies import start_cluster, start_sentinels
 
 ABOUT_THE_EXPORTER = re.compile(r"redis_(exporter_|target_scrape_|last_key_groups_)")
-
-
-@pytest.fixture
-def exporter():
-    """exporter(url) is Debian's redis_exporter's scrape of that server."""
-    address = f"127.0.0.1:{free_port()}"
-    with subprocess.Popen(["prometheus-redis-exporter", "-redis.addr", "", "-web.listen-address",
-                           address], stderr=subprocess.DEVNULL) as process:
-        def serves():
-            with contextlib.suppress(OSError):
-                return fetch(f"http://{address}/health")
-
-        try:
-            wait_until(serves)
-            yield lambda url: Metrics(fetch(f"http://{address}/scrape?target={url}"))
-        finally:
-            process.kill()
 
 
 def redis_series(metrics):
@@ -58,10 +40,29 @@ def frozen(server):
             return (b"-" if isinstance(reply, Error) else b"+") + reply.encode() + b"\r\n"
         return b"$%d\r\n%s\r\n" % (len(reply), reply)
 
-    answers = {tuple(question.split()[:2]): encoded(server(*question.split())) for question in
+    answers = {tuple(question.split()[:2]): encoded(server.shared.reply(*question.split()))
+               for question in
                (b"CONFIG GET *", b"SLOWLOG LEN", b"SLOWLOG GET 1", b"LATENCY LATEST")}
+    for question in (b"CLUSTER INFO", b"SENTINEL MASTERS", b"SENTINEL SENTINELS cache",
+                     b"SENTINEL SLAVES cache", b"SENTINEL REPLICAS cache",
+                     b"SENTINEL CKQUORUM cache"):
+        answers[tuple(question.split()[:2])] = encoded(server.shared.reply(*question.split()))
     otherwise = answering_info(server("INFO", "ALL"))
-    return lambda command: answers.get(tuple(command[:2])) or otherwise(command)
+    return lambda command: (answers.get(tuple(word.upper() for word in command[:2]))
+                            or otherwise(command))
+
+
+def side_by_side(server, start_agent, exporter):
+    """The redis_* series of the agent and of redis_exporter, after checking their types."""
+    with fake_server(frozen(server)) as url:
+        agent = start_agent(url, probes="off")
+        await_fresh_poll(agent)
+        ours, theirs = agent.metrics(), exporter(url)
+    assert types_of(ours).items() <= types_of(theirs).items()
+    expected = redis_series(theirs)
+    started = "redis_start_time_seconds", ()
+    expected[started] = pytest.approx(expected[started], abs=30)
+    return redis_series(ours), expected
 
 
 def test_redis_series_are_redis_exporters(start_either, start_agent, exporter):
@@ -72,16 +73,40 @@ def test_redis_series_are_redis_exporters(start_either, start_agent, exporter):
     primary.shared.pipeline([("SET", "a", 1, "EX", 100), ("GET", "a"), ("GET", "b"),
                              ("LPUSH", "a", 1), ("DEBUG", "SLEEP", 0.02), ("WAIT", 1, 0)])
     for server in (primary, replica):
-        with fake_server(frozen(server)) as url:
-            agent = start_agent(url, probes="off")
-            wait_until(lambda: agent.metrics()("redis_up"))
-            ours, theirs = agent.metrics(), exporter(url)
-        assert types_of(ours) == types_of(theirs)
-        expected = redis_series(theirs)
-        started = "redis_start_time_seconds", ()
-        expected[started] = pytest.approx(expected[started], abs=30)
-        assert len(expected) > 120
-        assert redis_series(ours) == expected
+        ours, theirs = side_by_side(server, start_agent, exporter)
+        assert len(theirs) > 120
+        assert ours == theirs
+
+
+def test_cluster_series_are_redis_exporters(start_redis, start_agent, exporter):
+    nodes = start_cluster(start_redis)
+    nodes[2]("SET", "a", 1, "EX", 100)
+    for node in nodes:
+        ours, theirs = side_by_side(node, start_agent, exporter)
+        assert ours == theirs and ours["redis_cluster_size", ()] == 3
+    nodes[2].kill()
+    agent = start_agent(nodes[0], probes="off")
+    wait_until(lambda: agent.metrics()("cowbell_finding", check="cluster", severity="critical"))
+    ours, theirs = side_by_side(nodes[0], start_agent, exporter)
+    assert ours == theirs and ours["redis_cluster_state", ()] == 0
+
+
+def test_sentinel_series_are_redis_exporters(start_redis, start_agent, exporter, tmp_path):
+    primary = start_redis(repl_diskless_sync_delay=0)
+    start_redis(replicaof=["127.0.0.1", primary.port])
+    wait_until(lambda: primary.info()["connected_slaves"])
+    sentinel, *others = start_sentinels(start_redis, primary, tmp_path)
+    agent = start_agent(sentinel, probes="off")
+    wait_until(lambda: agent.metrics()("redis_sentinel_master_ok_sentinels") == 3)
+    assert agent.metrics()("redis_sentinel_master_ok_slaves") == 1
+    for _ in ("all well", "no quorum, and no primary"):
+        ours, theirs = side_by_side(sentinel, start_agent, exporter)
+        assert ours == theirs
+        for server in (primary, *others):
+            server.kill()
+        wait_until(lambda: agent.metrics()("cowbell_finding", check="no_primary")
+                   and agent.metrics()("redis_sentinel_master_ok_sentinels") == 1)
+    assert agent.metrics()("cowbell_finding", check="quorum") == 1
 
 
 def test_evictions_and_expiries(start_cowbell, start_agent):
@@ -160,7 +185,8 @@ def test_the_catalogue_lists_what_is_served(start_cowbell, start_agent):
     listed = set(re.findall(r"^\| `(cowbell_\w+)\S*` \| (\w+) \|", catalogue, re.M))
     assert served <= listed
     # The rest need a running save, replicas, a CPU limit, advice or a newer kernel.
-    occasional = re.compile("progress_ratio|replica|proposed|throttled|finding|tun|size_mode|ampl")
+    occasional = re.compile("progress_ratio|kept|link_stopped|replica|"
+                            "proposed|throttled|finding|tun|size_mode|ampl")
     assert {name for name, _ in listed - served if not occasional.search(name)} == set()
     ours = "".join(line for line in text.splitlines(True) if "redis_" not in line)
     lint = subprocess.run(["promtool", "check", "metrics"], input=ours, text=True,

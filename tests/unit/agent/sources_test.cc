@@ -6,7 +6,6 @@
 #include <fstream>
 
 #include "agent/model/thp_verdict.h"
-#include "agent/sources/cgroup.h"
 #include "agent/sources/endpoint.h"
 #include "agent/sources/info.h"
 #include "agent/watch/record_store.h"

@@ -64,6 +64,7 @@ TEST_F(Rules, NeverIsRightOnlyWhereAWriteCopiesAHugePage) {
   EXPECT_EQ(advised(), "thp-enabled=madvise collapse=on");
   EXPECT_EQ(advice_on("collapse")->obstacle, "THP is set to never");
   host.kernel = {4, 19};
+  host.can_collapse = false;
   EXPECT_EQ(advised(), "collapse=on");
   set_thp("always");
   now.thp = ThpVerdict::judge(host, now.status, false);

@@ -42,6 +42,7 @@ class TunerWorld : public testing::Test, public Target, public KnobValues {
       if (knob.scope == KnobScope::kServer) config[std::string(knob.name)] = knob.usual;
     }
     host.kernel = {6, 12};
+    host.can_collapse = true;
     host.thp.mode = host.thp.huge_page_mode = "madvise";
     host.available_bytes = int64_t{16} << 30;
     now.name = endpoint_.name();
@@ -59,7 +60,7 @@ class TunerWorld : public testing::Test, public Target, public KnobValues {
     return *read_host_knob(root, *find_knob(knob));
   }
 
-  const Endpoint& endpoint() const override { return endpoint_; }
+  Endpoint endpoint() const override { return endpoint_; }
   std::shared_ptr<const TargetState> state() const override {
     auto state = std::make_shared<TargetState>(now);
     std::string text = "redis_version:7.0.15\n";
@@ -112,7 +113,10 @@ class TunerWorld : public testing::Test, public Target, public KnobValues {
   void start_agent(TuneMode mode, const std::string& allowed = "") {
     controller.emplace(
         TunerOptions{mode, *parse_knobs({allowed}), kWindowSeconds * 1000, root + "/state", root},
-        std::vector<const Target*>{this}, *this, clock);
+        [this] {
+          return Targets{{std::shared_ptr<void>(), this}};
+        },
+        *this, clock);
     report = controller->tick();
   }
   void pass_second() {
