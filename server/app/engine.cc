@@ -45,12 +45,15 @@
 #include "server/features/migration/commands.h"
 #include "server/features/migration/migration_links.h"
 #include "server/features/persistence/commands.h"
+#include "server/features/persistence/data_swap.h"
+#include "server/features/persistence/first_base_waits.h"
 #include "server/features/persistence/persistence.h"
+#include "server/features/persistence/restore.h"
 #include "server/features/pubsub/commands.h"
 #include "server/features/pubsub/pubsub.h"
 #include "server/features/pubsub/tracking.h"
 #include "server/features/replication/commands.h"
-#include "server/features/replication/data_swap.h"
+#include "server/features/replication/crash_recovery.h"
 #include "server/features/replication/replication.h"
 #include "server/features/scripting/commands.h"
 #include "server/features/scripting/scripts.h"
@@ -141,45 +144,55 @@ struct Engine::Parts {
   ChildSlot child_slot{
       world.clock, world.host, world.kernel_root, settings.persistence, keyspace, huge_pages,
       hooks,       info,       world.storage};
-  Saver saver{world.clock, settings.persistence, keyspace,   changes,  hooks,
-              info,        world.storage,        child_slot, snapshots};
-  AppendLog append_log{world.clock, world.host,       settings.persistence,
-                       keyspace,    status.write_log, ticker,
-                       clients,     changes,          world.storage};
-  AofKeeper aof{world.clock, world.host,    settings.persistence, keyspace,  status.script, hooks,
-                info,        world.storage, child_slot,           snapshots, append_log};
-  Persistence persistence{config,      settings.persistence,
-                          keyspace,    status.load,
-                          status.disk, status.script,
-                          status.role, calls,
-                          changes,     shutdown,
-                          hooks,       world.storage,
-                          snapshots,   loading,
-                          child_slot,  saver,
-                          aof};
+  KeptSnapshots kept_snapshots{world.clock, world.storage.files};
+  RdbFile rdb_file{world.storage, kept_snapshots};
+  AppendLog append_log{world.clock, world.host, settings.persistence, keyspace, status.write_log,
+                       clients,     changes,    world.storage};
+  AofKeeper aof{world.clock, world.host, settings.persistence, keyspace,   status.script,
+                hooks,       info,       world.storage,        child_slot, snapshots,
+                append_log,  rdb_file};
+  Saver saver{world.clock, world.host,    settings.persistence, keyspace,  changes,  hooks,
+              info,        world.storage, child_slot,           snapshots, rdb_file, aof};
+  Persistence persistence{world.clock,   world.host,    config,      settings.persistence,
+                          keyspace,      status.load,   status.disk, status.script,
+                          calls,         changes,       shutdown,    hooks,
+                          info,          world.storage, snapshots,   loading,
+                          child_slot,    saver,         aof,         rdb_file,
+                          kept_snapshots};
+  DataSwap data_swap{world.clock, world.kernel_root, settings,   keyspace, changes,
+                     hooks,       snapshots,         persistence};
+  Restore restore{status.role, blocking, pauses, persistence, data_swap};
+  FirstBaseWaits first_base_waits{config, blocking, aof};
 
   // replication
   History history{};
   Replicas replicas{world.clock, settings, status.role, status.stream, stats, hooks, history};
   FullSync full_sync{world.clock, world.host, settings.replication, status.role, persistence,
                      history,     replicas};
-  StreamApplier applier{keyspace, commands, dispatcher, replicas};
-  DataSwap data_swap{world.clock, world.kernel_root, settings.replication,
-                     keyspace,    changes,           persistence};
-  PrimaryLink primary_link{world.clock,   world.host,  world.storage.file_worker,
-                           settings,      keyspace,    status.load,
-                           status.script, status.role, clients,
-                           hooks,         history,     replicas,
-                           applier,       data_swap};
+  StreamApplier applier{settings, keyspace, commands, dispatcher, replicas};
+  PrimaryLink primary_link{world.clock, world.host,    settings,    keyspace,    status.write_log,
+                           status.load, status.script, status.role, clients,     hooks,
+                           history,     replicas,      applier,     persistence, data_swap};
   AckWaits ack_waits{world.clock, settings.process, status.script, status.role, blocking,
                      pauses,      shutdown,         history,       replicas};
   LocalExpiry local_expiry{keyspace, status.role, changes};
-  Replication replication{world.clock, config,       settings.replication,
-                          keyspace,    status.role,  calls,
-                          blocking,    changes,      info,
-                          saver,       history,      replicas,
-                          full_sync,   primary_link, ack_waits,
-                          local_expiry};
+  Replication replication{world.clock, config,      settings.replication,
+                          keyspace,    status.role, calls,
+                          blocking,    changes,     hooks,
+                          info,        persistence, history,
+                          replicas,    full_sync,   primary_link,
+                          ack_waits,   local_expiry};
+  CrashRecovery crash_recovery{
+      world.clock,
+      settings,
+      status.role,
+      status.recovery,
+      observers,
+      shutdown,
+      persistence,
+      replication,
+      {world.host.is_supervised(),
+       [this] { return pubsub.subscribers(Subscription::kChannel).contains(kSentinelChannel); }}};
 
   // migration
   MigrationLinks migration_links{world.clock, info};
@@ -197,13 +210,13 @@ void Engine::Parts::add_commands() {
   add_keystats_commands(commands, key_stats);
   add_script_commands(commands, scripts);
   add_function_commands(commands, scripts, world.clock);
-  add_persistence_commands(commands, persistence);
-  add_replication_commands(commands, replication, status.role, world.clock);
+  add_persistence_commands(commands, persistence, restore);
+  add_replication_commands(commands, replication, crash_recovery, status.role, world.clock);
   add_migrate_commands(commands, migration_links);
   add_cluster_commands(commands);
   add_command_commands(commands);
-  add_config_commands(commands, config, acl, hooks);
-  add_debug_commands(commands, persistence, status.load, expirer, transactions);
+  add_config_commands(commands, config, acl, hooks, first_base_waits);
+  add_debug_commands(commands, data_swap, status.load, expirer, transactions);
   add_server_commands(commands, world.clock, info, shutdown, status.script);
 }
 
@@ -231,6 +244,7 @@ Status Engine::start() {
   parts_->replication.take_configured_role();
   COWBELL_TRY(parts_->persistence.start(parts_->status.role.is_replica));
   parts_->replication.resume_from(parts_->persistence.loaded_at_start());
+  parts_->crash_recovery.start();
   return {};
 }
 
@@ -242,6 +256,8 @@ void Engine::tick() {
   parts.memory_info.tick();
   // There is one child at a time, so a rewrite or a save goes before a full sync.
   parts.persistence.tick();
+  parts.restore.tick();
+  parts.crash_recovery.tick();
   parts.replication.tick();
   const bool feeds_replicas = !parts.replicas.all().empty() && !parts.status.role.is_replica &&
                               parts.pauses.scope() == PauseScope::kNone;
@@ -257,6 +273,7 @@ void Engine::end_turn() {
   parts.tracking.end_turn();
   // This collects a child that has ended, so that a full sync can go on in the same turn.
   parts.persistence.poll();
+  parts.first_base_waits.end_turn();
   parts.replication.end_turn();
 }
 

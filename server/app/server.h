@@ -30,6 +30,7 @@ class Server final : public Host {
   void announce_stopping(bool stopping) override {
     stopping ? service_manager_.stopping() : service_manager_.ready();
   }
+  bool is_supervised() const override { return service_manager_.is_supervised(); }
   void stop() override { wake(); }
   void inspect_connections(int64_t hz) override { connections_.inspect_some(hz); }
   void watch(int descriptor, std::function<void()> on_readable) override;

@@ -164,6 +164,7 @@ std::vector<Directive> directives_of(PersistenceSettings& persistence) {
       {"aof-buffer-limit", bytes(persistence.aof_buffer_limit, 1)},
       {"save-stall-timeout", integer(persistence.save_stall_timeout, 0, INT32_MAX)},
       {"save-memory-guard", yes_no(persistence.save_memory_guard)},
+      {"kept-snapshots-max", integer(persistence.kept_snapshots_max, 0, 1000)},
   };
 }
 
@@ -193,6 +194,7 @@ std::vector<Directive> directives_of(ReplicationSettings& replication) {
        choice(replication.repl_diskless_load, {"disabled", "on-empty-db", "swapdb"})},
       {"repl-ping-replica-period", integer(replication.repl_ping_replica_period, 1, INT32_MAX), 0,
        "repl-ping-slave-period"},
+      {"recover-from-replicas", choice(replication.recover_from_replicas, {"auto", "yes", "no"})},
       {"repl-timeout", integer(replication.repl_timeout, 1, INT32_MAX)},
       {"repl-backlog-size", bytes(replication.repl_backlog_size, 1, physical_memory_bytes())},
       {"repl-backlog-ttl", integer(replication.repl_backlog_ttl)},

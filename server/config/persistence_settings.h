@@ -45,6 +45,8 @@ struct PersistenceSettings {
   int64_t save_stall_timeout = 300;
   // Whether a child is ended when the cgroup or the host is about to run out of memory.
   bool save_memory_guard = true;
+  // How many snapshots of data that a full sync or a restore replaced are kept. 0 takes none.
+  int64_t kept_snapshots_max = 3;
 };
 
 }  // namespace cowbell

@@ -13,6 +13,8 @@ struct PrimaryAddress {
 };
 
 enum class DisklessLoad : uint8_t { kDisabled, kOnEmptyDb, kSwapDb };
+// kAuto: under systemd or Sentinel.
+enum class RecoverFromReplicas : uint8_t { kAuto, kYes, kNo };
 
 // Named after the directives.
 struct ReplicationSettings {
@@ -38,6 +40,7 @@ struct ReplicationSettings {
   int64_t repl_backlog_ttl = 3600;
   int64_t min_replicas_to_write = 0;
   int64_t min_replicas_max_lag = 10;
+  RecoverFromReplicas recover_from_replicas = RecoverFromReplicas::kAuto;  // Not Redis's.
 };
 
 }  // namespace cowbell

@@ -83,6 +83,11 @@ Verdict Admission::admit(Client& client, const Request& request, std::string& er
         return refused(*why);
     }
 
+    if (!status_.recovery.error.empty() && (flags.of_all & kLoading) == 0 &&
+        !command.has(kWhileRecovering)) {
+      return refused(status_.recovery.error);
+    }
+
     const bool has_room = make_room();
     if (status_.script.busy_error.empty()) out_of_memory_ = !has_room;
     // Queueing takes memory, whatever the command.
@@ -102,7 +107,7 @@ Verdict Admission::admit(Client& client, const Request& request, std::string& er
                       "allowed in this context",
                       command.name));
     }
-    if (is_stale() && (flags.of_all & kStale) == 0) {
+    if (is_stale() && (flags.of_all & kStale) == 0 && !client.may_read_stale) {
       return refused(
           "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");
     }

@@ -111,6 +111,7 @@ void ChangeFeed::deliver(Outlet& outlet) {
 
 void ChangeFeed::abandon_unit() {
   for (Outlet* outlet : {&log_, &replicas_}) {
+    outlet->sink = nullptr;
     outlet->effects = 0;
     outlet->unit.clear();
   }

@@ -82,7 +82,8 @@ class ChangeFeed final : public KeyspaceObserver {
   void begin_unit() { in_unit_ = true; }
   // Returns whether a command in it logged something, as opposed to keys merely expiring.
   bool end_unit();
-  // Forgets what the unit has logged so far. Only for a server that is stopping.
+  // Forgets what the unit has logged so far, and logs nothing more. Only for a server that is
+  // stopping.
   void abandon_unit();
 
   // Ends the replicas' unit early, for a transaction in which this server stops being a primary.

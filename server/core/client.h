@@ -50,8 +50,10 @@ struct Client {
   bool needs_conclusion = false;  // Dispatcher::conclude() runs after its next reply.
   bool authenticated = true;
   bool in_multi = false;
+  bool interrupted = false;  // By SHUTDOWN NOSAVE, in a script. The rest of its EXEC is not run.
   bool no_evict = false;
   bool is_monitor = false;
+  bool may_read_stale = false;  // Whatever replica-serve-stale-data says.
   int database = 0;
   uint32_t subscriptions = 0;       // Channels, patterns and shard channels.
   const Principal* user = nullptr;  // Null for those that access control does not apply to.

@@ -37,6 +37,7 @@ enum CommandFlag : uint32_t {
   // Ours, and not shown by COMMAND.
   kNotQueued = 1 << 20,        // Runs at once inside MULTI.
   kWhileSubscribed = 1 << 21,  // Allowed to a RESP2 client that has subscriptions.
+  kWhileRecovering = 1 << 22,  // Allowed while a restarted primary looks for its lost writes.
 };
 
 // ACL categories, in Redis's order. A command lists only those that its flags do not imply: read,

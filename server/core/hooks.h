@@ -35,6 +35,8 @@ struct Hooks {
   // After a command that took a millisecond or more, or reached slowlog-log-slower-than.
   Hook<const KnownCommand&, Arguments, int64_t /*microseconds*/> slow_command;
   Hook<> flushed_all;  // After FLUSHALL.
+  // Before the data is replaced as a whole, by a full sync, a restore or a reload.
+  Hook<> data_replaced;
   Hook<> stats_reset;  // CONFIG RESETSTAT.
 };
 

@@ -24,6 +24,8 @@ class Host {
   virtual void wake() = 0;
   // Tells the service manager that the final save begins, or that it failed and service goes on.
   virtual void announce_stopping(bool stopping) = 0;
+  // Whether a service manager started the server, and so may start it again after a crash.
+  virtual bool is_supervised() const = 0;
   // Ends the loop after this turn.
   virtual void stop() = 0;
   // Applies timeouts and buffer limits to some connections, so that each is seen once a second.
@@ -33,7 +35,7 @@ class Host {
   virtual void watch(int descriptor, std::function<void()> on_readable) = 0;
   virtual void unwatch(int descriptor) = 0;
   // Starts connecting to a primary. What it sends goes to `peer`. A failure may also come later,
-  // as the client's going.
+  // as the client's going. One whose code is EINPROGRESS means that it should be called again.
   virtual Result<Client*> dial(const std::string& host, int64_t port, LinkPeer& peer) = 0;
 };
 

@@ -17,7 +17,7 @@ enum class PauseScope : uint8_t { kNone, kWrites, kAll };
 class Pauses {
  public:
   // Each has its own pause, so that CLIENT UNPAUSE cannot end a failover's.
-  enum class Purpose : uint8_t { kClientPause, kFailover, kShutdown };
+  enum class Purpose : uint8_t { kClientPause, kFailover, kShutdown, kRestore };
 
   Pauses(const Clock& clock, Keyspace& keyspace, Clients& clients);
 
@@ -42,7 +42,7 @@ class Pauses {
   const Clock& clock_;
   Keyspace& keyspace_;
   Clients& clients_;
-  std::array<Pause, 3> by_purpose_;
+  std::array<Pause, 4> by_purpose_;
   PauseScope scope_ = PauseScope::kNone;
 };
 

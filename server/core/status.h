@@ -31,6 +31,11 @@ struct RoleStatus {
   bool link_up = false;
 };
 
+// Written by CrashRecovery.
+struct RecoveryStatus {
+  std::string error;  // The reply to clients while a restarted primary looks for its lost writes.
+};
+
 // The replication stream. Written by Replicas.
 struct StreamStatus {
   int64_t offset = 0;
@@ -55,6 +60,7 @@ struct WriteLog {
 struct ServerStatus {
   LoadStatus load;
   RoleStatus role;
+  RecoveryStatus recovery;
   StreamStatus stream;
   WriteLog write_log;
   DiskStatus disk;

@@ -36,6 +36,7 @@ void multi_exec(Call& call, TransactionParts parts) {
   if (transaction.touched) return call.reply().null_array();
   call.reply().array(transaction.queue.size());
   for (const Transaction::Queued& queued : transaction.queue) {
+    if (call.client().interrupted) break;
     const Arguments words = queued.words.words();
     if (const auto denied =
             parts.access.check(call.client(), *queued.command, words, AclContext::kTransaction)) {

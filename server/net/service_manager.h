@@ -11,6 +11,7 @@ class ServiceManager {
  public:
   explicit ServiceManager(const Clock& clock);
 
+  bool is_supervised() const { return supervised_; }
   void loading();
   void ready();
   void stopping();

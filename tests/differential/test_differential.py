@@ -17,7 +17,8 @@ COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 300_000))
 HASH_FIELD_DEADLINES = set(
     b"hexpire hpexpire hexpireat hpexpireat httl hpttl hexpiretime hpexpiretime hpersist "
     b"hgetdel hgetex hsetex".split())
-KEYSTATS = set(b"keystats keystats|hot keystats|samples keystats|sizes keystats|help".split())
+OUR_OWN = set(b"""keystats keystats|hot keystats|samples keystats|sizes keystats|help
+                  snapshot snapshot|list snapshot|restore snapshot|help""".split())
 # Neither server has a cluster or a module.
 ALWAYS_REFUSED = re.compile(rb"cluster\|.*|asking|read(only|write)|module\|(load|loadex|unload)")
 
@@ -39,7 +40,7 @@ def test_random_commands_get_the_same_replies_and_leave_the_same_contents(cowbel
 
     names = set(cowbell("COMMAND", "LIST"))
     containers = {name.partition(b"|")[0] for name in names if b"|" in name}
-    names -= KEYSTATS
+    names -= OUR_OWN
     expected = names - containers - HASH_FIELD_DEADLINES - set(" ".join(SCENES).encode().split())
     assert expected - pair.sent == set()
     assert expected - pair.succeeded == set(filter(ALWAYS_REFUSED.fullmatch, names))
@@ -55,7 +56,7 @@ def test_the_other_commands_play_the_same_scenes(start_cowbell, start_redis, tmp
 def test_commands_have_the_arities_flags_and_keys_that_they_have_in_redis(cowbell, reference):
     ours, theirs = command_table(cowbell), command_table(reference)
     assert set(ours) == set(cowbell("COMMAND", "LIST"))
-    added = HASH_FIELD_DEADLINES | KEYSTATS
+    added = HASH_FIELD_DEADLINES | OUR_OWN
     assert cowbell("COMMAND", "COUNT") == reference("COMMAND", "COUNT") + sum(
         b"|" not in name for name in added)
     assert ours.keys() - theirs.keys() == added

@@ -1,6 +1,7 @@
 """Sample data in every encoding, and ways to drive saves and look at their files."""
 
 import os
+import resource
 import shutil
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,19 @@ def aof_files(server: Server) -> list[Path]:
     folder = server.dir / "appendonlydir"
     lines = (folder / "appendonly.aof.manifest").read_text().splitlines()
     return [folder / line.split()[1] for line in lines]
+
+
+def kept_snapshots(server: Server) -> list[dict[str, Any]]:
+    def text(word: Any) -> Any:
+        return word.decode() if isinstance(word, bytes) else word
+
+    return [dict(zip(map(text, kept[::2]), map(text, kept[1::2])))
+            for kept in server("SNAPSHOT", "LIST")]
+
+
+def limit_file_size(server: Server, size: int) -> None:
+    """Writes past that size fail, as on a full disk."""
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def files_in(folder: Path) -> dict[str, bytes]:

@@ -6,9 +6,10 @@ class Acl;
 class Clock;
 class CommandTable;
 class Config;
+class DataSwap;
 class Expirer;
+class FirstBaseWaits;
 class Info;
-class Persistence;
 class Shutdown;
 class Transactions;
 struct Hooks;
@@ -17,10 +18,10 @@ struct ScriptStatus;
 
 void add_cluster_commands(CommandTable& table);
 void add_command_commands(CommandTable& table);
-void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks);
-void add_debug_commands(CommandTable& table, Persistence& persistence,
-                        const LoadStatus& load_status, Expirer& expirer,
-                        Transactions& transactions);
+void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks,
+                         FirstBaseWaits& first_base);
+void add_debug_commands(CommandTable& table, DataSwap& data_swap, const LoadStatus& load_status,
+                        Expirer& expirer, Transactions& transactions);
 void add_server_commands(CommandTable& table, const Clock& clock, const Info& info,
                          Shutdown& shutdown, const ScriptStatus& script_status);
 

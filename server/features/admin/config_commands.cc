@@ -11,6 +11,7 @@
 #include "server/core/hooks.h"
 #include "server/features/acl/acl.h"
 #include "server/features/admin/commands.h"
+#include "server/features/persistence/first_base_waits.h"
 
 namespace cowbell {
 namespace {
@@ -19,6 +20,7 @@ struct ConfigParts {
   Config& config;
   const Acl& acl;
   const Hooks& hooks;
+  FirstBaseWaits& first_base;
 };
 
 void config_get(Call& call, ConfigParts parts) {
@@ -50,6 +52,9 @@ void config_set(Call& call, ConfigParts parts) {
       passes(call.settings().security.enable_protected_configs, call.client());
   if (const Status set = parts.config.set(call.words().subspan(2), may_set_guarded); !set)
     refuse(set.error().message);
+  for (size_t i = 2; i < call.size(); i += 2) {
+    if (call.is(i, "appendonly")) return parts.first_base.reply_when_on(call);
+  }
   call.reply().ok();
 }
 
@@ -84,8 +89,9 @@ constexpr FeatureCommand<ConfigParts> kConfigurationCommands[] = {
 
 }  // namespace
 
-void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks) {
-  table.add(kConfigurationCommands, {config, acl, hooks});
+void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks,
+                         FirstBaseWaits& first_base) {
+  table.add(kConfigurationCommands, {config, acl, hooks, first_base});
 }
 
 }  // namespace cowbell

@@ -14,7 +14,7 @@
 #include "server/core/transactions.h"
 #include "server/features/admin/commands.h"
 #include "server/features/admin/digest.h"
-#include "server/features/persistence/persistence.h"
+#include "server/features/persistence/data_swap.h"
 #include "server/formats/rdb/payload.h"
 #include "server/store/keyspace/expirer.h"
 #include "server/store/keyspace/keyspace.h"
@@ -25,7 +25,7 @@ namespace cowbell {
 namespace {
 
 struct DebugParts {
-  Persistence& persistence;
+  DataSwap& data_swap;
   const LoadStatus& load_status;
   Expirer& expirer;
   Transactions& transactions;
@@ -45,27 +45,20 @@ void debug_require_quiet(const Call& call, DebugParts parts) {
 }
 
 void debug_reload(Call& call, DebugParts parts) {
-  bool save = true;
-  bool flush = true;
-  bool merge = false;
+  DataSwap::Reload how{.keep_expired = call.on_replica()};
   for (size_t i = 2; i < call.size(); ++i) {
     if (call.is(i, "nosave")) {
-      save = false;
+      how.save = false;
     } else if (call.is(i, "noflush")) {
-      flush = false;
+      how.flush = false;
     } else if (call.is(i, "merge")) {
-      merge = true;
+      how.merge = true;
     } else {
       refuse("DEBUG RELOAD only supports the MERGE, NOFLUSH and NOSAVE options.");
     }
   }
   debug_require_quiet(call, parts);
-  Persistence& persistence = parts.persistence;
-  if (save) {
-    persistence.slot().cancel_and_wait(ChildKind::kSave);
-    if (const Status saved = persistence.saver().save(); !saved) refuse(saved.error().message);
-  }
-  if (const Status loaded = persistence.reload_rdb(flush, merge); !loaded) {
+  if (const Status loaded = parts.data_swap.reload_rdb(how); !loaded) {
     refuse("Error trying to load the RDB dump: " + loaded.error().message);
   }
   call.reply().ok();
@@ -73,7 +66,7 @@ void debug_reload(Call& call, DebugParts parts) {
 
 void debug_loadaof(Call& call, DebugParts parts) {
   debug_require_quiet(call, parts);
-  if (const Status loaded = parts.persistence.reload_aof(); !loaded) {
+  if (const Status loaded = parts.data_swap.reload_aof(); !loaded) {
     refuse("Error trying to load the AOF files: " + loaded.error().message);
   }
   call.reply().ok();
@@ -219,10 +212,9 @@ constexpr FeatureCommand<DebugParts> kDebugCommands[] = {
 
 }  // namespace
 
-void add_debug_commands(CommandTable& table, Persistence& persistence,
-                        const LoadStatus& load_status, Expirer& expirer,
-                        Transactions& transactions) {
-  table.add(kDebugCommands, {persistence, load_status, expirer, transactions});
+void add_debug_commands(CommandTable& table, DataSwap& data_swap, const LoadStatus& load_status,
+                        Expirer& expirer, Transactions& transactions) {
+  table.add(kDebugCommands, {data_swap, load_status, expirer, transactions});
 }
 
 }  // namespace cowbell

@@ -61,6 +61,11 @@ std::vector<std::string> Folder::live_names() const {
   return manifest_.live_names();
 }
 
+std::optional<std::string> Folder::base_name() const {
+  const std::lock_guard lock(mutex_);
+  return manifest_.base ? std::optional(manifest_.base->name) : std::nullopt;
+}
+
 std::optional<int64_t> Folder::sequence_of(std::string_view name, Part part) const {
   if (!name.starts_with(name_ + ".")) return std::nullopt;
   name.remove_prefix(name_.size() + 1);
@@ -97,11 +102,7 @@ ListedFile Folder::next_file(Part part, std::string_view ending) const {
 std::string Folder::new_temporary_name() { return temporary_name(++temporaries_, name_); }
 
 Status Folder::replace_manifest(const Manifest& manifest) {
-  Status replaced = files_.write_whole(draft_path(), manifest.text()).and_then([this] {
-    return files_.rename(draft_path(), path_of(manifest_name()));
-  });
-  if (!replaced) files_.remove(draft_path());
-  COWBELL_TRY(replaced);
+  COWBELL_TRY(files_.replace_whole(path_of(manifest_name()), draft_path(), manifest.text()));
   COWBELL_TRY(files_.sync_folder(path_));
   manifest_ = manifest;
   return {};
@@ -130,6 +131,7 @@ std::vector<std::string> Folder::tidy() {
     if (files_.size_of(path_of(name)) == uint64_t{0}) files_.remove(path_of(name));
   }
   files_.remove(draft_path());
+  files_.remove(ledger_draft_path());
   for (const std::string& name : files_.list(path_).value_or(std::vector<std::string>{})) {
     if (final_name_of(name) == name_) files_.remove(path_of(name));
   }
@@ -162,27 +164,39 @@ Result<std::string> Folder::set_tail_aside(const std::string& name, uint64_t siz
   for (int copy = 2; files_.size_of(path_of(side)); ++copy) {
     side = fmt::format("{}.dropped-at-{}.{}", name, size, copy);
   }
-  const std::string temporary = path_of(new_temporary_name());
   const auto from = files_.open(path_of(name), FileSystem::Access::kRead);
   COWBELL_TRY(from);
-  const auto to = files_.open(temporary, FileSystem::Access::kReplace);
-  COWBELL_TRY(to);
   COWBELL_TRY((*from)->skip_to(size));
+  const std::lock_guard lock(mutex_);
+  tail_.clear();
   for (std::string block(Output::kBlockBytes, '\0');;) {
     const Result<size_t> read = (*from)->read(block);
     COWBELL_TRY(read);
     if (*read == 0) break;
-    COWBELL_TRY((*to)->write({block.data(), *read}));
+    tail_.append(block.data(), *read);
   }
-  COWBELL_TRY((*to)->sync());
-  COWBELL_TRY(files_.rename(temporary, path_of(side)));
-  COWBELL_TRY(files_.sync_folder(path_));
+  tail_name_ = side;
+  has_tail_ = true;
+  // Nobody was promised these bytes, so they are not worth staying down for.
+  if (Status stored = store_tail(); !stored && !is_out_of_room(stored.error())) {
+    return Failure(stored.error());
+  }
 
   const auto file = files_.open(path_of(name), FileSystem::Access::kAppend);
   COWBELL_TRY(file);
   COWBELL_TRY((*file)->truncate(size));
   COWBELL_TRY((*file)->sync());
   return side;
+}
+
+Status Folder::store_tail() {
+  const std::lock_guard lock(mutex_);
+  if (!has_tail_) return {};
+  COWBELL_TRY(files_.replace_whole(path_of(tail_name_), path_of(new_temporary_name()), tail_));
+  COWBELL_TRY(files_.sync_folder(path_));
+  tail_ = std::string();
+  has_tail_ = false;
+  return {};
 }
 
 Result<std::unique_ptr<File>> Folder::open_last_increment() {
@@ -213,10 +227,11 @@ Status Folder::install(const NewBase& base) {
   const std::lock_guard lock(mutex_);
   Manifest manifest{
       next_file(Part::kBase, base.is_rdb ? ".base.rdb" : ".base.aof"), {}, manifest_.history};
-  if (manifest_.base) manifest.history.push_back(*manifest_.base);
+  if (manifest_.base && base.deletes_replaced) manifest.history.push_back(*manifest_.base);
   for (const ListedFile& file : manifest_.increments) {
     const bool kept = base.keeps_last_increment && &file == &manifest_.increments.back();
-    (kept ? manifest.increments : manifest.history).push_back(file);
+    if (kept) manifest.increments.push_back(file);
+    if (!kept && base.deletes_replaced) manifest.history.push_back(file);
   }
   if (!base.temporary_increment.empty()) {
     manifest.increments.push_back(next_file(Part::kIncrement, ".incr.aof"));

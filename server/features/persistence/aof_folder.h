@@ -25,6 +25,7 @@ class Folder {
     bool is_rdb = true;
     bool keeps_last_increment = false;
     std::string temporary_increment;  // Instead of that, or empty.
+    bool deletes_replaced = true;     // Otherwise they stay, unlisted.
   };
 
   // Creates the folder, claims `name` in it and reads the manifest. It deletes nothing.
@@ -34,15 +35,22 @@ class Folder {
 
   const std::string& path() const { return path_; }
   std::string path_of(const std::string& name) const { return path_ + "/" + name; }
+  const std::string& parent() const { return parent_; }
+  std::string ledger_path() const { return path_of(name_ + ".ledger"); }
+  std::string ledger_draft_path() const { return path_of("temp-" + name_ + ".ledger"); }
   // None if there is no AOF yet.
   std::vector<std::string> live_names() const;
+  std::optional<std::string> base_name() const;
 
   // Makes a base of the single file that Redis kept before 7.0, if there is one and no other AOF.
   Status adopt_single_file();
   // Deletes what a crash left. Returns the unlisted files that it cannot account for, and keeps.
   std::vector<std::string> tidy();
-  // Moves the end of a file, from `size` on, to a file of its own, and returns that one's name.
+  // Moves the end of a file, from `size` on, to a file of its own, and returns that one's name. If
+  // there is no room for it, the bytes wait in memory for store_tail().
   Result<std::string> set_tail_aside(const std::string& name, uint64_t size);
+  bool has_unstored_tail() const { return has_tail_; }
+  Status store_tail();
 
   std::string new_temporary_name();
   // Adds one if there is none.
@@ -75,6 +83,9 @@ class Folder {
   std::atomic<uint64_t> temporaries_ = 0;
   mutable std::recursive_mutex mutex_;
   Manifest manifest_;
+  std::string tail_;
+  std::string tail_name_;
+  std::atomic<bool> has_tail_ = false;
 };
 
 }  // namespace cowbell::aof

@@ -10,6 +10,7 @@
 #include "server/core/host.h"
 #include "server/core/info.h"
 #include "server/core/status.h"
+#include "server/features/persistence/rdb_file.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
@@ -38,7 +39,7 @@ struct AofKeeper::Rewrite {
 AofKeeper::AofKeeper(const Clock& clock, Host& host, const PersistenceSettings& settings,
                      Keyspace& keyspace, const ScriptStatus& script_status, Hooks& hooks,
                      Info& info, const Storage& storage, ChildSlot& slot,
-                     const Snapshots& snapshots, AppendLog& log)
+                     const Snapshots& snapshots, AppendLog& log, RdbFile& rdb_file)
     : clock_(clock),
       host_(host),
       settings_(settings),
@@ -48,6 +49,7 @@ AofKeeper::AofKeeper(const Clock& clock, Host& host, const PersistenceSettings& 
       slot_(slot),
       snapshots_(snapshots),
       log_(log),
+      rdb_file_(rdb_file),
       base_back_off_(500, 10'000),
       rewrite_back_off_(5'000, 600'000) {
   hooks.stats_reset.add([this] { rewrites_ = 0; });
@@ -57,7 +59,7 @@ AofKeeper::AofKeeper(const Clock& clock, Host& host, const PersistenceSettings& 
 Result<aof::Folder*> AofKeeper::folder() {
   const Result<std::string> parent = storage_.files.working_folder();
   COWBELL_TRY(parent);
-  if (folder_ == nullptr || folder_->path() != *parent + "/" + settings_.appenddirname) {
+  if (folder_ == nullptr || folder_->path() != wanted_path()) {
     auto opened = aof::Folder::open(storage_.files, *parent, settings_.appenddirname,
                                     settings_.appendfilename);
     COWBELL_TRY(opened);
@@ -70,6 +72,8 @@ std::string AofKeeper::wanted_path() const {
   return storage_.files.working_folder().value_or(".") + "/" + settings_.appenddirname;
 }
 
+std::string AofKeeper::rdb_path() const { return folder_->parent() + "/" + settings_.dbfilename; }
+
 void AofKeeper::tidy() {
   for (const std::string& name : folder_->tidy()) {
     log::warning("{} is not in the manifest. It is neither loaded nor deleted",
@@ -77,16 +81,35 @@ void AofKeeper::tidy() {
   }
 }
 
-void AofKeeper::tidy_while_off() {
-  FileSystem& files = storage_.files;
-  if (!files.list(wanted_path()) || !folder()) return;
+aof::Folder* AofKeeper::existing_folder() {
+  return storage_.files.list(wanted_path()) ? folder().value_or(nullptr) : nullptr;
+}
+
+void AofKeeper::stay_off(bool aof_is_ours) {
+  listed_files_are_ours_ = aof_is_ours;
+  if (!aof_is_ours) recorded_as_ = Ledger::Aof::kTurnedOff;
+  if (folder_ == nullptr) return;
   // Whoever has to repair an AOF that lacks a file may need all the others.
   const auto is_there = [&](const std::string& name) {
-    return files.size_of(folder_->path_of(name)).has_value();
+    return storage_.files.size_of(folder_->path_of(name)).has_value();
   };
   const std::vector<std::string> names = folder_->live_names();
   if (std::all_of(names.begin(), names.end(), is_there)) tidy();
-  folder_.reset();
+  if (!aof_is_ours) folder_.reset();
+}
+
+void AofKeeper::record_in_ledger(Ledger::Aof state) {
+  recorded_as_ = state;
+  if (const Status recorded = rdb_file_.record_aof(folder_, state, rdb_path()); !recorded) {
+    log::warning("Cannot write the AOF's ledger: {}", recorded.error().message);
+  }
+}
+
+void AofKeeper::start_unsound(const Error& why) {
+  state_ = State::kNeedsBase;
+  lost_ = why;
+  log_.withhold_replies();
+  log::warning("The AOF cannot be written: {}. Writes are refused until it can", why.message);
 }
 
 void AofKeeper::turned_on(uint64_t bytes, uint64_t position) {
@@ -96,7 +119,9 @@ void AofKeeper::turned_on(uint64_t bytes, uint64_t position) {
   bytes_after_rewrite_ = current_bytes();
   if (lost_) log::notice("The AOF has been written afresh. Writes are accepted again");
   lost_.reset();
-  log_.withhold_replies(false);
+  log_.release_replies();
+  turning_on_ = false;
+  first_base_error_.reset();
   base_back_off_.succeeded();
   rewrite_back_off_.succeeded();
 }
@@ -111,6 +136,9 @@ Status AofKeeper::resume(uint64_t loaded_bytes) {
   COWBELL_TRY(file);
   log_.open(std::move(*file));
   turned_on(loaded_bytes, log_.position());
+  // Or a server that restarts often would never see the AOF grow enough.
+  const std::optional<std::string> base = folder_->base_name();
+  bytes_after_rewrite_ = base ? storage_.files.size_of(folder_->path_of(*base)).value_or(0) : 0;
   return {};
 }
 
@@ -123,11 +151,14 @@ Status AofKeeper::rebuild_in_foreground() {
   tidy();
   const SnapshotOptions options = snapshots_.options(true);
   const aof::Folder::NewBase base{folder_->new_temporary_name(),
-                                  options.format == SnapshotOptions::Format::kRdb};
+                                  options.format == SnapshotOptions::Format::kRdb, false, "",
+                                  listed_files_are_ours_};
   COWBELL_TRY(
       snapshots_.write_in_foreground(options, storage_.files, folder_->path(), base.temporary));
   const uint64_t size = storage_.files.size_of(folder_->path_of(base.temporary)).value_or(0);
   COWBELL_TRY(folder_->install(base));
+  listed_files_are_ours_ = true;
+  record_in_ledger(recorded_as_);
   return resume(size);
 }
 
@@ -137,7 +168,10 @@ Status AofKeeper::apply_settings() {
     start_over();
     state_ = State::kOff;
     lost_.reset();
-    log_.withhold_replies(false);
+    log_.release_replies();
+    turning_on_ = false;
+    recorded_as_ = Ledger::Aof::kTurnedOff;
+    storage_.file_worker.post([&file = rdb_file_] { file.record_aof_turned_off(); });
     log::notice("The AOF is turned off");
     return {};
   }
@@ -149,9 +183,65 @@ Status AofKeeper::apply_settings() {
   COWBELL_TRY(folder());
   if (state_ != State::kOff && folder_ == before) return {};
   state_ = State::kNeedsBase;
+  turning_on_ = true;
+  first_base_error_.reset();
+  recorded_as_ = Ledger::Aof::kTurnedOn;
+  if (before != nullptr && folder_ != before) listed_files_are_ours_ = false;
   base_back_off_.succeeded();
   start_over();
   return {};
+}
+
+uint64_t AofKeeper::withhold_replies() {
+  start_over();
+  log_.withhold_replies();
+  return log_.position();
+}
+
+void AofKeeper::before_replacing_data() {
+  // First, so that closing the log acknowledges nothing.
+  if (state_ != State::kOff) log_.withhold_replies();
+  state_ == State::kOff ? start_over() : void(withhold_replies());
+  slot_.cancel_and_wait(ChildKind::kRewrite);
+  if (rewriting() && rewrite_->installing) storage_.file_worker.drain();
+  follow_rewrite();
+  base_back_off_.succeeded();
+}
+
+std::string AofKeeper::new_base_path() {
+  if (state_ == State::kOff || !settings_.aof_use_rdb_preamble) return "";
+  return folder_->path_of(folder_->new_temporary_name());
+}
+
+void AofKeeper::adopt_base(const std::string& path) {
+  if (state_ != State::kNeedsBase || rewriting() || folder_of(path) != folder_->path()) {
+    return storage_.file_worker.post([&files = storage_.files, path] { files.remove(path); });
+  }
+  rewrite_ = std::make_shared<Rewrite>();
+  begin_rewrite(true);
+  rewrite_->base.temporary = name_of(path);
+  rewrite_->child_end = ChildEnd{};
+  redirect_log();
+}
+
+void AofKeeper::yield_to_snapshot() {
+  if (!rewriting() || is_on()) return;
+  if (rewrite_->installing) {
+    storage_.file_worker.drain();
+    follow_rewrite();
+  } else if (state_ == State::kOff) {
+    scheduled_ |= !rewrite_->superseded;
+    start_over();
+  }
+}
+
+void AofKeeper::tick() {
+  constexpr int64_t kStoreTailEveryMs = 1000;
+  log_.retry_failed_write();
+  const int64_t now_ms = clock_.monotonic_ms();
+  if (folder_ == nullptr || !folder_->has_unstored_tail() || now_ms < store_tail_at_ms_) return;
+  store_tail_at_ms_ = now_ms + kStoreTailEveryMs;
+  storage_.file_worker.post([folder = folder_] { folder->store_tail(); });
 }
 
 void AofKeeper::start_over() {
@@ -191,16 +281,20 @@ void AofKeeper::rewrite_if_due() {
   if (grown || scheduled_) rewrite();
 }
 
+void AofKeeper::begin_rewrite(bool base_is_rdb) {
+  rewrite_->folder = folder_;
+  rewrite_->base = {folder_->new_temporary_name(), base_is_rdb, state_ == State::kOn, "",
+                    listed_files_are_ours_ || state_ == State::kOff};
+  rewrite_->position = log_.position();
+}
+
 Status AofKeeper::rewrite() {
   scheduled_ = false;
   rewrite_ = std::make_shared<Rewrite>();
   const Status started = folder().and_then([this](aof::Folder* /*opened*/) {
     SnapshotOptions options = snapshots_.options(true);
     options.spare_the_disk = state_ == State::kOn;
-    rewrite_->folder = folder_;
-    rewrite_->base = {folder_->new_temporary_name(),
-                      options.format == SnapshotOptions::Format::kRdb, state_ == State::kOn};
-    rewrite_->position = log_.position();
+    begin_rewrite(options.format == SnapshotOptions::Format::kRdb);
     const auto job = [&](SnapshotRunner& runner) {
       return write_snapshot_file(keyspace_, options, runner, storage_.files, folder_->path(),
                                  rewrite_->base.temporary);
@@ -215,6 +309,11 @@ Status AofKeeper::rewrite() {
 
   ++rewrites_;
   log::notice("Background append only file rewriting started");
+  redirect_log();
+  return {};
+}
+
+void AofKeeper::redirect_log() {
   rewrite_->logging = state_ != State::kOff;
   if (state_ == State::kOn) {
     log_.switch_file([folder = folder_] { return folder->add_increment(); });
@@ -226,7 +325,6 @@ Status AofKeeper::rewrite() {
           return files.open(path, FileSystem::Access::kReplace);
         });
   }
-  return {};
 }
 
 void AofKeeper::poll() {
@@ -241,16 +339,16 @@ void AofKeeper::follow_log() {
     // An increment that is already being put in the manifest counts as the log's own.
     if (state_ == State::kOn || (rewriting() && rewrite_->installing)) {
       lost_ = broken;
-      log_.withhold_replies(true);
+      log_.withhold_replies();
       log::warning("The AOF is no longer sound: {}. Writes are refused until it is rewritten",
                    broken->message);
     } else {
       base_back_off_.failed(clock_.monotonic_ms());
+      base_failed(*broken);
       log::warning("Building the AOF failed: {}", broken->message);
     }
     start_over();
-    // A script that is running now logs nothing more, and its reply must wait all the same.
-    if (lost_) log_.hold_running_command();
+    if (lost_) log_.withhold_replies();
   }
 
   const std::optional<Error>& write_error = log_.report().write_error;
@@ -288,13 +386,26 @@ void AofKeeper::follow_rewrite() {
 
 void AofKeeper::install(const std::shared_ptr<Rewrite>& rewrite) {
   rewrite->installing = true;
-  storage_.file_worker.post([rewrite, &files = storage_.files, &host = host_] {
+  storage_.file_worker.post([this, rewrite, state = recorded_as_, rdb = rdb_path()] {
+    aof::Folder& folder = *rewrite->folder;
     const uint64_t size =
-        files.size_of(rewrite->folder->path_of(rewrite->base.temporary)).value_or(0);
-    rewrite->installed = rewrite->folder->install(rewrite->base).map([size] { return size; });
+        storage_.files.size_of(folder.path_of(rewrite->base.temporary)).value_or(0);
+    rewrite->installed =
+        folder.install(rewrite->base)
+            .and_then([&] { return rdb_file_.record_aof(rewrite->folder, state, rdb); })
+            .map([size] { return size; });
     rewrite->has_answer = true;
-    host.wake();
+    host_.wake();
   });
+}
+
+// Replies that wait for a base must not pile up while there is none in sight.
+void AofKeeper::base_failed(const Error& why) {
+  if (turning_on_) first_base_error_ = why;
+  if (!log_.withholds_replies()) return;
+  log_.close();
+  log_.withhold_replies();
+  if (!lost_) lost_ = why;
 }
 
 void AofKeeper::finish_rewrite(const Status& outcome) {
@@ -302,6 +413,7 @@ void AofKeeper::finish_rewrite(const Status& outcome) {
   if (outcome) {
     log::notice("Background AOF rewrite finished successfully");
     rewrite_back_off_.succeeded();
+    listed_files_are_ours_ = true;
     if (rewrite->logging && !rewrite->superseded) turned_on(*rewrite->installed, rewrite->position);
     return log_.poll();
   }
@@ -314,7 +426,10 @@ void AofKeeper::finish_rewrite(const Status& outcome) {
     log::warning("The AOF rewrite failed: {}; no automatic retry for {} ms",
                  outcome.error().message,
                  state_ == State::kNeedsBase ? base_back_off_.failed(now_ms) : wait_ms);
-    if (state_ == State::kNeedsBase) log_.close();
+    if (state_ == State::kNeedsBase) {
+      log_.close();
+      base_failed(outcome.error());
+    }
   }
   if (rewrite->folder == nullptr) return;
   const auto remove_with = [&](Worker& worker, const std::string& name) {

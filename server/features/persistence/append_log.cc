@@ -9,7 +9,6 @@
 #include "server/core/host.h"
 #include "server/core/info.h"
 #include "server/core/status.h"
-#include "server/core/ticker.h"
 #include "server/formats/resp/reply.h"
 #include "server/store/keyspace/keyspace.h"
 
@@ -17,7 +16,8 @@ namespace cowbell {
 namespace {
 
 // Under everysec a sync starts early enough for a healthy disk to finish it within the second.
-constexpr int64_t kLatestSyncStartMs = 950;
+constexpr int64_t kSyncDelayMs = 850;
+constexpr int64_t kOverdueSyncMs = 900;
 constexpr int64_t kLateSyncMs = 2'000;
 constexpr int64_t kUnsyncedMarkGapMs = 10;
 constexpr size_t kMostUnsyncedMarks = 4096;
@@ -30,6 +30,7 @@ void AppendLog::open(std::unique_ptr<File> file) {
                                         [&host = host_] { host.wake(); }};
   writer_ = std::make_shared<aof::LogWriter>(threads, write_log_.appended, std::move(file));
   report_ = writer_->report();
+  syncs_on_timer_ = false;
   selected_ = -1;
   stamped_second_ = 0;
   changes_.set_log(this);
@@ -78,7 +79,12 @@ void AppendLog::append(int first_database, int last_database, std::string_view b
   log.full |= log.appended - report_.written >= static_cast<uint64_t>(settings_.aof_buffer_limit);
 }
 
-void AppendLog::hold_running_command() { ++write_log_.appended; }
+void AppendLog::withhold_replies() {
+  // A closed log counts no bytes, so later writers must find a position that is not acknowledged.
+  if (!is_open()) ++write_log_.appended;
+  withholding_ = true;
+}
+
 uint64_t AppendLog::position() const { return write_log_.appended; }
 
 bool AppendLog::syncs_always() const {
@@ -86,6 +92,7 @@ bool AppendLog::syncs_always() const {
 }
 
 void AppendLog::hand_over() {
+  follow_sync_setting();
   if (!pending_.empty()) writer_->write(pending_, syncs_always());
 }
 
@@ -95,12 +102,18 @@ void AppendLog::poll() {
     report_ = writer_->report();
     if (report_.synced == write_log_.appended) unsynced_.clear();
     while (unsynced_.size() > 1 && unsynced_[1].position <= report_.synced) unsynced_.pop_front();
-    sync_if_due();
+    sync_if_overdue();
   }
   publish();
 }
 
-void AppendLog::sync_if_due() {
+void AppendLog::follow_sync_setting() {
+  const bool on_timer = settings_.appendfsync == AppendFsync::kEverySecond && !syncs_suspended_;
+  if (std::exchange(syncs_on_timer_, on_timer) == on_timer) return;
+  writer_->set_sync_delay(on_timer ? std::optional(kSyncDelayMs) : std::nullopt);
+}
+
+void AppendLog::sync_if_overdue() {
   const bool syncs = settings_.appendfsync != AppendFsync::kNo;
   const int64_t age_ms = unsynced_.empty() || !syncs || syncs_suspended_
                              ? 0
@@ -112,11 +125,10 @@ void AppendLog::sync_if_due() {
   }
   sync_is_late_ = late;
 
-  if (!syncs || syncs_suspended_ || report_.sync_running || report_.synced == report_.written)
-    return;
-  const int64_t tick_ms = 1000 / std::max<int64_t>(ticker_.hz(), 1);
-  // Under always this is for bytes that were written before the setting changed.
-  if (syncs_always() || age_ms + tick_ms >= kLatestSyncStartMs) writer_->start_sync();
+  // The writer's timer misses bytes that came before a change of setting, and counts from a write
+  // that a slow disk may have delayed.
+  const bool overdue = syncs_always() || age_ms >= kOverdueSyncMs;
+  if (overdue && !report_.sync_running && report_.synced != report_.written) writer_->start_sync();
 }
 
 void AppendLog::publish() {

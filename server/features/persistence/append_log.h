@@ -17,21 +17,18 @@ class Clock;
 class Host;
 class InfoText;
 class Keyspace;
-class Ticker;
 struct PersistenceSettings;
 struct WriteLog;
 
 class AppendLog final : public ChangeSink {
  public:
   AppendLog(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace,
-            WriteLog& write_log, const Ticker& ticker, Clients& clients, ChangeFeed& changes,
-            const Storage& storage)
+            WriteLog& write_log, Clients& clients, ChangeFeed& changes, const Storage& storage)
       : clock_(clock),
         host_(host),
         settings_(settings),
         keyspace_(keyspace),
         write_log_(write_log),
-        ticker_(ticker),
         clients_(clients),
         changes_(changes),
         storage_(storage) {}
@@ -45,11 +42,11 @@ class AppendLog final : public ChangeSink {
   // Waits until all that can be written is synced.
   void flush();
 
-  // After a failed sync nothing more is acknowledged, whatever becomes of later writes.
-  void withhold_replies(bool withhold) { withholding_ = withhold; }
-  // Moves the position on without any bytes, so that the reply of a command that is running waits
-  // although the log has closed.
-  void hold_running_command();
+  // While the listed files do not lead up to the log, no write is acknowledged, whether the log is
+  // open or not. That includes the command that is running.
+  void withhold_replies();
+  void release_replies() { withholding_ = false; }
+  bool withholds_replies() const { return withholding_; }
   uint64_t position() const;
   // no-appendfsync-on-rewrite.
   void suspend_syncs(bool suspend) { syncs_suspended_ = suspend; }
@@ -72,7 +69,8 @@ class AppendLog final : public ChangeSink {
 
   bool syncs_always() const;
   void hand_over();
-  void sync_if_due();
+  void follow_sync_setting();
+  void sync_if_overdue();
   void publish();
 
   const Clock& clock_;
@@ -80,7 +78,6 @@ class AppendLog final : public ChangeSink {
   const PersistenceSettings& settings_;
   Keyspace& keyspace_;
   WriteLog& write_log_;
-  const Ticker& ticker_;
   Clients& clients_;
   ChangeFeed& changes_;
   Storage storage_;
@@ -92,6 +89,7 @@ class AppendLog final : public ChangeSink {
   std::deque<Mark> unsynced_;
   bool withholding_ = false;
   bool syncs_suspended_ = false;
+  bool syncs_on_timer_ = false;
   bool sync_is_late_ = false;
   uint64_t late_syncs_ = 0;
 };

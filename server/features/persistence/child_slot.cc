@@ -37,6 +37,7 @@ struct ChildSlot::Running {
   uint64_t keys;
   int64_t progressed_ms = started_ms;
   uint64_t reports = 0;
+  bool cancelled = false;
   std::atomic<bool> ended = false;
   std::mutex mutex;
   std::optional<ChildEnd> verdict;
@@ -122,7 +123,9 @@ void ChildSlot::check_progress() {
 }
 
 void ChildSlot::cancel(ChildKind kind) {
-  if (runs(kind)) running_->end(ChildEnd::How::kCancelled, "it was cancelled");
+  if (!runs(kind)) return;
+  running_->cancelled = true;
+  running_->end(ChildEnd::How::kCancelled, "it was cancelled");
 }
 
 void ChildSlot::cancel_and_wait(ChildKind kind) {
@@ -130,6 +133,10 @@ void ChildSlot::cancel_and_wait(ChildKind kind) {
   cancel(kind);
   storage_.watcher.drain();
   poll();
+}
+
+void ChildSlot::wait_if_cancelled() {
+  if (busy() && running_->cancelled) cancel_and_wait(running_->kind);
 }
 
 void ChildSlot::poll() {
@@ -141,9 +148,7 @@ void ChildSlot::poll() {
   ChildEnd end;
   if (!outcome) end = {ChildEnd::How::kFailed, outcome.error().message};
   // A child that finished just before it was to be abandoned has still done its work.
-  if (running->verdict && (!outcome || running->verdict->how == ChildEnd::How::kCancelled)) {
-    end = *running->verdict;
-  }
+  if (running->verdict && (!outcome || running->cancelled)) end = *running->verdict;
   end.seconds = (clock_.monotonic_ms() - running->started_ms) / 1000;
   end.private_bytes = running->child->progress().peak_private_bytes;
   if (end.how == ChildEnd::How::kAbandoned) {

@@ -58,6 +58,8 @@ class ChildSlot {
   void cancel(ChildKind kind);
   // The same, but it waits, and so has called `done` when it returns.
   void cancel_and_wait(ChildKind kind);
+  // Waits for a child that has been cancelled already.
+  void wait_if_cancelled();
   // Calls `done` if the child has ended.
   void poll();
   // Abandons a child that has stalled.

@@ -24,15 +24,14 @@ namespace {
 constexpr int64_t kServeWhileLoadingUs = 5'000;
 constexpr uint64_t kMostSkipsLogged = 10;
 
-// As opposed to an error in the command itself, which a newer server may have understood.
+}  // namespace
+
 bool is_about_the_data(std::string_view error) {
   constexpr std::array kStarts{"WRONGTYPE", "NOGROUP",         "BUSYKEY",
                                "BUSYGROUP", "ERR no such key", "ERR index out of range"};
   return std::any_of(kStarts.begin(), kStarts.end(),
                      [&](const char* start) { return error.starts_with(start); });
 }
-
-}  // namespace
 
 class Loading::Scope {
  public:
@@ -183,7 +182,8 @@ Result<uint64_t> Loading::load_aof(aof::Folder& folder) {
   }
   const Result<std::string> side = folder.set_tail_aside(torn.name, torn.tail.offset);
   COWBELL_TRY(side);
-  log::warning("{}. Dropped those {} bytes, and kept them in {}", description, dropped, *side);
+  log::warning("{}. Dropped those {} bytes, and {} them in {}", description, dropped,
+               folder.has_unstored_tail() ? "once the disk has room will keep" : "kept", *side);
   return replayed->bytes - dropped;
 }
 

@@ -19,6 +19,10 @@ class Shutdown;
 struct LoadStatus;
 struct PersistenceSettings;
 
+// Whether a replayed command failed because its key is not what it was when the command first ran,
+// as opposed to an error in the command itself, which a newer server may have understood.
+bool is_about_the_data(std::string_view error);
+
 class Loading {
  public:
   Loading(const Clock& clock, Host& host, const PersistenceSettings& settings, Keyspace& keyspace,

@@ -62,14 +62,36 @@ void LogWriter::start_writing() {
 void LogWriter::start_sync() {
   const std::lock_guard lock(mutex_);
   if (std::exchange(report_.sync_running, true)) return;
-  threads_.syncer.post([self = shared_from_this()] {
-    self->sync();
+  threads_.syncer.post([self = shared_from_this()] { self->sync_and_report(); });
+}
+
+void LogWriter::set_sync_delay(std::optional<int64_t> delay_ms) {
+  const std::lock_guard lock(mutex_);
+  sync_delay_ms_ = delay_ms;
+}
+
+void LogWriter::start_timer() {
+  if (!sync_delay_ms_ || std::exchange(timer_runs_, true)) return;
+  threads_.syncer.post_after(*sync_delay_ms_, [weak = weak_from_this()] {
+    const std::shared_ptr<LogWriter> self = weak.lock();
+    if (self == nullptr) return;
     {
-      const std::lock_guard finishing(self->mutex_);
-      self->report_.sync_running = false;
+      const std::lock_guard lock(self->mutex_);
+      self->timer_runs_ = false;
+      if (!self->sync_delay_ms_) return;
+      self->report_.sync_running = true;
     }
-    self->threads_.on_news();
+    self->sync_and_report();
   });
+}
+
+void LogWriter::sync_and_report() {
+  sync();
+  {
+    const std::lock_guard lock(mutex_);
+    report_.sync_running = false;
+  }
+  threads_.on_news();
 }
 
 void LogWriter::run_steps() {
@@ -93,6 +115,7 @@ void LogWriter::run_steps() {
     } else {
       report_.write_error.reset();
       report_.written += step.bytes.size();
+      if (!step.then_sync) start_timer();
       step.bytes.clear();
       if (step.bytes.capacity() <= kLargestSpareBuffer) std::swap(spare_, step.bytes);
     }

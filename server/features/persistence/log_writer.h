@@ -49,6 +49,8 @@ class LogWriter : public std::enable_shared_from_this<LogWriter> {
   // After the bytes so far, syncs the file and goes on in another. If that cannot be opened, it
   // goes on in the same one.
   void switch_file(Opener open);
+  // Has each write synced within this long, whatever its caller does meanwhile. Nothing: never.
+  void set_sync_delay(std::optional<int64_t> delay_ms);
   void start_sync();
   void retry();
   // Has what is left written and synced, with no more switches.
@@ -64,6 +66,8 @@ class LogWriter : public std::enable_shared_from_this<LogWriter> {
 
   void start_writing();
   void run_steps();
+  void start_timer();
+  void sync_and_report();
   Status append(std::string_view bytes);
   Status switch_now(const Opener& open);
   void sync();
@@ -76,6 +80,8 @@ class LogWriter : public std::enable_shared_from_this<LogWriter> {
   std::deque<Step> steps_;
   Buffer spare_;
   bool writing_ = false;
+  std::optional<int64_t> sync_delay_ms_;
+  bool timer_runs_ = false;
   Report report_;
 
   // The writing thread's own.

@@ -1,20 +1,22 @@
 #include "server/core/call.h"
 #include "server/core/command_table.h"
+#include "server/core/help.h"
 #include "server/features/persistence/commands.h"
 #include "server/features/persistence/persistence.h"
+#include "server/features/persistence/restore.h"
 
 namespace cowbell {
 namespace {
 
 void refuse_while_saving(Persistence& persistence) {
+  persistence.slot().wait_if_cancelled();
   persistence.poll();
   if (persistence.slot().runs(ChildKind::kSave)) refuse("Background save already in progress");
 }
 
 void save_command(Call& call, Persistence& persistence) {
   refuse_while_saving(persistence);
-  if (const Status saved = persistence.saver().save(); !saved) refuse(saved.error().message);
-  persistence.poll();
+  if (const Status saved = persistence.save(); !saved) refuse(saved.error().message);
   call.reply().ok();
 }
 
@@ -57,9 +59,40 @@ void lastsave_command(Call& call, Persistence& persistence) {
   call.reply().integer(persistence.saver().last_save_unix_seconds());
 }
 
+struct SnapshotParts {
+  Persistence& persistence;
+  Restore& restore;
+};
+
+void snapshot_list(Call& call, SnapshotParts parts) {
+  const Result<std::string> path = parts.persistence.saver().path();
+  if (!path) refuse(path.error().message);
+  const std::vector<KeptSnapshot> all = parts.persistence.kept().list(*path);
+  Reply& reply = call.reply();
+  reply.array(all.size());
+  for (const KeptSnapshot& kept : all) {
+    reply.map(4);
+    reply.bulk("name");
+    reply.bulk(kept.name);
+    reply.bulk("reason");
+    reply.bulk(kept.reason_name());
+    reply.bulk("time");
+    reply.integer(kept.unix_seconds);
+    reply.bulk("bytes");
+    reply.integer(int64_t(kept.bytes));
+  }
+}
+
+void snapshot_restore(Call& call, SnapshotParts parts) {
+  if (!call.may_block()) refuse("Command is not valid for this client");
+  if (const Status begun = parts.restore.begin(call.client(), std::string(call[2])); !begun) {
+    refuse(begun.error().message);
+  }
+}
+
 }  // namespace
 
-void add_persistence_commands(CommandTable& table, Persistence& persistence) {
+void add_persistence_commands(CommandTable& table, Persistence& persistence, Restore& restore) {
   constexpr uint32_t kSaves = kAdmin | kNoScript | kNoAsyncLoading;
   // clang-format off
   static constexpr FeatureCommand<Persistence&> kCommands[] = {
@@ -68,8 +101,15 @@ void add_persistence_commands(CommandTable& table, Persistence& persistence) {
     {"lastsave", lastsave_command, 1, kLoading | kStale | kFast, kAclAdmin | kAclDangerous, {}, "Gives the Unix time of the latest good save."},
     {"save", save_command, 1, kSaves | kNoMulti, 0, {}, "Writes the RDB file while every client waits."},
   };
+  static constexpr FeatureCommand<SnapshotParts> kSnapshotCommands[] = {
+    {"snapshot", nullptr, -2, 0, 0, {}, "Lists and restores snapshots that were set aside."},
+    {"snapshot|list", snapshot_list, 2, kAdmin | kNoScript | kStale, 0, {}, "Gives the kept snapshots, oldest first."},
+    {"snapshot|restore", snapshot_restore, 3, kSaves | kNoMulti | kMayReplicate, 0, {}, "Replaces the data with a snapshot in the data folder, and keeps what it replaces."},
+    help_row("snapshot|help"),
+  };
   // clang-format on
   table.add(kCommands, persistence);
+  table.add(kSnapshotCommands, {persistence, restore});
 }
 
 }  // namespace cowbell

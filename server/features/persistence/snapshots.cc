@@ -58,4 +58,9 @@ Status Snapshots::write_in_foreground(const SnapshotOptions& options, FileSystem
   return written;
 }
 
+Status Snapshots::write_in_foreground(const SnapshotOptions& options, ByteSink& sink) const {
+  ForegroundRunner runner(host_);
+  return write_snapshot(keyspace_, options, runner, sink);
+}
+
 }  // namespace cowbell

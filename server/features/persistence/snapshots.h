@@ -35,6 +35,8 @@ class Snapshots {
   Status write_in_foreground(const SnapshotOptions& options, FileSystem& files,
                              const std::string& folder, const std::string& name) const;
 
+  Status write_in_foreground(const SnapshotOptions& options, ByteSink& sink) const;
+
  private:
   const Clock& clock_;
   Host& host_;

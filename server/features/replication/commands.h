@@ -4,10 +4,11 @@ namespace cowbell {
 
 class Clock;
 class CommandTable;
+class CrashRecovery;
 class Replication;
 struct RoleStatus;
 
-void add_replication_commands(CommandTable& table, Replication& replication, const RoleStatus& role,
-                              const Clock& clock);
+void add_replication_commands(CommandTable& table, Replication& replication,
+                              CrashRecovery& recovery, const RoleStatus& role, const Clock& clock);
 
 }  // namespace cowbell

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 
 #include "common/clock.h"
 #include "common/log.h"
@@ -23,11 +24,16 @@ bool has_room_for_piece(const Replica* replica) {
   return replica->client->reply.buffer().size() < kSnapshotPieceBytes;
 }
 
-}  // namespace
-
-void close_in_background(Worker& worker, Descriptor file) {
-  worker.post([held = std::make_shared<Descriptor>(std::move(file))] { *held = Descriptor(); });
+// In the working folder. It is gone once it is closed, even after a crash.
+Result<Descriptor> open_scratch_file() {
+  std::string name = "temp-sync-XXXXXX";
+  Descriptor file(mkostemp(name.data(), O_CLOEXEC));
+  if (!file) return fail_errno("cannot create a file for the snapshot", errno);
+  unlink(name.c_str());
+  return file;
 }
+
+}  // namespace
 
 FullSync::FullSync(const Clock& clock, Host& host, const ReplicationSettings& settings,
                    const RoleStatus& role, Persistence& persistence, History& history,
@@ -64,7 +70,8 @@ void FullSync::start_if_due() {
                           return replica->takes_marked_snapshot;
                         });
   const int64_t enough = settings_.repl_diskless_sync_max_replicas;
-  if (diskless && now_ms - waiting.front()->heard_ms < settings_.repl_diskless_sync_delay * 1000 &&
+  if (diskless && !waiting.front()->is_recovering_primary &&
+      now_ms - waiting.front()->heard_ms < settings_.repl_diskless_sync_delay * 1000 &&
       (enough == 0 || int64_t(waiting.size()) < enough)) {
     return;
   }
@@ -86,7 +93,7 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
     fcntl(readable.get(), F_SETPIPE_SZ, 4 * kSnapshotPieceBytes);
     mark = secure_random_hex(SnapshotReceiver::kMarkLength);
   } else {
-    Result<Descriptor> file = open_scratch_file(false);
+    Result<Descriptor> file = open_scratch_file();
     COWBELL_TRY(file);
     readable = std::move(*file);
   }
@@ -117,6 +124,7 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
     replica->stage =
         route == Route::kPipe ? Replica::Stage::kReceiving : Replica::Stage::kAwaitingFile;
     replica->heard_ms = clock_.monotonic_ms();
+    replicas_.begin_stream(*replica, history_.offset() + 1);
     if (replica->sent_psync)
       replica->client->reply.status(
           fmt::format("FULLRESYNC {} {}", history_.id(), history_.offset()));
@@ -198,7 +206,9 @@ void FullSync::send_file(Replica& replica) {
 
 void FullSync::finish() {
   set_relaying(false);
-  close_in_background(persistence_.file_worker(), std::move(snapshot_));
+  // Freeing a file's blocks may take long.
+  persistence_.file_worker().post(
+      [held = std::make_shared<Descriptor>(std::move(snapshot_))] { *held = Descriptor(); });
   route_ = Route::kNone;
 }
 

@@ -13,7 +13,6 @@ namespace cowbell {
 class Clock;
 class Host;
 class Persistence;
-class Worker;
 struct ChildEnd;
 struct ReplicationSettings;
 struct RoleStatus;
@@ -54,8 +53,5 @@ class FullSync {
   bool relaying_ = false;
   bool pipe_ended_ = false;
 };
-
-// Closes a file on another thread, since freeing its blocks may take long.
-void close_in_background(Worker& worker, Descriptor file);
 
 }  // namespace cowbell

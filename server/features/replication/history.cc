@@ -6,32 +6,53 @@
 #include "common/random.h"
 
 namespace cowbell {
+namespace {
+
+constexpr size_t kHistoryBlockBytes = size_t{256} << 10;
+
+}  // namespace
 
 void History::record(size_t backlog_bytes) {
   constexpr size_t kSmallestBacklog = size_t{16} << 10;
-  backlog_bytes = std::max(backlog_bytes, kSmallestBacklog);
-  if (backlog_bytes == capacity_) return;
-  const std::array<std::string_view, 2> kept = bytes_from(first_offset());
-  const std::unique_ptr<Reservation> old = std::exchange(
-      storage_, std::make_unique<Reservation>(backlog_bytes, Reservation::InChild::kAbsent));
-  storage_->commit(backlog_bytes);
-  ring_ = storage_->start();
-  capacity_ = backlog_bytes;
-  offset_ -= int64_t(std::exchange(length_, 0));
-  write_at_ = 0;
-  for (const std::string_view part : kept) append(part);
+  if (!recording()) first_stored_ = offset_ + 1;
+  capacity_ = std::max(backlog_bytes, kSmallestBacklog);
+  length_ = std::min(length_, capacity_);
 }
 
 void History::append(std::string_view bytes) {
-  offset_ += int64_t(bytes.size());
-  length_ = std::min(length_ + bytes.size(), capacity_);
-  if (bytes.size() > capacity_) bytes.remove_prefix(bytes.size() - capacity_);
-  while (!bytes.empty()) {
-    const size_t copied = bytes.copy(ring_ + write_at_, capacity_ - write_at_);
-    bytes.remove_prefix(copied);
-    write_at_ += copied;
-    if (write_at_ == capacity_) write_at_ = 0;
+  if (!recording()) {
+    offset_ += int64_t(bytes.size());
+    return;
   }
+  while (!bytes.empty()) {
+    if (blocks_.empty() || blocks_.back().size() == kHistoryBlockBytes) {
+      keep_from(kept_from_);
+      blocks_.push_back(std::exchange(spare_, Buffer()));
+      blocks_.back().reserve(kHistoryBlockBytes);
+    }
+    const std::string_view part = bytes.substr(0, kHistoryBlockBytes - blocks_.back().size());
+    blocks_.back().append(part);
+    bytes.remove_prefix(part.size());
+    offset_ += int64_t(part.size());
+    length_ = std::min(length_ + part.size(), capacity_);
+  }
+}
+
+void History::keep_from(int64_t next) {
+  kept_from_ = next;
+  const int64_t needed = std::min(next, first_offset());
+  while (!blocks_.empty() && first_stored_ + int64_t(kHistoryBlockBytes) <= needed) {
+    spare_ = std::move(blocks_.front());
+    spare_.clear();
+    blocks_.pop_front();
+    first_stored_ += kHistoryBlockBytes;
+  }
+}
+
+std::string_view History::piece_from(int64_t next) const {
+  if (next > offset_) return {};
+  const auto skipped = static_cast<size_t>(next - first_stored_);
+  return blocks_[skipped / kHistoryBlockBytes].view().substr(skipped % kHistoryBlockBytes);
 }
 
 void History::adopt(std::string id, int64_t offset, size_t backlog_bytes) {
@@ -50,21 +71,13 @@ void History::forget() {
   id_ = secure_random_hex(kIdLength);
   former_id_.assign(kIdLength, '0');
   former_end_ = -1;
-  storage_.reset();
-  ring_ = nullptr;
-  capacity_ = length_ = write_at_ = 0;
+  blocks_.clear();
+  spare_ = Buffer();
+  capacity_ = length_ = 0;
 }
 
 bool History::leads_to(std::string_view id, int64_t next) const {
   return id == id_ || (id == former_id_ && next <= former_end_);
-}
-
-std::array<std::string_view, 2> History::bytes_from(int64_t next) const {
-  const auto wanted = static_cast<size_t>(offset_ + 1 - next);
-  const size_t newer = std::min(wanted, write_at_);
-  const size_t older = wanted - newer;
-  return {std::string_view(ring_ + capacity_ - older, older),
-          std::string_view(ring_ + write_at_ - newer, newer)};
 }
 
 }  // namespace cowbell

@@ -1,16 +1,16 @@
 #pragma once
 
-// Where a server stands in a stream of writes, and the latest part of that stream.
+// Where a server stands in a stream of writes, and the latest part of that stream: the backlog, and
+// whatever else a replica has yet to be sent. All replicas read this one copy.
 //
 // An id names a stream, and an offset counts its bytes. A promoted replica starts a new id but
 // remembers the old one, so that the others that followed it can go on without a full sync.
 
-#include <array>
 #include <cstdint>
-#include <memory>
+#include <deque>
 #include <string>
 
-#include "server/store/memory/reservation.h"
+#include "server/store/memory/buffer.h"
 
 namespace cowbell {
 
@@ -46,8 +46,10 @@ class History {
   bool holds(int64_t next) const {
     return recording() && next >= first_offset() && next <= offset_ + 1;
   }
-  // Requires holds(next).
-  std::array<std::string_view, 2> bytes_from(int64_t next) const;
+  // Keeps the bytes from `next` on, also beyond the backlog, and frees those that nobody needs.
+  void keep_from(int64_t next);
+  // Some of the bytes from `next` on, which must be in the backlog or kept. Empty at the end.
+  std::string_view piece_from(int64_t next) const;
 
  private:
   std::string id_;
@@ -55,11 +57,12 @@ class History {
   int64_t offset_ = 0;
   int64_t former_end_ = -1;
 
-  std::unique_ptr<Reservation> storage_;
-  char* ring_ = nullptr;
+  std::deque<Buffer> blocks_;  // All but the last are full.
+  Buffer spare_;
+  int64_t first_stored_ = 1;  // The offset at which the first block begins.
+  int64_t kept_from_ = INT64_MAX;
   size_t capacity_ = 0;
   size_t length_ = 0;
-  size_t write_at_ = 0;
 };
 
 }  // namespace cowbell

@@ -3,35 +3,38 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/numbers.h"
-#include "common/worker.h"
 #include "server/config/settings.h"
 #include "server/core/clients.h"
 #include "server/core/hooks.h"
 #include "server/core/host.h"
 #include "server/core/info.h"
 #include "server/core/status.h"
-#include "server/features/replication/data_swap.h"
-#include "server/features/replication/full_sync.h"
+#include "server/features/persistence/data_swap.h"
+#include "server/features/persistence/persistence.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 namespace {
 
 constexpr int64_t kLinkBeatMs = 1000;
+constexpr int64_t kLongestLogStallMs = 10'000;
+// A link that stays up for this long has recovered, and its next failure counts as the first.
+constexpr int64_t kSettledLinkMs = 600'000;
 constexpr size_t kLongestHandshakeLine = 4096;
 
 }  // namespace
 
-PrimaryLink::PrimaryLink(const Clock& clock, Host& host, Worker& file_worker,
-                         const Settings& settings, Keyspace& keyspace,
+PrimaryLink::PrimaryLink(const Clock& clock, Host& host, const Settings& settings,
+                         Keyspace& keyspace, const WriteLog& write_log,
                          const LoadStatus& load_status, const ScriptStatus& script_status,
                          RoleStatus& role, Clients& clients, Hooks& hooks, History& history,
-                         Replicas& replicas, StreamApplier& applier, DataSwap& data_swap)
+                         Replicas& replicas, StreamApplier& applier, Persistence& persistence,
+                         DataSwap& data_swap)
     : clock_(clock),
       host_(host),
-      file_worker_(file_worker),
       settings_(settings),
       keyspace_(keyspace),
+      write_log_(write_log),
       load_status_(load_status),
       script_status_(script_status),
       role_(role),
@@ -39,13 +42,18 @@ PrimaryLink::PrimaryLink(const Clock& clock, Host& host, Worker& file_worker,
       history_(history),
       replicas_(replicas),
       applier_(applier),
+      persistence_(persistence),
       data_swap_(data_swap) {
   hooks.client_gone.add([this](Client& client) {
     if (&client != client_) return;
     client_ = nullptr;
     // A snapshot that has arrived whole is worth loading even so.
-    if (stage_ != Stage::kLoading)
+    if (!has_whole_snapshot())
       break_off(stage_ == Stage::kHandshake ? "it cannot be reached" : "the connection was closed");
+  });
+  hooks.data_replaced.add([this] {
+    if (stage_ != Stage::kIdle && stage_ != Stage::kLoading && !stopped())
+      break_off("this server's data has been reloaded");
   });
   hooks.stats_reset.add([this] { input_bytes_ = 0; });
 }
@@ -57,14 +65,21 @@ void PrimaryLink::follow(const PrimaryAddress& address, HandOverDone hand_over) 
   hand_over_ = std::move(hand_over);
   last_error_.clear();
   down_since_ms_.reset();
-  failed_loads_ = 0;
+  failed_syncs_ = 0;
   connect_at_ms_ = 0;
+  copies_from_replica_ = false;
+}
+
+void PrimaryLink::copy_from(const PrimaryAddress& replica) {
+  follow(replica);
+  copies_from_replica_ = true;
 }
 
 void PrimaryLink::disconnect() {
   if (client_ != nullptr) std::exchange(client_, nullptr)->close(Client::Closing::kNow);
-  if (snapshot_)
-    close_in_background(file_worker_, std::exchange(snapshot_, std::nullopt)->release_file());
+  receiver_.reset();
+  snapshot_.reset();
+  if (std::exchange(keeps_old_data_, false)) data_swap_.stop_keeping();
   if (std::exchange(role_.link_up, false)) down_since_ms_ = clock_.monotonic_ms();
   stage_ = Stage::kIdle;
 }
@@ -77,24 +92,65 @@ void PrimaryLink::break_off(std::string why) {
   if (hand_over_) std::exchange(hand_over_, nullptr)(false);
 }
 
+// Each attempt costs the primary a fork.
+void PrimaryLink::fail_sync(std::string why) {
+  constexpr int kMostDoublings = 8;
+  connect_at_ms_ =
+      clock_.monotonic_ms() + (kLinkBeatMs << std::min(failed_syncs_++, kMostDoublings));
+  break_off(std::move(why));
+}
+
+// A replica that cannot store what it is sent must not look fit to be promoted.
+std::optional<std::string> PrimaryLink::why_not_following() {
+  const int64_t now_ms = clock_.monotonic_ms();
+  if (!write_log_.full) log_had_room_ms_ = now_ms;
+  if (const std::optional<std::string> why = persistence_.why_not_storing())
+    return "this server cannot store its data: " + *why;
+  if (now_ms - log_had_room_ms_ > kLongestLogStallMs) return "this server's disk takes no writes";
+  return std::nullopt;
+}
+
 void PrimaryLink::tick() {
+  const std::optional<std::string> obstacle = why_not_following();
   if (address_.host.empty() || stopped()) return;
+  if (obstacle && (stage_ == Stage::kIdle || stage_ >= Stage::kStoring))
+    return break_off(*obstacle);
   const int64_t now_ms = clock_.monotonic_ms();
   if (stage_ == Stage::kIdle) {
-    if (now_ms >= connect_at_ms_) connect();
-  } else if (stage_ == Stage::kLoading) {
-    load();
-  } else if (client_->waiting == Client::Waiting::kNo &&
+    if (now_ms >= connect_at_ms_ && !persistence_.files_are_behind()) connect();
+  } else if (!has_whole_snapshot() && client_->waiting == Client::Waiting::kNo &&
              now_ms - heard_ms_ > settings_.replication.repl_timeout * 1000) {
     break_off("it has been silent for longer than repl-timeout");
-  } else if (stage_ == Stage::kStreaming && now_ms - spoke_ms_ >= kLinkBeatMs) {
-    acknowledge();
+  } else if (stage_ == Stage::kStreaming) {
+    if (now_ms - spoke_ms_ >= kLinkBeatMs) acknowledge();
+    if (now_ms - up_since_ms_ > kSettledLinkMs) failed_syncs_ = 0;
+  } else if (stage_ >= Stage::kAwaitingSnapshot && stage_ <= Stage::kReceived) {
+    advance_sync();
   }
 }
 
-// No tick runs during a load, so this sends the empty lines that keep the primary waiting.
+void PrimaryLink::advance_sync() {
+  const std::optional<Status> kept = keeps_old_data_ ? data_swap_.keep_old_data() : Status();
+  if (kept && !*kept) return fail_sync(kept->error().message);
+  const std::optional<Status> written =
+      stage_ == Stage::kReceived ? snapshot_->outcome() : std::nullopt;
+  if (written && !*written)
+    return fail_sync("its snapshot cannot be stored: " + written->error().message);
+  if (kept && written) load();
+}
+
 void PrimaryLink::end_turn() {
-  if (stage_ != Stage::kLoading || client_ == nullptr) return;
+  if (stage_ == Stage::kStoring && !persistence_.files_are_behind()) {
+    if (client_ == nullptr) return break_off("the connection was closed");
+    begin_streaming();
+    clients_.resume_postponed();
+  } else if (stage_ == Stage::kReceiving && client_->waiting == Client::Waiting::kPostponed &&
+             !snapshot_->is_congested()) {
+    heard_ms_ = clock_.monotonic_ms();
+    clients_.resume_postponed();
+  }
+  // Empty lines keep the primary from timing this server out.
+  if (!has_whole_snapshot() || client_ == nullptr) return;
   const int64_t now_ms = clock_.monotonic_ms();
   if (now_ms - spoke_ms_ < kLinkBeatMs) return;
   spoke_ms_ = now_ms;
@@ -106,6 +162,10 @@ void PrimaryLink::connect() {
   heard_ms_ = clock_.monotonic_ms();
   connect_at_ms_ = heard_ms_ + kLinkBeatMs;
   const Result<Client*> client = host_.dial(address_.host, address_.port, *this);
+  if (!client && client.error().code == EINPROGRESS) {  // Its name is being looked up.
+    connect_at_ms_ = 0;
+    return;
+  }
   if (!client) return break_off(client.error().message);
   client_ = *client;
   stage_ = Stage::kHandshake;
@@ -125,6 +185,7 @@ void PrimaryLink::connect() {
   if (!settings.replica_announce_ip.empty())
     ask(Expected::kAnything, {"REPLCONF", "ip-address", settings.replica_announce_ip});
   ask(Expected::kAnything, {"REPLCONF", "capa", "eof", "capa", "psync2"});
+  if (copies_from_replica_) ask(Expected::kAnything, {"REPLCONF", "recovering-primary", "1"});
   // Valkey sends field TTLs only to a replica that claims a version which has them.
   ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0"});
 }
@@ -152,7 +213,11 @@ size_t PrimaryLink::on_input(std::string_view input) {
   size_t consumed = 0;
   while (client_ != nullptr && client_->waiting == Client::Waiting::kNo) {
     const Result<size_t> taken = take(input.substr(consumed));
-    if (!taken && !stopped()) break_off(taken.error().message);
+    if (!taken && stage_ == Stage::kReceiving) {
+      fail_sync("its snapshot cannot be stored: " + taken.error().message);
+    } else if (!taken && client_ != nullptr) {
+      break_off(taken.error().message);
+    }
     if (taken.value_or(0) == 0) break;
     consumed += *taken;
   }
@@ -163,14 +228,18 @@ size_t PrimaryLink::on_input(std::string_view input) {
 Result<size_t> PrimaryLink::take(std::string_view input) {
   // A script or a load that lets other clients in must not have its data changed under it.
   const bool is_interrupting = !script_status_.busy_error.empty() || load_status_.loading;
-  if (stage_ == Stage::kLoading || (stage_ == Stage::kStreaming && is_interrupting)) {
+  if (has_whole_snapshot() || (stage_ == Stage::kStreaming && is_interrupting) ||
+      (stage_ == Stage::kReceiving && snapshot_->is_congested())) {
     clients_.postpone(*client_);
     return 0;
   }
   if (stage_ == Stage::kStreaming) return take_stream(input);
   if (stage_ == Stage::kReceiving) {
-    Result<size_t> taken = snapshot_->receive(input);
-    if (taken && snapshot_->complete()) stage_ = Stage::kLoading;
+    Result<size_t> taken = receiver_->receive(input, *snapshot_);
+    if (taken && receiver_->complete()) {
+      snapshot_->finish();
+      stage_ = Stage::kReceived;
+    }
     return taken;
   }
 
@@ -190,9 +259,10 @@ Status PrimaryLink::take_answer(std::string_view line) {
     const DisklessLoad where = settings_.replication.repl_diskless_load;
     const bool in_memory = where == DisklessLoad::kSwapDb ||
                            (where == DisklessLoad::kOnEmptyDb && keyspace_.size() == 0);
-    Result<SnapshotReceiver> receiver = SnapshotReceiver::begin(line, in_memory);
+    Result<SnapshotReceiver> receiver = SnapshotReceiver::begin(line);
     COWBELL_TRY(receiver);
-    snapshot_ = std::move(*receiver);
+    receiver_ = std::move(*receiver);
+    snapshot_ = persistence_.receive_snapshot(in_memory);
     stage_ = Stage::kReceiving;
     return {};
   }
@@ -226,6 +296,11 @@ Status PrimaryLink::take_psync_answer(std::string_view line) {
              parse_int64(words[2]) >= 0) {
     offered_id_ = words[1];
     offered_offset_ = *parse_int64(words[2]);
+    // Any other stream may lack writes that only this server still has.
+    const bool continues =
+        history_.recording() ? offered_id_ == history_.id() && offered_offset_ >= history_.offset()
+                             : offered_id_ == persistence_.followed_id();
+    keeps_old_data_ = !continues && persistence_.stores();
     stage_ = Stage::kAwaitingSnapshot;
     log::notice("Taking a full sync from primary {}:{}", address_.host, address_.port);
   } else {
@@ -236,34 +311,26 @@ Status PrimaryLink::take_psync_answer(std::string_view line) {
 }
 
 void PrimaryLink::load() {
-  constexpr int kMostLoadDoublings = 8;
-  const Result<rdb::Loaded> loaded =
-      data_swap_.replace(*snapshot_, snapshot_->received_bytes(), [this] {
-        history_.forget();
-        replicas_.drop_all("this server's data is being replaced");
-      });
-  close_in_background(file_worker_, std::exchange(snapshot_, std::nullopt)->release_file());
-  if (!loaded) {
-    // Each attempt costs the primary a fork.
-    connect_at_ms_ =
-        clock_.monotonic_ms() + (kLinkBeatMs << std::min(failed_loads_++, kMostLoadDoublings));
-    return break_off("its snapshot cannot be loaded: " + loaded.error().message);
-  }
-  failed_loads_ = 0;
+  stage_ = Stage::kLoading;
+  if (std::exchange(keeps_old_data_, false)) data_swap_.stop_keeping();
+  const Result<rdb::Loaded> loaded = data_swap_.replace(*snapshot_);
+  snapshot_.reset();
+  if (!loaded) return fail_sync("its snapshot cannot be loaded: " + loaded.error().message);
   history_.adopt(offered_id_, offered_offset_, settings_.replication.repl_backlog_size);
   const int64_t database = parse_int64(loaded->find_aux("repl-stream-db").value_or("")).value_or(0);
   replicas_.set_database(
       static_cast<int>(std::clamp<int64_t>(database, 0, keyspace_.database_count() - 1)));
+  replicas_.publish_offset();
   log::notice("The full sync is done, with {} keys", loaded->keys);
-  if (client_ == nullptr) return break_off("the connection was closed");
-  begin_streaming();
-  clients_.resume_postponed();
+  stage_ = Stage::kStoring;
 }
 
 void PrimaryLink::begin_streaming() {
   stage_ = Stage::kStreaming;
   role_.link_up = true;
-  heard_ms_ = clock_.monotonic_ms();
+  up_since_ms_ = heard_ms_ = clock_.monotonic_ms();
+  receiver_.reset();
+  persistence_.set_followed_id(history_.id());
   last_error_.clear();
   client_->database = std::max(replicas_.database(), 0);
   applier_.reset();
@@ -276,8 +343,12 @@ Result<size_t> PrimaryLink::take_stream(std::string_view input) {
     if (progress->wants_ack && client_ != nullptr) acknowledge();
     return progress->consumed;
   }
-  break_off(progress.error().message + ". It stays down until REPLICAOF is given again");
-  stage_ = Stage::kStopped;
+  if (progress.error().code == ESTALE) {
+    fail_sync(progress.error().message + ". The data has drifted, so a full sync follows");
+  } else {
+    break_off(progress.error().message + ". It stays down until REPLICAOF is given again");
+    stage_ = Stage::kStopped;
+  }
   // Part of a transaction may have run, so only a full sync can be trusted now.
   history_.forget();
   replicas_.drop_all("this server has stopped following its primary");
@@ -306,8 +377,8 @@ void PrimaryLink::write_info(InfoText& text) const {
              history_.offset() + int64_t(up ? client_->link->input().size() : 0));
   text.field("slave_repl_offset", history_.offset());
   if (syncing) {
-    text.field("master_sync_total_bytes", snapshot_ ? snapshot_->announced_size().value_or(0) : 0);
-    text.field("master_sync_read_bytes", snapshot_ ? snapshot_->received_bytes() : 0);
+    text.field("master_sync_total_bytes", receiver_ ? receiver_->announced_size().value_or(0) : 0);
+    text.field("master_sync_read_bytes", receiver_ ? receiver_->received_bytes() : 0);
     text.field("master_sync_last_io_seconds_ago", (now_ms - heard_ms_) / 1000);
   }
   if (up) return;

@@ -5,9 +5,11 @@
 
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "server/config/replication_settings.h"
+#include "server/features/persistence/incoming_snapshot.h"
 #include "server/features/replication/snapshot_receiver.h"
 #include "server/features/replication/stream_applier.h"
 
@@ -19,26 +21,31 @@ class DataSwap;
 class Host;
 class InfoText;
 class Keyspace;
-class Worker;
+class Persistence;
 struct Hooks;
 struct LoadStatus;
 struct RoleStatus;
 struct ScriptStatus;
 struct Settings;
+struct WriteLog;
 
 class PrimaryLink final : public LinkPeer {
  public:
   // Told whether the other server agreed to become the primary.
   using HandOverDone = std::function<void(bool accepted)>;
 
-  PrimaryLink(const Clock& clock, Host& host, Worker& file_worker, const Settings& settings,
-              Keyspace& keyspace, const LoadStatus& load_status, const ScriptStatus& script_status,
-              RoleStatus& role, Clients& clients, Hooks& hooks, History& history,
-              Replicas& replicas, StreamApplier& applier, DataSwap& data_swap);
+  PrimaryLink(const Clock& clock, Host& host, const Settings& settings, Keyspace& keyspace,
+              const WriteLog& write_log, const LoadStatus& load_status,
+              const ScriptStatus& script_status, RoleStatus& role, Clients& clients, Hooks& hooks,
+              History& history, Replicas& replicas, StreamApplier& applier,
+              Persistence& persistence, DataSwap& data_swap);
 
   // An empty host ends the link. With `hand_over`, the other server is asked to take this one's
   // place as the primary.
   void follow(const PrimaryAddress& address, HandOverDone hand_over = nullptr);
+  // Follows a replica of this server, which need not have its own link up. See CrashRecovery.
+  void copy_from(const PrimaryAddress& replica);
+  const std::string& last_error() const { return last_error_; }
   const PrimaryAddress& address() const { return address_; }
   // It met a command that it could not apply, and waits to be told to follow again.
   bool stopped() const { return stage_ == Stage::kStopped; }
@@ -57,7 +64,9 @@ class PrimaryLink final : public LinkPeer {
     kHandshake,
     kAwaitingSnapshot,
     kReceiving,
+    kReceived,  // The snapshot is being synced, or the old data kept.
     kLoading,
+    kStoring,  // The files do not hold the new data yet.
     kStreaming,
     kStopped
   };
@@ -71,7 +80,13 @@ class PrimaryLink final : public LinkPeer {
   Status take_answer(std::string_view line);
   Status take_psync_answer(std::string_view line);
   Result<size_t> take_stream(std::string_view input);
+  void advance_sync();
   void load();
+  void fail_sync(std::string why);
+  bool has_whole_snapshot() const {
+    return stage_ >= Stage::kReceived && stage_ <= Stage::kStoring;
+  }
+  std::optional<std::string> why_not_following();
   void begin_streaming();
   void acknowledge();
   void break_off(std::string why);
@@ -79,9 +94,9 @@ class PrimaryLink final : public LinkPeer {
 
   const Clock& clock_;
   Host& host_;
-  Worker& file_worker_;
   const Settings& settings_;
   Keyspace& keyspace_;
+  const WriteLog& write_log_;
   const LoadStatus& load_status_;
   const ScriptStatus& script_status_;
   RoleStatus& role_;
@@ -89,6 +104,7 @@ class PrimaryLink final : public LinkPeer {
   History& history_;
   Replicas& replicas_;
   StreamApplier& applier_;
+  Persistence& persistence_;
   DataSwap& data_swap_;
   PrimaryAddress address_;
   HandOverDone hand_over_;
@@ -97,14 +113,19 @@ class PrimaryLink final : public LinkPeer {
   std::deque<Expected> expected_;
   std::string offered_id_;
   int64_t offered_offset_ = 0;
-  std::optional<SnapshotReceiver> snapshot_;
+  bool keeps_old_data_ = false;
+  bool copies_from_replica_ = false;
+  std::optional<SnapshotReceiver> receiver_;
+  std::unique_ptr<IncomingSnapshot> snapshot_;
 
   std::string last_error_;
   int64_t connect_at_ms_ = 0;
   int64_t heard_ms_ = 0;
   int64_t spoke_ms_ = 0;
   std::optional<int64_t> down_since_ms_;
-  int failed_loads_ = 0;
+  int failed_syncs_ = 0;
+  int64_t up_since_ms_ = 0;
+  int64_t log_had_room_ms_ = 0;
   uint64_t input_bytes_ = 0;
 };
 

@@ -64,8 +64,7 @@ bool Replicas::try_to_continue(Replica& replica, std::string_view id, int64_t ne
   follow(replica, Replica::Stage::kOnline);
   Reply& reply = replica.client->reply;
   reply.status(replica.takes_new_id ? "CONTINUE " + history_.id() : "CONTINUE");
-  for (const std::string_view part : history_.bytes_from(next)) reply.buffer().append(part);
-  stats_.output_bytes += history_.offset() + 1 - next;
+  begin_stream(replica, next);
   ++stats_.partial;
   log::notice("Replica {} goes on from offset {}", replica.name(), next);
   return true;
@@ -76,6 +75,13 @@ void Replicas::await_full_sync(Replica& replica) {
   replica.not_before_ms = streaks_.next_sync_ms(replica.name());
   ++stats_.full;
   log::notice("Replica {} needs a full sync", replica.name());
+}
+
+void Replicas::begin_stream(Replica& replica, int64_t next) {
+  if (replica.wants_only_snapshot) return;
+  replica.next = next;
+  for (const Replica* other : following_) next = std::min(next, other->next);
+  history_.keep_from(next);
 }
 
 void Replicas::snapshot_sent(Replica& replica, bool needs_ack) {
@@ -92,23 +98,14 @@ void Replicas::snapshot_sent(Replica& replica, bool needs_ack) {
 void Replicas::acknowledge(Replica& replica, int64_t offset) {
   replica.acknowledged = std::max(replica.acknowledged, offset);
   replica.heard_ms = clock_.monotonic_ms();
-  if (replica.stage != Replica::Stage::kAwaitingAck) return;
-  replica.stage = Replica::Stage::kOnline;
-  Buffer& output = replica.client->reply.buffer();
-  Buffer stream = std::move(replica.since_fork);
-  stats_.output_bytes += stream.size();
-  if (output.empty()) {
-    output = std::move(stream);
-  } else {
-    output.append(stream.view());
-  }
-  replica.client->wake();
+  if (replica.stage == Replica::Stage::kAwaitingAck) replica.stage = Replica::Stage::kOnline;
 }
 
 void Replicas::drop(Replica& replica, std::string_view why) {
   if (replica.client->closing != Client::Closing::kNow)
     log::warning("Dropping replica {}: {}", replica.name(), why);
   replica.client->close(Client::Closing::kNow);
+  replica.next = INT64_MAX;
 }
 
 void Replicas::drop_all(std::string_view why) {
@@ -128,16 +125,7 @@ void Replicas::append(int first_database, int last_database, std::string_view by
 void Replicas::send(std::string_view bytes) {
   history_.append(bytes);
   publish_offset();
-  for (Replica* replica : following_) {
-    if (replica->client->closing != Client::Closing::kNo || replica->wants_only_snapshot) continue;
-    if (replica->stage == Replica::Stage::kOnline) {
-      replica->client->reply.buffer().append(bytes);
-      replica->client->wake();
-      stats_.output_bytes += bytes.size();
-    } else if (replica->stage != Replica::Stage::kAwaitingFork) {
-      replica->since_fork.append(bytes);
-    }
-  }
+  bytes_this_turn_ += bytes.size();
 }
 
 void Replicas::publish_offset() { stream_status_.offset = history_.offset(); }
@@ -156,33 +144,60 @@ size_t Replicas::count_good() const {
   });
 }
 
-void Replicas::keep_within_limits() {
+void Replicas::feed(Replica& replica, size_t most_bytes) {
+  if (replica.stage != Replica::Stage::kOnline || replica.next > history_.offset()) return;
+  Buffer& output = replica.client->reply.buffer();
+  while (output.size() < most_bytes && replica.next <= history_.offset()) {
+    const std::string_view piece = history_.piece_from(replica.next);
+    output.append(piece);
+    replica.next += int64_t(piece.size());
+    stats_.output_bytes += piece.size();
+    replica.client->wake();
+  }
+  if (replica.next <= history_.offset()) replica.client->link->turn_when_drained();
+}
+
+void Replicas::keep_within_limit(Replica& replica) {
+  if (replica.next == INT64_MAX) return;
+  const OutputLimit& limit = settings_.network.replica_output_limit;
+  const bool online = replica.stage == Replica::Stage::kOnline;
+  const int64_t behind = history_.offset() + 1 - replica.next +
+                         int64_t(online ? replica.client->reply.buffer().size() : 0);
+  // A limit below the backlog's size would refuse what a partial sync has just been given.
+  bool over = limit.hard_bytes != 0 &&
+              behind > std::max(limit.hard_bytes, settings_.replication.repl_backlog_size);
+  if (limit.soft_bytes != 0 && behind > limit.soft_bytes) {
+    const int64_t now_ms = clock_.monotonic_ms();
+    if (replica.over_soft_limit_since_ms == 0) replica.over_soft_limit_since_ms = now_ms;
+    over |= now_ms - replica.over_soft_limit_since_ms > limit.soft_seconds * 1000;
+  } else {
+    replica.over_soft_limit_since_ms = 0;
+  }
+  if (!over) return;
+  ++server_stats_.output_buffer_disconnections;
+  drop(replica, "its stream is over client-output-buffer-limit");
+  // One that is online will ask to go on, and be counted then.
+  if (!online) left_behind(replica, "its buffer overflowed during a sync");
+}
+
+void Replicas::end_turn() {
+  // A connection's own copy is small, but enough to gain on the writes of a busy turn.
+  const size_t most_bytes =
+      std::clamp(2 * std::exchange(bytes_this_turn_, 0), size_t{256} << 10, size_t{4} << 20);
   const Settings& settings = settings_;
   size_t buffer_bytes = 0;
+  int64_t earliest = INT64_MAX;
   for (Replica* replica : following_) {
-    const OutputLimit& limit = settings.network.replica_output_limit;
-    const size_t unsent = replica->client->reply.buffer().size();
-    buffer_bytes += unsent + replica->since_fork.size();
-    const auto behind =
-        int64_t(replica->stage == Replica::Stage::kOnline ? unsent : replica->since_fork.size());
-    // A limit below the backlog's size would refuse what a partial sync has just been given.
-    bool over = limit.hard_bytes != 0 &&
-                behind > std::max(limit.hard_bytes, settings.replication.repl_backlog_size);
-    if (limit.soft_bytes != 0 && behind > limit.soft_bytes) {
-      const int64_t now_ms = clock_.monotonic_ms();
-      if (replica->over_soft_limit_since_ms == 0) replica->over_soft_limit_since_ms = now_ms;
-      over |= now_ms - replica->over_soft_limit_since_ms > limit.soft_seconds * 1000;
-    } else {
-      replica->over_soft_limit_since_ms = 0;
-    }
-    if (!over || replica->client->closing == Client::Closing::kNow) continue;
-    ++server_stats_.output_buffer_disconnections;
-    drop(*replica, "its stream is over client-output-buffer-limit");
-    // One that is online will ask to go on, and be counted then.
-    if (replica->stage != Replica::Stage::kOnline)
-      left_behind(*replica, "its buffer overflowed during a sync");
+    if (replica->client->closing != Client::Closing::kNo) replica->next = INT64_MAX;
+    feed(*replica, most_bytes);
+    keep_within_limit(*replica);
+    buffer_bytes += replica->client->reply.buffer().size();
+    earliest = std::min(earliest, replica->next);
   }
-  stream_status_.buffer_bytes = buffer_bytes;
+  history_.keep_from(earliest);
+  const int64_t beyond_backlog =
+      history_.first_offset() - std::min(earliest, history_.first_offset());
+  stream_status_.buffer_bytes = buffer_bytes + beyond_backlog;
   stream_status_.backlog_bytes = history_.backlog_length();
   if (settings.replication.min_replicas_to_write == 0 && !stream_status_.too_few_replicas) return;
   stream_status_.too_few_replicas =

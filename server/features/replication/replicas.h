@@ -43,8 +43,9 @@ struct Replica {
   bool reads_valkey_format = false;
   bool wants_only_snapshot = false;
   bool sent_psync = false;
+  bool is_recovering_primary = false;  // See CrashRecovery.
 
-  Buffer since_fork;  // The stream that follows its snapshot.
+  int64_t next = INT64_MAX;  // The first offset that it has not been sent, once it has a place.
   uint64_t file_bytes_sent = 0;
   int64_t acknowledged = 0;
   int64_t heard_ms = 0;  // Its latest ACK or, during a sync, the latest progress.
@@ -70,6 +71,7 @@ class Replicas final : public ChangeSink {
   // Answers PSYNC from the backlog if it can.
   bool try_to_continue(Replica& replica, std::string_view id, int64_t next);
   void await_full_sync(Replica& replica);
+  void begin_stream(Replica& replica, int64_t next);
   void snapshot_sent(Replica& replica, bool needs_ack);
   void acknowledge(Replica& replica, int64_t offset);
   void drop(Replica& replica, std::string_view why);
@@ -87,14 +89,16 @@ class Replicas final : public ChangeSink {
   size_t count_good() const;
   Stats& stats() { return stats_; }
   void tick();
-  // Applies client-output-buffer-limit and min-replicas-to-write.
-  void keep_within_limits();
+  // Sends what is new, and applies client-output-buffer-limit and min-replicas-to-write.
+  void end_turn();
   // Call after moving the history to another offset.
   void publish_offset();
 
  private:
   void follow(Replica& replica, Replica::Stage stage);
   void forget(Client& client);
+  void feed(Replica& replica, size_t most_bytes);
+  void keep_within_limit(Replica& replica);
   void left_behind(const Replica& replica, std::string_view why);
 
   const Clock& clock_;
@@ -111,6 +115,7 @@ class Replicas final : public ChangeSink {
   int64_t second_began_ms_ = 0;
   int64_t second_began_offset_ = 0;
   int64_t bytes_per_second_ = 0;
+  size_t bytes_this_turn_ = 0;
 };
 
 }  // namespace cowbell

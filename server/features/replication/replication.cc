@@ -10,18 +10,20 @@
 #include "server/core/call_stack.h"
 #include "server/core/change_feed.h"
 #include "server/core/command_table.h"
+#include "server/core/hooks.h"
 #include "server/core/info.h"
 #include "server/core/status.h"
-#include "server/features/persistence/saver.h"
+#include "server/features/persistence/persistence.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
 
 Replication::Replication(const Clock& clock, Config& config, ReplicationSettings& settings,
                          Keyspace& keyspace, const RoleStatus& role, const CallStack& calls,
-                         Blocking& blocking, ChangeFeed& changes, Info& info, Saver& saver,
-                         History& history, Replicas& replicas, FullSync& full_sync,
-                         PrimaryLink& link, AckWaits& ack_waits, LocalExpiry& local_expiry)
+                         Blocking& blocking, ChangeFeed& changes, Hooks& hooks, Info& info,
+                         Persistence& persistence, History& history, Replicas& replicas,
+                         FullSync& full_sync, PrimaryLink& link, AckWaits& ack_waits,
+                         LocalExpiry& local_expiry)
     : clock_(clock),
       settings_(settings),
       keyspace_(keyspace),
@@ -29,6 +31,7 @@ Replication::Replication(const Clock& clock, Config& config, ReplicationSettings
       calls_(calls),
       blocking_(blocking),
       changes_(changes),
+      persistence_(persistence),
       history_(history),
       replicas_(replicas),
       full_sync_(full_sync),
@@ -36,7 +39,13 @@ Replication::Replication(const Clock& clock, Config& config, ReplicationSettings
       ack_waits_(ack_waits),
       local_expiry_(local_expiry) {
   ack_waits.set_follow(std::bind_front(&Replication::follow, this));
-  saver.add_aux_fields([this](rdb::AuxFields& aux) { add_position(aux); });
+  hooks.data_replaced.add([this] {
+    history_.forget();
+    replicas_.drop_all("this server's data is being replaced");
+    persistence_.set_followed_id("");
+    apply_role();
+  });
+  persistence.saver().add_aux_fields([this](rdb::AuxFields& aux) { add_position(aux); });
   config.on_change({"repl-backlog-size", "replica-read-only"}, [this]() -> Status {
     if (history_.recording()) start_recording();
     apply_role();
@@ -59,6 +68,7 @@ void Replication::take_configured_role() {
 }
 
 void Replication::resume_from(const rdb::Loaded& loaded) {
+  if (!role_.is_replica) persistence_.set_followed_id("");
   const auto number = [&](std::string_view name) {
     return parse_int64(loaded.find_aux(name).value_or("")).value_or(-1);
   };
@@ -70,8 +80,9 @@ void Replication::resume_from(const rdb::Loaded& loaded) {
   }
   history_.adopt(std::string(id), number("repl-offset"), settings_.repl_backlog_size);
   had_replicas_ms_ = clock_.monotonic_ms();
+  loaded_database_ = static_cast<int>(database);
   if (role_.is_replica) {
-    replicas_.set_database(static_cast<int>(database));
+    replicas_.set_database(loaded_database_);
   } else {
     // The stream may have gone on past the snapshot, so what is written now is another one.
     history_.branch(secure_random_hex(History::kIdLength));
@@ -93,6 +104,7 @@ void Replication::add_position(rdb::AuxFields& aux) const {
 void Replication::follow(const PrimaryAddress& address, PrimaryLink::HandOverDone hand_over) {
   if (address.host.empty()) {
     log::notice("This server is now a primary");
+    persistence_.set_followed_id("");
     history_.branch(secure_random_hex(History::kIdLength));
     replicas_.drop_all("it has to learn the stream's new id");
     replicas_.set_database(-1);
@@ -108,6 +120,16 @@ void Replication::follow(const PrimaryAddress& address, PrimaryLink::HandOverDon
   }
   settings_.replicaof = address;
   link_.follow(address, std::move(hand_over));
+  apply_role();
+}
+
+void Replication::copy_from(const PrimaryAddress& replica) {
+  // Keys that expired since the start have moved the data on.
+  if (history_.recording() && history_.offset() + 1 == history_.former_end()) {
+    history_.adopt(history_.former_id(), history_.offset(), settings_.repl_backlog_size);
+    replicas_.set_database(loaded_database_);
+  }
+  link_.copy_from(replica);
   apply_role();
 }
 
@@ -150,10 +172,10 @@ void Replication::tick() {
 }
 
 void Replication::end_turn() {
-  replicas_.keep_within_limits();
   full_sync_.end_turn();
   link_.end_turn();
   ack_waits_.end_turn();
+  replicas_.end_turn();
 }
 
 void Replication::write_info(InfoText& text) const {

@@ -16,8 +16,9 @@ class Clock;
 class Config;
 class Info;
 class Keyspace;
-class Saver;
+class Persistence;
 struct CallStack;
+struct Hooks;
 struct ReplicationSettings;
 struct RoleStatus;
 
@@ -25,9 +26,9 @@ class Replication {
  public:
   Replication(const Clock& clock, Config& config, ReplicationSettings& settings, Keyspace& keyspace,
               const RoleStatus& role, const CallStack& calls, Blocking& blocking,
-              ChangeFeed& changes, Info& info, Saver& saver, History& history, Replicas& replicas,
-              FullSync& full_sync, PrimaryLink& link, AckWaits& ack_waits,
-              LocalExpiry& local_expiry);
+              ChangeFeed& changes, Hooks& hooks, Info& info, Persistence& persistence,
+              History& history, Replicas& replicas, FullSync& full_sync, PrimaryLink& link,
+              AckWaits& ack_waits, LocalExpiry& local_expiry);
 
   // Before and after the stored data is loaded. A snapshot's position allows a partial sync.
   void take_configured_role();
@@ -35,6 +36,8 @@ class Replication {
 
   // An empty host makes this server a primary.
   void follow(const PrimaryAddress& address, PrimaryLink::HandOverDone hand_over = nullptr);
+  // Goes back to the stream that the loaded snapshot came from, and follows a replica of it.
+  void copy_from(const PrimaryAddress& replica);
   // Before the first replica's sync.
   void start_recording();
 
@@ -59,12 +62,14 @@ class Replication {
   const CallStack& calls_;
   Blocking& blocking_;
   ChangeFeed& changes_;
+  Persistence& persistence_;
   History& history_;
   Replicas& replicas_;
   FullSync& full_sync_;
   PrimaryLink& link_;
   AckWaits& ack_waits_;
   LocalExpiry& local_expiry_;
+  int loaded_database_ = 0;
   int64_t pinged_ms_ = 0;
   int64_t had_replicas_ms_ = 0;
 };

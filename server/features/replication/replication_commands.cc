@@ -8,6 +8,7 @@
 #include "server/core/command_table.h"
 #include "server/core/status.h"
 #include "server/features/replication/commands.h"
+#include "server/features/replication/crash_recovery.h"
 #include "server/features/replication/replication.h"
 
 namespace cowbell {
@@ -15,6 +16,7 @@ namespace {
 
 struct ReplicationParts {
   Replication& replication;
+  CrashRecovery& recovery;
   const RoleStatus& role;
   const Clock& clock;
 };
@@ -36,11 +38,13 @@ void role_replicaof(Call& call, ReplicationParts parts) {
   if (replication.ack_waits().failover()) refuse("REPLICAOF not allowed while failing over.");
   if (call.client().is_replayed()) refuse("Command is not valid when client is a replica.");
   if (call.is(1, "no") && call.is(2, "one")) {
+    parts.recovery.end();
     if (call.on_replica()) replication.follow({});
     return call.reply().ok();
   }
   const int64_t port = to_integer_in(call[2], 0, UINT16_MAX, "Invalid master port");
   const PrimaryAddress address{to_host_name(call[1]), port};
+  parts.recovery.end();
   if (address == replication.link().address() && !replication.link().stopped()) {
     return call.reply().status("OK Already connected to specified master");
   }
@@ -52,6 +56,12 @@ void role_sync(Call& call, ReplicationParts parts) {
   Client& client = call.client();
   if (client.kind != Client::Kind::kNormal) refuse("Command is not valid for this client");
   Replication& replication = parts.replication;
+  Replicas& replicas = replication.replicas();
+  Replica& replica = replicas.of(client);
+  if (parts.recovery.is_running()) {
+    if (call.size() > 2) parts.recovery.heard_from(replica, call[1], to_integer(call[2]));
+    refuse_with_code("LOADING This primary is recovering from its replicas");
+  }
   if (call.is(3, "failover")) {
     if (!call.on_replica()) refuse("PSYNC FAILOVER can't be sent to a master.");
     if (call[1] != replication.history().id())
@@ -60,11 +70,9 @@ void role_sync(Call& call, ReplicationParts parts) {
   }
   if (replication.ack_waits().failover())
     refuse_with_code("NOMASTERLINK Can't SYNC while failing over");
-  if (call.on_replica() && !parts.role.link_up)
+  if (call.on_replica() && !parts.role.link_up && !replica.is_recovering_primary)
     refuse_with_code("NOMASTERLINK Can't SYNC while not connected with my master");
 
-  Replicas& replicas = replication.replicas();
-  Replica& replica = replicas.of(client);
   replica.sent_psync = call.size() > 1;
   if (replica.sent_psync && replicas.try_to_continue(replica, call[1], to_integer(call[2]))) return;
   replication.start_recording();
@@ -91,6 +99,8 @@ void role_replconf(Call& call, ReplicationParts parts) {
       replica.takes_new_id |= call.is(i + 1, "psync2");
     } else if (call.is(i, "rdb-only")) {
       replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
+    } else if (call.is(i, "recovering-primary")) {
+      replica.is_recovering_primary = call.client().may_read_stale = true;
     } else if (call.is(i, "ack") || call.is(i, "getack")) {
       return;
     } else if (call.is(i, "version")) {  // Redis never gives its version.
@@ -195,10 +205,11 @@ void role_failover(Call& call, ReplicationParts parts) {
 
 }  // namespace
 
-void add_replication_commands(CommandTable& table, Replication& replication, const RoleStatus& role,
-                              const Clock& clock) {
-  constexpr uint32_t kSyncs = kAdmin | kNoScript | kNoAsyncLoading | kNoMulti;
-  constexpr uint32_t kChangesRole = kAdmin | kNoScript | kStale | kNoAsyncLoading;
+void add_replication_commands(CommandTable& table, Replication& replication,
+                              CrashRecovery& recovery, const RoleStatus& role, const Clock& clock) {
+  constexpr uint32_t kSyncs = kAdmin | kNoScript | kNoAsyncLoading | kNoMulti | kWhileRecovering;
+  constexpr uint32_t kChangesRole =
+      kAdmin | kNoScript | kStale | kNoAsyncLoading | kWhileRecovering;
   // clang-format off
   static constexpr FeatureCommand<ReplicationParts> kCommands[] = {
     {"failover", role_failover, -1, kAdmin | kNoScript | kStale, 0, {}, "Changes places with a replica, losing no write."},
@@ -211,7 +222,7 @@ void add_replication_commands(CommandTable& table, Replication& replication, con
     {"wait", role_wait, 3, kNoScript, kAclConnection, {}, "Waits until replicas have this connection's writes."},
   };
   // clang-format on
-  table.add(kCommands, {replication, role, clock});
+  table.add(kCommands, {replication, recovery, role, clock});
 }
 
 }  // namespace cowbell

@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+
+#include "server/config/settings.h"
 #include "server/core/command_table.h"
 #include "server/core/dispatcher.h"
+#include "server/features/persistence/loading.h"
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
@@ -84,8 +88,42 @@ Result<bool> StreamApplier::run(Client& client, const Request& request) {
   // The reason alone, since the rest of an error may repeat the arguments.
   if (!reply.starts_with('-')) reply.remove_prefix(reply.find("\r\n-") + 2);
   reply = reply.substr(1, std::min(reply.find('\r'), reply.find(", with args")) - 1);
-  return fail(fmt::format("its command {} cannot be applied: {}",
-                          quote(request.words[0].substr(0, kShown)), reply.substr(0, kShown)));
+  const bool data_differs = is_about_the_data(reply);
+  if (data_differs && !settings_.replication.replica_ignore_maxmemory &&
+      settings_.keyspace.maxmemory != 0) {
+    drop_keys_of(client, request);
+    return ran;
+  }
+  return Failure(
+      Error{fmt::format("its command {} cannot be applied: {}",
+                        quote(request.words[0].substr(0, kShown)), reply.substr(0, kShown)),
+            data_differs ? ESTALE : 0});
+}
+
+// A replica that evicts may lack any key, but must not hold a wrong value. So what a command could
+// not change as it did on the primary goes too, and for a transaction all that it names.
+void StreamApplier::drop_keys_of(Client& client, const Request& failed) {
+  const auto drop = [&](const KnownCommand& command, Arguments words) {
+    command.for_each_key(words, [&](std::string_view key, uint16_t /*flags*/) {
+      dispatcher_.execute_alone(client, *commands_.find_by_name("del"),
+                                std::array<std::string_view, 2>{"DEL", key});
+    });
+  };
+  const size_t unsent = client.reply.buffer().size();
+  const int database = client.database;
+  client.database = std::max(replicas_.database(), 0);
+  RequestReader reader;
+  for (std::string_view queued = open_transaction_.view(); !queued.empty();) {
+    std::vector<std::string_view> words;
+    queued.remove_prefix(reader.read(queued, {.max_bulk = UINT32_MAX}, words).consumed);
+    if (words.empty()) continue;
+    const KnownCommand& command = *commands_.find_despite_renaming(words);
+    command.name == "select" ? dispatcher_.execute_alone(client, command, words)
+                             : drop(command, words);
+  }
+  client.database = database;
+  drop(*failed.command, failed.words);
+  client.reply.buffer().truncate(unsent);
 }
 
 void StreamApplier::count_applied(const Client& client, std::string_view bytes) {

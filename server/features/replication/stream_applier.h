@@ -15,6 +15,7 @@ class CommandTable;
 class Dispatcher;
 class Keyspace;
 struct Request;
+struct Settings;
 
 class StreamApplier {
  public:
@@ -23,22 +24,29 @@ class StreamApplier {
     bool wants_ack = false;
   };
 
-  StreamApplier(Keyspace& keyspace, const CommandTable& commands, Dispatcher& dispatcher,
-                Replicas& replicas)
-      : keyspace_(keyspace), commands_(commands), dispatcher_(dispatcher), replicas_(replicas) {}
+  StreamApplier(const Settings& settings, Keyspace& keyspace, const CommandTable& commands,
+                Dispatcher& dispatcher, Replicas& replicas)
+      : settings_(settings),
+        keyspace_(keyspace),
+        commands_(commands),
+        dispatcher_(dispatcher),
+        replicas_(replicas) {}
 
   // For a new link.
   void reset();
   // Stops early when the primary asks for an acknowledgement. Fails on a command that gives an
-  // error, after which the data may no longer be the primary's.
+  // error, after which the data may no longer be the primary's. The code is then ESTALE if a full
+  // sync would cure it.
   Result<Progress> apply(Client& client, std::string_view input);
 
  private:
   Result<Progress> apply_batch(Client& client, std::string_view input);
   // False if it was postponed.
   Result<bool> run(Client& client, const Request& request);
+  void drop_keys_of(Client& client, const Request& failed);
   void count_applied(const Client& client, std::string_view bytes);
 
+  const Settings& settings_;
   Keyspace& keyspace_;
   const CommandTable& commands_;
   Dispatcher& dispatcher_;

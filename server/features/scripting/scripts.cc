@@ -127,8 +127,13 @@ void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, uns
   client_.reply.buffer().clear();
   client_.reply.buffer().trim();
   if (!std::exchange(script_status_.busy_error, {}).empty()) clients_.resume_postponed();
-  // Half of a script that SHUTDOWN NOSAVE ended must not be repeated anywhere.
-  if (shutdown_.stopped()) changes_.abandon_unit();
+  // Half of a script that SHUTDOWN NOSAVE ended, or of the transaction around it, must be neither
+  // repeated anywhere nor acknowledged.
+  if (shutdown_.stopped()) {
+    changes_.abandon_unit();
+    call.client().close(Client::Closing::kNow);
+    call.client().interrupted = true;
+  }
   set_outlets(true, true);
   if (failure.error.empty()) return;
   if (failure.from_command) stats_.uncount_error(failure.error);

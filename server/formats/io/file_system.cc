@@ -139,6 +139,13 @@ class RealFileSystem final : public FileSystem {
     }
     return names;
   }
+  Result<FileStamp> stamp_of(const std::string& path) override {
+    struct stat facts {};
+    COWBELL_TRY(system_outcome(stat(path.c_str(), &facts), "examine", path));
+    if (!S_ISREG(facts.st_mode)) return fail(path + " is not a regular file");
+    return FileStamp{static_cast<uint64_t>(facts.st_size),
+                     facts.st_mtim.tv_sec * 1'000'000'000 + facts.st_mtim.tv_nsec};
+  }
   Result<DiskSpace> space(const std::string& folder) override {
     struct statvfs facts {};
     COWBELL_TRY(system_outcome(statvfs(folder.c_str(), &facts), "examine", folder));
@@ -191,6 +198,13 @@ Status FileSystem::write_whole(const std::string& path, std::string_view bytes) 
   COWBELL_TRY(file);
   COWBELL_TRY((*file)->write(bytes));
   return (*file)->sync();
+}
+
+Status FileSystem::replace_whole(const std::string& path, const std::string& draft,
+                                 std::string_view bytes) {
+  Status replaced = write_whole(draft, bytes).and_then([&] { return rename(draft, path); });
+  if (!replaced) remove(draft);
+  return replaced;
 }
 
 Status DescriptorSink::write(std::string_view bytes) {

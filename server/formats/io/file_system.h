@@ -3,6 +3,7 @@
 // All that persistence asks of a disk. Any thread may call a FileSystem, and one thread may sync a
 // File while another writes to it.
 
+#include <cerrno>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -29,6 +30,14 @@ struct DiskSpace {
   uint64_t available = 0;
 };
 
+// Changes when a file is written to or another is copied over it, and not when it is renamed.
+struct FileStamp {
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+
+  bool operator==(const FileStamp&) const = default;
+};
+
 // Lasts until it is destroyed or the process ends.
 class NameClaim {
  public:
@@ -52,6 +61,8 @@ class FileSystem {
   // Makes the creations, renames and removals in a folder survive a power cut.
   virtual Status sync_folder(const std::string& path) = 0;
   virtual Result<std::vector<std::string>> list(const std::string& folder) = 0;
+  // Fails on anything but a regular file.
+  virtual Result<FileStamp> stamp_of(const std::string& path) = 0;
   virtual Result<DiskSpace> space(const std::string& folder) = 0;
   virtual Result<std::string> working_folder() = 0;
   // Fails with EBUSY while anyone else has a claim on that name in that folder.
@@ -63,9 +74,19 @@ class FileSystem {
   Result<std::string> read_whole(const std::string& path, size_t limit);
   // Replaces the file's contents and syncs them.
   Status write_whole(const std::string& path, std::string_view bytes);
+  // The same by way of a draft, so that a crash leaves the old contents or the new.
+  Status replace_whole(const std::string& path, const std::string& draft, std::string_view bytes);
 };
 
 FileSystem& real_file_system();
+
+inline bool is_out_of_room(const Error& error) {
+  return error.code == ENOSPC || error.code == EDQUOT || error.code == EFBIG;
+}
+
+// The two parts of an absolute path.
+inline std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+inline std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 // Writes to a pipe or a socket, blocking or not, and fails if it takes nothing for `timeout_ms`.
 class DescriptorSink final : public ByteSink {

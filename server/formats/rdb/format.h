@@ -14,6 +14,10 @@ inline constexpr int kNewestRedisVersion = 14;
 // Valkey shares Redis's versions up to 11, and then goes its own way with this one.
 inline constexpr int kValkeyVersion = 80;
 
+constexpr bool is_written_version(int version) {
+  return version == kUsualVersion || version == kFieldDeadlineVersion;
+}
+
 constexpr bool is_readable_version(int64_t version) {
   return (version >= 1 && version <= kNewestRedisVersion) || version == kValkeyVersion;
 }

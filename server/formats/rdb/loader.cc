@@ -62,6 +62,7 @@ class Loader {
       while (read_record()) {
       }
       read_checksum();
+      loaded_.bytes = input_.offset();
       return std::move(loaded_);
     } catch (const Unreadable& problem) {
       if (problem.code != 0) return Failure(Error{problem.reason, problem.code});

@@ -32,6 +32,7 @@ struct Loaded {
   AuxFields aux;
   // The source of each function library, for the caller to install.
   std::vector<std::string> libraries;
+  uint64_t bytes = 0;
   uint64_t keys = 0;
   uint64_t due_keys = 0;    // Left out.
   uint64_t empty_keys = 0;  // Left out.

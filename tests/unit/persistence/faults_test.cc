@@ -7,7 +7,7 @@
 
 #include "server/features/persistence/memory_guard.h"
 #include "server/features/persistence/persistence.h"
-#include "tests/unit/persistence/stored_server.h"
+#include "tests/unit/support/stored_server.h"
 
 namespace cowbell {
 namespace {
@@ -65,8 +65,21 @@ TEST(HungDisk, ASlowSyncAloneDelaysNoReply) {
     EXPECT_TRUE(server.may_reply());
     server.tick();
   }
-  EXPECT_EQ(server.syncer.waiting(), 1);
   EXPECT_EQ(server.info("aof_delayed_fsync"), "1");
+  int syncs = 0;
+  server.disk.before_step = [&](auto&&...) { return ++syncs, 0; };
+  server.syncer.drain();
+  EXPECT_EQ(syncs, 1);
+}
+
+TEST(EverySecond, TheSyncNeedsNothingOfTheCommandThread) {
+  RunningServer server("appendonly yes");
+  server.run({"SET", "key", "1"});
+  server.work({&server.writer});
+  ASSERT_TRUE(server.may_reply());
+  server.clock.advance_ms(900);
+  server.syncer.drain();
+  EXPECT_EQ(value_after_cut(server.disk, "key"), "$1\r\n1\r\n");
 }
 
 TEST(HungDisk, ARewriteWaitsForItsOwnSwitchOfFiles) {

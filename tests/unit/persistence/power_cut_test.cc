@@ -7,7 +7,7 @@
 #include <deque>
 
 #include "server/formats/aof/manifest.h"
-#include "tests/unit/persistence/stored_server.h"
+#include "tests/unit/support/stored_server.h"
 
 namespace cowbell {
 namespace {
@@ -160,6 +160,7 @@ void expect_tidy(FakeDisk::Image image) {
   }
   std::erase_if(image, [&](const auto& file) {
     return file.first == folder || file.first == "/data/dump.rdb" ||
+           file.first == folder + "appendonly.aof.ledger" ||
            file.first.find(".dropped-at-") != std::string::npos;
   });
   EXPECT_EQ(describe_disk(image), "");

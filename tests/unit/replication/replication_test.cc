@@ -13,6 +13,14 @@ std::string random_letters(Random& random, size_t size) {
   return letters;
 }
 
+std::string read_from(const History& history, int64_t next) {
+  std::string bytes;
+  for (std::string_view piece; !(piece = history.piece_from(next + bytes.size())).empty();) {
+    bytes += piece;
+  }
+  return bytes;
+}
+
 TEST(History, GivesBackTheLatestBytesThroughWrapsAndResizes) {
   Random random(1);
   History history;
@@ -34,9 +42,22 @@ TEST(History, GivesBackTheLatestBytesThroughWrapsAndResizes) {
     EXPECT_FALSE(history.holds(int64_t(stream.size()) + 2));
     const auto next = first + int64_t(random.below(held + 1));
     ASSERT_TRUE(history.holds(next));
-    const auto [older, newer] = history.bytes_from(next);
-    ASSERT_EQ(std::string(older).append(newer), stream.substr(next - 1));
+    ASSERT_EQ(read_from(history, next), stream.substr(next - 1));
   }
+}
+
+TEST(History, KeepsWhatAReplicaLacksBeyondTheBacklog) {
+  Random random(3);
+  History history;
+  history.adopt("id", 1000, 0);
+  history.keep_from(1001);
+  const std::string stream = random_letters(random, 900'000);
+  history.append(stream);
+  EXPECT_FALSE(history.holds(1001));
+  EXPECT_EQ(read_from(history, 1001), stream);
+  history.keep_from(601'001);
+  history.append(stream);
+  EXPECT_EQ(read_from(history, 601'001), stream.substr(600'000) + stream);
 }
 
 TEST(History, HonoursItsFormerIdOnlyUpToTheBranch) {
@@ -59,19 +80,18 @@ TEST(SnapshotReceiver, FindsTheEndWhereverTheInputIsCut) {
   for (const bool marked : {false, true}) {
     const std::string sent = marked ? snapshot + mark : snapshot;
     for (size_t piece = 1; piece <= sent.size(); piece += 7) {
-      Result<SnapshotReceiver> receiver = SnapshotReceiver::begin(
-          marked ? "$EOF:" + mark : "$" + std::to_string(snapshot.size()), true);
+      Result<SnapshotReceiver> receiver =
+          SnapshotReceiver::begin(marked ? "$EOF:" + mark : "$" + std::to_string(snapshot.size()));
       ASSERT_TRUE(receiver);
       std::string pending;
+      StringSink read;
       for (size_t at = 0; at < sent.size(); at += piece) {
         ASSERT_FALSE(receiver->complete());
         pending += sent.substr(at, piece);
-        pending.erase(0, receiver->receive(pending).value());
+        pending.erase(0, receiver->receive(pending, read).value());
       }
       ASSERT_TRUE(receiver->complete());
-      std::string read(sent.size() + 1, ' ');
-      read.resize(receiver->read(read).value());
-      EXPECT_EQ(read, snapshot);
+      EXPECT_EQ(read.text, snapshot);
     }
   }
 }

@@ -109,6 +109,12 @@ class FakeDisk final : public FileSystem {
     }
     return names;
   }
+  // An image has no times, so the contents stand in for one.
+  Result<FileStamp> stamp_of(const std::string& path) override {
+    if (!names_.contains(path)) return fail_errno("cannot examine " + path, ENOENT);
+    const std::string& bytes = names_[path]->bytes;
+    return FileStamp{bytes.size(), static_cast<int64_t>(std::hash<std::string>()(bytes) >> 1)};
+  }
   Result<DiskSpace> space(const std::string& /*folder*/) override {
     return DiskSpace{capacity, available()};
   }

@@ -110,24 +110,29 @@ class StoredServer : Host {
   FakeDisk disk;
   InlineSpawner spawner;
   ManualWorker writer;
-  ManualWorker syncer;
+  ManualWorker syncer{clock};
   ManualWorker file_worker;
   ManualWorker watcher;
   Settings settings;
   Config config{settings};
   Client client;
+  std::function<Result<Client*>(int64_t port, LinkPeer& peer)> network;
+  std::map<int, std::function<void()>> watched;
 
  private:
   void serve_meanwhile() override {}
   void keep_alive() override {}
   void wake() override {}
   void announce_stopping(bool /*stopping*/) override {}
+  bool is_supervised() const override { return false; }
   void stop() override {}
   void inspect_connections(int64_t /*hz*/) override {}
-  void watch(int /*descriptor*/, std::function<void()> /*on_readable*/) override {}
-  void unwatch(int /*descriptor*/) override {}
-  Result<Client*> dial(const std::string& /*host*/, int64_t /*port*/, LinkPeer& /*peer*/) override {
-    return fail("there is no network");
+  void watch(int descriptor, std::function<void()> on_readable) override {
+    watched[descriptor] = std::move(on_readable);
+  }
+  void unwatch(int descriptor) override { watched.erase(descriptor); }
+  Result<Client*> dial(const std::string& /*host*/, int64_t port, LinkPeer& peer) override {
+    return network ? network(port, peer) : fail("there is no network");
   }
 
   ManualWorker upkeep_;
