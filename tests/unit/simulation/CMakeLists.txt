@@ -1,0 +1,1 @@
+cowbell_unit_tests(simulation_tests . cowbell_engine)
