@@ -27,6 +27,29 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
+# Installs what is missing from conda-packages.txt, and points the tests at it.
+install_conda_packages() {
+  local name packages
+  export COWBELL_TOOLS=${COWBELL_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/cowbell/tools}
+  while read -r name packages; do
+    [[ $(cat "$COWBELL_TOOLS/$name.txt" 2>/dev/null) != "$packages" ]] || continue
+    if ! command -v micromamba >/dev/null; then
+      echo "micromamba is not on PATH, so the tests that need $packages are left out" >&2
+      [[ -z ${COWBELL_CI:-} ]] || return
+      continue
+    fi
+    echo "Installing $packages"
+    rm -rf "${COWBELL_TOOLS:?}/$name"
+    # shellcheck disable=SC2086  # Several words.
+    micromamba create --quiet --yes --prefix "$COWBELL_TOOLS/$name" --channel conda-forge \
+      $packages </dev/null || return
+    echo "$packages" >"$COWBELL_TOOLS/$name.txt"
+  done < <(grep '^[a-z]' scripts/conda-packages.txt)
+  if [[ -z ${COWBELL_PEERS:-} && -d $COWBELL_TOOLS/valkey ]]; then
+    export COWBELL_PEERS=$COWBELL_TOOLS/redis/bin/redis-server:$COWBELL_TOOLS/valkey/bin/valkey-server
+  fi
+}
+
 # build PRESET [TARGET...]
 build() {
   local preset=$1
