@@ -135,6 +135,7 @@ void KeyStats::sample_eviction(const Entry& victim) {
 }
 
 void KeyStats::write_info(InfoText& text) const {
+  if (on_) text.field("keystats_period", period_);
   const std::optional<MissForecast::Curve> curve = forecast_.curve();
   if (!curve) return;
   std::string ratios;

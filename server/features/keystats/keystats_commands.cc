@@ -12,6 +12,8 @@ namespace cowbell {
 namespace {
 
 constexpr size_t kKeysListed = 32;
+// Any key at all may be drawn once or twice.
+constexpr size_t kFewestSamplesOfHotKey = 3;
 
 void reply_with_samples(Reply& reply, const SampleLog& log, uint64_t after,
                         FunctionRef<void(const KeySample&)> write) {
@@ -57,9 +59,7 @@ void keystats_hot(Call& call, KeyStats& stats) {
     key.uses += sample.weight;
     ++key.samples;
   });
-  // Any key at all may be drawn once or twice.
-  constexpr size_t kFewestSamples = 3;
-  std::erase_if(seen, [](const auto& key) { return key.second.samples < kFewestSamples; });
+  std::erase_if(seen, [](const auto& key) { return key.second.samples < kFewestSamplesOfHotKey; });
   std::vector<std::pair<Key, Seen>> hottest(seen.begin(), seen.end());
   std::ranges::sort(hottest, std::greater(), [](const auto& key) { return key.second.uses; });
   hottest.resize(std::min(hottest.size(), kKeysListed));
