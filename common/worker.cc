@@ -18,6 +18,8 @@ class WorkerThread final : public Worker {
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
+    // A fault whose signal is blocked ends the process without the crash report.
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     thread_ = std::thread([this] { run(); });
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);

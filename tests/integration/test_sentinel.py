@@ -201,6 +201,15 @@ def test_a_move_without_sentinel_and_one_that_is_refused(start_redis, start_cowb
     assert (old("GET", "key"), syncs(new)) == (b"3", (0, 1))
 
 
+def test_a_move_fails_if_the_old_primary_cannot_follow(start_cowbell):
+    old, new = start_cowbell(**PROMPT), start_cowbell(**PROMPT)
+    follow(new, old)
+    new("ACL", "SETUSER", "default", "-psync")
+    moved = move(old, new, "--catch-up-ms", "60000")
+    assert moved.returncode == 3
+    assert "is the primary, but" in moved.stderr and "NOPERM" in moved.stderr
+
+
 @pytest.mark.parametrize("replica_program", [binary(), redis_binary()], ids=["cowbell", "redis"])
 def test_a_primary_that_restarts_at_once_loses_nothing_that_wait_confirmed(start_group,
                                                                            replica_program):

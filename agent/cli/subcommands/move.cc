@@ -54,6 +54,8 @@ class MovePeer {
     return fail(fmt::format("{}: {} failed: {}", endpoint.name(), command[0],
                             reply ? reply->text : reply.error().message));
   }
+  // For a command that must not be repeated. A failure means that it may have run or not.
+  Result<ServerReply> call_once(const ServerCommand& command) { return connection_->call(command); }
   Result<Info> replication() {
     return call({"INFO", "replication"}).map([](const auto& reply) {
       return Info::parse(reply.text);
@@ -82,6 +84,11 @@ class Move {
     if (priority_) note(to_.call({"CONFIG", "SET", "replica-priority", *priority_}));
     if (!paused && !priority_) return paused;
     for (MovePeer* server : {&from_, &to_}) note(server->call({"CONFIG", "REWRITE"}));
+    COWBELL_TRY(paused);
+    if (const Status follows = await_old_primary(); !follows) {
+      return fail(fmt::format("{} is the primary, but {} does not follow it: {}",
+                              to_.endpoint.name(), from_.endpoint.name(), follows.error().message));
+    }
     return paused;
   }
 
@@ -198,14 +205,34 @@ class Move {
     });
   }
 
+  // Fails only if it is certain that no promotion has begun.
   Status ask_for_promotion() {
-    COWBELL_TRY(sentinel_ ? sentinel_->call({"SENTINEL", "FAILOVER", arguments_.group})
-                          : to_.call({"REPLICAOF", "NO", "ONE"}));
-    return {};
+    MovePeer& peer = sentinel_ ? *sentinel_ : to_;
+    COWBELL_TRY(peer.call({"PING"}));
+    const Result<ServerReply> reply =
+        peer.call_once(sentinel_ ? ServerCommand{"SENTINEL", "FAILOVER", arguments_.group}
+                                 : ServerCommand{"REPLICAOF", "NO", "ONE"});
+    if (!reply || !reply->is_error() || reply->text.starts_with("INPROG")) return {};
+    return fail(fmt::format("{} refused: {}", peer.endpoint.name(), reply->text));
+  }
+
+  Status await_old_primary() {
+    return wait_for("its link to come up", kPromotionMs, [&] {
+      return from_.replication().and_then([](const Info& info) -> Result<bool> {
+        if (!info.text("master_link_error").empty())
+          return fail(std::string(info.text("master_link_error")));
+        return info.text("master_link_status") == "up" || info.flag("master_sync_in_progress");
+      });
+    });
   }
 
   Status await_promotion() {
-    if (!sentinel_) return {};
+    if (!sentinel_) {
+      return wait_for("the replica to be promoted", kPromotionMs, [&] {
+        return to_.replication().map(
+            [](const Info& info) { return info.text("role") == "master"; });
+      });
+    }
     return wait_for("Sentinel to promote the replica", kPromotionMs, [&] {
       return sentinel_->call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", arguments_.group})
           .map([&](const ServerReply& address) {
@@ -225,6 +252,11 @@ class Move {
   std::optional<std::string> priority_;  // The replica's own, while it is changed.
 };
 
+bool is_loopback(const Endpoint& where) {
+  return where.transport == Endpoint::Transport::kUnix || where.host == "localhost" ||
+         where.host == "::1" || where.host.starts_with("127.");
+}
+
 Result<int> run_move(const MoveArguments& arguments, bool json) {
   if (arguments.sentinel.empty() != arguments.group.empty()) {
     return fail("--sentinel and --group go together");
@@ -236,6 +268,10 @@ Result<int> run_move(const MoveArguments& arguments, bool json) {
   COWBELL_TRY(to);
   if (to->transport == Endpoint::Transport::kUnix) {
     return fail("--to must be a host and port, since the old primary will connect to it");
+  }
+  if (is_loopback(*to) && !is_loopback(*from)) {
+    return fail(
+        "--to must be an address at which the old primary can reach it, not a loopback one");
   }
   std::optional<Endpoint> sentinel;
   if (!arguments.sentinel.empty()) {

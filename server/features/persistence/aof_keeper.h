@@ -45,6 +45,7 @@ class AofKeeper {
   void stay_off(bool aof_is_ours);
   // The AOF belongs to the data in memory, and the ledger is to say so.
   void record_in_ledger(Ledger::Aof state);
+  Ledger::Aof recorded_as() const { return recorded_as_; }
   // Follows a change of `appendonly` or `dir`.
   Status apply_settings();
   // Before the data is replaced behind the log's back. If the AOF is on, writes are not

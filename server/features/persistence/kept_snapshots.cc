@@ -105,7 +105,8 @@ Status KeptSnapshots::add(const std::string& temporary, const std::string& rdb_p
   const auto largest = std::ranges::max_element(replaced, {}, &KeptSnapshot::bytes);
   size_t left = replaced.size();
   for (auto kept = replaced.begin(); kept != replaced.end() && left > most; ++kept) {
-    if (kept == largest || kept->name == spared || !files_.remove(kept->path)) continue;
+    if (kept == largest || kept->name == spared || kept->name == added.name) continue;
+    if (!files_.remove(kept->path)) continue;
     log::notice("Deleted {}, since kept-snapshots-max is {}", kept->name, most);
     --left;
   }

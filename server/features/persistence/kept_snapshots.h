@@ -45,7 +45,8 @@ class KeptSnapshots {
   void forget_found(const std::string& rdb_path);
   // Renames a found RDB file. Such files are never deleted.
   Status set_aside(const std::string& rdb_path);
-  // Renames a new snapshot. Beyond `most` the oldest are deleted, but for the largest and `spared`.
+  // Renames a new snapshot. Beyond `most` the oldest are deleted, but never the new one, the
+  // largest or `spared`.
   Status add(const std::string& temporary, const std::string& rdb_path, size_t most,
              const std::string& spared);
 

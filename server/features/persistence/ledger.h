@@ -16,8 +16,8 @@ struct Ledger {
 
   enum class Aof {
     kConfigured,
-    kTurnedOn,  // By CONFIG SET, so the configuration file may still say no.
-    kTurnedOff,
+    kTurnedOn,   // By CONFIG SET, so the configuration file may still say no.
+    kTurnedOff,  // Or closed by a stop whose last snapshot holds all of it.
   };
   struct Snapshot {
     FileStamp stamp;

@@ -97,6 +97,7 @@ Status Persistence::load() {
   aof::Folder* folder = aof_.existing_folder();
   const bool has_aof = folder != nullptr && !folder->live_names().empty();
   const RdbFile::Standing rdb = has_aof ? rdb_file_.examine(*path, *folder) : RdbFile::Standing{};
+  const Ledger::Aof when_on = started_ ? aof_.recorded_as() : Ledger::Aof::kConfigured;
   const bool was_turned_on = rdb.aof == Ledger::Aof::kTurnedOn;
 
   if (has_aof && !rdb.is_newer_than_aof && (logs || was_turned_on)) {
@@ -111,7 +112,7 @@ Status Persistence::load() {
     const Result<uint64_t> size = loading_.load_aof(*folder);
     COWBELL_TRY(size);
     if (logs) {
-      aof_.record_in_ledger(Ledger::Aof::kConfigured);
+      aof_.record_in_ledger(when_on);
       return unless_out_of_room(aof_.resume(*size));
     }
     // The AOF stays the one to load until a snapshot is newer.
@@ -126,7 +127,7 @@ Status Persistence::load() {
   rdb_file_.record_followed_id("");
   const bool aof_is_ours =
       has_aof && !rdb.is_stranger && (rdb.is_newer_than_aof || rdb.aof == Ledger::Aof::kTurnedOff);
-  if (aof_is_ours) aof_.record_in_ledger(logs ? Ledger::Aof::kConfigured : Ledger::Aof::kTurnedOff);
+  if (aof_is_ours) aof_.record_in_ledger(logs ? when_on : Ledger::Aof::kTurnedOff);
   if (logs) {
     log::notice("{}. Writing a new one, with {} keys",
                 has_aof ? "The AOF is older than the RDB file" : "There is no AOF yet",
@@ -319,6 +320,7 @@ Status Persistence::stop(const ShutdownRequest& request) {
   if (request.save.value_or(!settings_.save.empty())) {
     log::notice("Saving the final RDB snapshot before exiting");
     COWBELL_TRY(save());
+    if (aof_.is_on()) storage_.file_worker.post([this] { rdb_file_.record_aof_turned_off(); });
   }
   storage_.file_worker.drain();
   return flushed;

@@ -60,7 +60,10 @@ Status RdbFile::replace(const std::string& temporary, const std::string& path,
   }
   COWBELL_TRY(files.rename(temporary, path));
   own = next;
-  return files.sync_folder(folder_of(path));
+  COWBELL_TRY(files.sync_folder(folder_of(path)));
+  // From here on the AOF is of no use, even to a start that cannot recognise this file.
+  const bool retires_aof = next.newer_than_aof != 0 && ledger_.aof == Ledger::Aof::kTurnedOn;
+  return retires_aof ? record_aof_turned_off() : Status();
 }
 
 Status RdbFile::record_aof(std::shared_ptr<aof::Folder> folder, Ledger::Aof state,

@@ -172,6 +172,8 @@ Status Saver::save_in_background() {
 }
 
 void Saver::save_without_keys() {
+  // A client may flush faster than the disk syncs.
+  if (placing_.size() > 1) return schedule();
   const auto attempt = prepare();
   StringSink bytes;
   if (!attempt || !snapshots_.write_in_foreground((*attempt)->options, bytes)) return schedule();

@@ -141,7 +141,7 @@ void CrashRecovery::listen() {
   if (stage_ == Stage::kListening && !heard_all && waited_ms < kListenMs) return;
   if (!source_.host.empty()) {
     log::notice("Taking the lost writes from replica {}:{}", source_.host, source_.port);
-    replication_.copy_from(std::exchange(source_, {}));
+    replication_.copy_from(std::exchange(source_, {}), furthest_next_ - 1);
     enter(Stage::kCopying);
   } else if (stage_ == Stage::kAwaitingFailover) {
     if (waited_ms < kFailoverWaitMs) return;
@@ -156,11 +156,15 @@ void CrashRecovery::listen() {
 }
 
 void CrashRecovery::copy() {
-  if (role_.link_up && replication_.history().offset() + 1 >= furthest_next_) {
+  const int64_t offset = replication_.history().offset();
+  if (role_.link_up && offset + 1 >= furthest_next_) {
     log::notice("The lost writes are back");
     return end();
   }
-  const std::string error = replication_.link().last_error();
+  const int64_t now_ms = clock_.monotonic_ms();
+  if (std::exchange(copied_offset_, offset) != offset || !role_.link_up) entered_ms_ = now_ms;
+  const std::string error = now_ms - entered_ms_ > kListenMs ? "it no longer has all the writes"
+                                                             : replication_.link().last_error();
   if (error.empty()) return;
   replication_.follow({});
   give_up(error);

@@ -91,6 +91,7 @@ class CrashRecovery final : CommandObserver {
   int64_t entered_ms_ = 0;
   std::set<std::string> heard_;
   int64_t furthest_next_ = 0;  // The first offset that `source_`, or else this server, lacks.
+  int64_t copied_offset_ = 0;
   PrimaryAddress source_;
   PrimaryAddress promoted_;
 };

@@ -67,12 +67,12 @@ void PrimaryLink::follow(const PrimaryAddress& address, HandOverDone hand_over) 
   down_since_ms_.reset();
   failed_syncs_ = 0;
   connect_at_ms_ = 0;
-  copies_from_replica_ = false;
+  copies_up_to_.reset();
 }
 
-void PrimaryLink::copy_from(const PrimaryAddress& replica) {
+void PrimaryLink::copy_from(const PrimaryAddress& replica, int64_t least_offset) {
   follow(replica);
-  copies_from_replica_ = true;
+  copies_up_to_ = least_offset;
 }
 
 void PrimaryLink::disconnect() {
@@ -176,6 +176,9 @@ void PrimaryLink::connect() {
     settings.masteruser.empty()
         ? ask(Expected::kAuth, {"AUTH", settings.masterauth})
         : ask(Expected::kAuth, {"AUTH", settings.masteruser, settings.masterauth});
+  } else if (copies_up_to_ && !settings_.security.requirepass.empty()) {
+    // A primary seldom has masterauth, and its replica knows this password already.
+    ask(Expected::kAnything, {"AUTH", settings_.security.requirepass});
   }
   ask(Expected::kPong, {"PING"});
   int64_t port = settings.tls_replication ? settings_.tls.port : 0;
@@ -185,7 +188,7 @@ void PrimaryLink::connect() {
   if (!settings.replica_announce_ip.empty())
     ask(Expected::kAnything, {"REPLCONF", "ip-address", settings.replica_announce_ip});
   ask(Expected::kAnything, {"REPLCONF", "capa", "eof", "capa", "psync2"});
-  if (copies_from_replica_) ask(Expected::kAnything, {"REPLCONF", "recovering-primary", "1"});
+  if (copies_up_to_) ask(Expected::kAnything, {"REPLCONF", "recovering-primary", "1"});
   // Valkey sends field TTLs only to a replica that claims a version which has them.
   ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0"});
 }
@@ -296,6 +299,7 @@ Status PrimaryLink::take_psync_answer(std::string_view line) {
              parse_int64(words[2]) >= 0) {
     offered_id_ = words[1];
     offered_offset_ = *parse_int64(words[2]);
+    if (copies_up_to_ && offered_offset_ < *copies_up_to_) return fail("it has lost them too");
     // Any other stream may lack writes that only this server still has.
     const bool continues =
         history_.recording() ? offered_id_ == history_.id() && offered_offset_ >= history_.offset()

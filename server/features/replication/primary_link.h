@@ -44,7 +44,7 @@ class PrimaryLink final : public LinkPeer {
   // place as the primary.
   void follow(const PrimaryAddress& address, HandOverDone hand_over = nullptr);
   // Follows a replica of this server, which need not have its own link up. See CrashRecovery.
-  void copy_from(const PrimaryAddress& replica);
+  void copy_from(const PrimaryAddress& replica, int64_t least_offset);
   const std::string& last_error() const { return last_error_; }
   const PrimaryAddress& address() const { return address_; }
   // It met a command that it could not apply, and waits to be told to follow again.
@@ -114,7 +114,7 @@ class PrimaryLink final : public LinkPeer {
   std::string offered_id_;
   int64_t offered_offset_ = 0;
   bool keeps_old_data_ = false;
-  bool copies_from_replica_ = false;
+  std::optional<int64_t> copies_up_to_;  // Set by copy_from().
   std::optional<SnapshotReceiver> receiver_;
   std::unique_ptr<IncomingSnapshot> snapshot_;
 

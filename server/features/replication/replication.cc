@@ -123,13 +123,13 @@ void Replication::follow(const PrimaryAddress& address, PrimaryLink::HandOverDon
   apply_role();
 }
 
-void Replication::copy_from(const PrimaryAddress& replica) {
+void Replication::copy_from(const PrimaryAddress& replica, int64_t least_offset) {
   // Keys that expired since the start have moved the data on.
   if (history_.recording() && history_.offset() + 1 == history_.former_end()) {
     history_.adopt(history_.former_id(), history_.offset(), settings_.repl_backlog_size);
     replicas_.set_database(loaded_database_);
   }
-  link_.copy_from(replica);
+  link_.copy_from(replica, least_offset);
   apply_role();
 }
 

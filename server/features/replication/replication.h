@@ -37,7 +37,7 @@ class Replication {
   // An empty host makes this server a primary.
   void follow(const PrimaryAddress& address, PrimaryLink::HandOverDone hand_over = nullptr);
   // Goes back to the stream that the loaded snapshot came from, and follows a replica of it.
-  void copy_from(const PrimaryAddress& replica);
+  void copy_from(const PrimaryAddress& replica, int64_t least_offset);
   // Before the first replica's sync.
   void start_recording();
 

@@ -72,6 +72,33 @@ def test_an_aof_that_was_turned_off_does_not_win_over_a_later_snapshot(start_cow
     assert server.restart(kill=True, appendonly="yes")("GET", "key") == b"saved again"
 
 
+def test_an_aof_that_the_configuration_turned_off_does_not_win_either(start_cowbell):
+    server = start_cowbell(appendonly="yes", save="3600 1")
+    server("SET", "key", "old")
+    server.restart(appendonly="no")("SET", "key", "new")
+    assert server.restart(appendonly="yes")("GET", "key") == b"new"
+
+
+def test_a_copy_of_the_folder_does_not_go_back_to_an_aof_that_is_long_off(start_cowbell):
+    server = start_cowbell(save="3600 1")
+    server("SET", "key", "old")
+    server("CONFIG", "SET", "appendonly", "yes")
+    server.restart(kill=True)("SET", "key", "new")
+    server.stop()
+    os.utime(server.dir / "dump.rdb", (1, 1))
+    assert server.start()("GET", "key") == b"new"
+
+
+def test_the_snapshot_that_was_just_kept_is_never_the_one_to_go(start_cowbell):
+    server = start_cowbell(kept_snapshots_max=1)
+    server("SAVE")
+    for size in (1000, 10):
+        server("SET", "key", os.urandom(size))
+        server("SNAPSHOT", "RESTORE", "dump.rdb")
+    server("SNAPSHOT", "RESTORE", kept_snapshots(server)[-1]["name"])
+    assert server("STRLEN", "key") == 10
+
+
 def test_a_start_without_the_aof_does_not_cost_it(start_cowbell):
     server = start_cowbell(appendonly="yes")
     server("SET", "key", "logged")
@@ -227,11 +254,11 @@ def test_flushall_does_not_wait_for_its_save(start_cowbell):
     # Whoever opens this for writing waits for a reader.
     os.mkfifo(server.dir / "temp-2-dump.rdb")
     client = server.client(timeout=20)
-    assert client("FLUSHALL") == "OK"
+    assert set(client.pipeline([["FLUSHALL"]] * 1000)) == {"OK"}
     assert client.info()["rdb_bgsave_in_progress"] == 1
     (server.dir / "temp-2-dump.rdb").read_bytes()
-    wait_until(lambda: server.info()["rdb_last_bgsave_status"] == "err", "a pipe's sync to fail")
-    wait_until(lambda: server.info()["rdb_last_bgsave_status"] == "ok", "the retry")
+    wait_until(lambda: server.info()["rdb_changes_since_last_save"] == 0, "the retry")
+    assert server.info()["rdb_saves"] < 10
     assert server.restart(kill=True)("DBSIZE") == 0
 
 

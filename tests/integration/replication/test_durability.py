@@ -76,6 +76,23 @@ def test_nothing_is_kept_when_the_same_history_goes_on(start, options):
     assert kept_snapshots(replica) == []
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_primary_with_a_password_takes_its_lost_writes_back(start, saved):
+    primary = start(**SAVES, requirepass="secret", recover_from_replicas="yes")
+    replica = follow(start(requirepass="secret", masterauth="secret",
+                           replica_serve_stale_data="no"), primary)
+    wait_until((primary.dir / "dump.rdb.replicas").exists)
+    primary("SET", "early", 1)
+    if saved:
+        primary("SAVE")
+    primary("SET", "confirmed", 1)
+    assert primary("WAIT", 1, 0) == 1
+    assert primary.restart(kill=True)("MGET", "early", "confirmed") == [b"1", b"1"]
+    assert_in_step(replica, primary)
+    primary.stop()
+    assert not (primary.dir / "dump.rdb.replicas").exists()
+
+
 def test_data_that_cannot_be_kept_is_not_replaced(start):
     primary, replica = start(), start(**SAVES)
     primary("SET", "theirs", 1)

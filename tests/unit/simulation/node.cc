@@ -33,6 +33,7 @@ Node::Node(int number, Random& random, Network network)
   fixed_directives_ += pick("", "aof-use-rdb-preamble no\n");
   fixed_directives_ += pick("", "repl-diskless-load swapdb\n");
   fixed_directives_ += pick("", "auto-aof-rewrite-min-size 500\n");
+  fixed_directives_ += pick("", "recover-from-replicas yes\n");
   start({});
   model_.logs = configured_aof_;
 }
@@ -56,7 +57,9 @@ void Node::start(const FakeDisk::Image& image) {
 }
 
 std::string Node::read_data() {
-  const std::string reply = server_->run({"GET", "data"});
+  Client reader{.kind = Client::Kind::kLog};  // Which no state of the server turns away.
+  server_->engine().dispatcher().submit(reader, std::array<std::string_view, 2>{"GET", "data"});
+  const std::string reply(reader.reply.buffer().view());
   const size_t start = reply.find('\n') + 1;
   return reply.substr(start, reply.size() - std::min(reply.size(), start + 2));
 }
@@ -85,6 +88,8 @@ void Node::ask(const std::vector<std::vector<std::string_view>>& commands,
 void Node::observe(bool after_tick) {
   const std::string before = model_.data();
   const std::string found = read_data();
+  EXPECT_TRUE(found.empty() || found.ends_with(';')) << port_ << " holds half a transaction";
+  wrote_since_start_ |= found != before;
   const bool stores = server_->settings.persistence.appendonly || saves_;
   if (!found.starts_with(before) && stores && (saves_ || aof_changes_ == 0)) {
     EXPECT_TRUE(disk_holds("-replaced-", before)) << port_ << " did not keep " << before;
@@ -215,6 +220,7 @@ void Node::restart(const std::string& backup, const std::string& holds) {
   model_.logged(model_.now());
   if (saves_ && !configured_aof_) model_.saved(model_.now());
   aof_changes_ = 0;
+  wrote_since_start_ = false;
   synced_state_.reset();
 }
 
@@ -243,6 +249,12 @@ void Node::work(bool all) {
     if (worker->waiting() == 0) continue;
     worker->drain();
     turn();
+  }
+  // A background save has landed, by the server's own account.
+  if (wrote_since_start_ && !configured_aof_ && aof_changes_ == 0 &&
+      model_.floors.rdb != model_.now() && random_.below(8) == 0 &&
+      server.run({"INFO", "persistence"}).find("since_last_save:0") != std::string::npos) {
+    model_.saved(model_.now());
   }
   if (!disk_has_failed_) model_.disk_caught_up(elapsed_ms_);
 }

@@ -76,6 +76,7 @@ class Node {
   std::list<std::shared_ptr<Asked>> asked_;
   Model model_;
   int aof_changes_ = 0;
+  bool wrote_since_start_ = false;
   std::optional<size_t> synced_state_;  // Of a full sync, until the link is up.
   std::optional<uint64_t> steps_to_crash_;
   std::optional<uint64_t> steps_to_failure_;
