@@ -34,5 +34,6 @@ add_library(cowbell_engine STATIC app/engine.cc)
 target_link_libraries(cowbell_engine PUBLIC cowbell_commands cowbell_admin cowbell_diagnostics
   cowbell_info cowbell_keystats cowbell_migration cowbell_replication)
 
-add_executable(cowbell-server app/main.cc app/server.cc)
+add_executable(cowbell-server
+  app/crash_report.cc app/main.cc app/placement.cc app/server.cc app/stop_signals.cc)
 target_link_libraries(cowbell-server PRIVATE cowbell_engine cowbell_net)

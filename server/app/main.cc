@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "common/version.h"
+#include "server/app/placement.h"
 #include "server/app/server.h"
 #include "server/config/config.h"
 #include "server/config/process.h"
@@ -46,13 +47,15 @@ int main(int argc, char** argv) {
   if (const Status fits = fit_into_address_space(); !fits) return refuse_to_start(fits.error());
   if (const Status started = start_process(settings.process); !started)
     return refuse_to_start(started.error());
+  Placement placement(settings.placement, forking_spawner());
+  placement.move_to_background_cpus();
   log::notice("Cowbell {} is starting", version());
   if (!config.without_effect().empty()) {
     log::notice("These directives have no effect here: {}",
                 fmt::join(config.without_effect(), ", "));
   }
 
-  Server server(config, settings);
+  Server server(config, settings, placement);
   const Status served = server.run();
   finish_process(settings.process);
   if (served) {

@@ -2,44 +2,42 @@
 
 #include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "common/log.h"
 #include "common/random.h"
+#include "server/app/crash_report.h"
+#include "server/app/placement.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
+#include "server/core/dispatcher.h"
 #include "server/core/shutdown.h"
 #include "server/net/sockets.h"
 
 namespace cowbell {
 namespace {
 
-Descriptor take_over_signals() {
-  for (const int ignored : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(ignored, SIG_IGN);
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int taken : {SIGTERM, SIGINT, SIGCHLD}) {
-    sigaddset(&signals, taken);
-    std::signal(taken, SIG_DFL);
-  }
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  return Descriptor(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
+// How long the look-up of a name in `bind` may take: at the start, and while clients are waiting.
+constexpr std::chrono::minutes kLookupAtStart{5};
+constexpr std::chrono::milliseconds kLookupWhileServing{100};
+
+Storage with_spawner(const Storage& storage, Spawner& spawner) {
+  return {storage.files,       spawner,        storage.log_writer, storage.log_syncer,
+          storage.file_worker, storage.watcher};
 }
 
 }  // namespace
 
-Server::Server(Config& config, Settings& settings)
+Server::Server(Config& config, Settings& settings, Placement& placement)
     : config_(config),
       settings_(settings),
-      signals_(take_over_signals()),
+      placement_(placement),
+      stop_signals_(clock_, settings.process, poller_, service_manager_),
       wakeups_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       engine_(config, settings,
-              {clock_, *this, *lazy_free_worker_, *huge_page_worker_, storage_.get(),
-               secure_random(), secure_random(), ""}) {
-  poller_.add_readable(signals_.get(), [this] { read_signals(); });
+              {clock_, *this, *lazy_free_worker_, *huge_page_worker_,
+               with_spawner(storage_.get(), placement), secure_random(), secure_random(), ""}) {
   poller_.add_readable(wakeups_.get(), [this] {
     eventfd_t count = 0;
     eventfd_read(wakeups_.get(), &count);
@@ -56,9 +54,10 @@ Status Server::listen() {
     log::warning("maxclients is lowered to {}: {}", settings.maxclients, allowed.error().message);
   }
   config_.on_change({"maxclients"}, [this] { return allow_descriptors(); });
-  const auto open_tcp = [this, &settings] { return listeners_.open_tcp(settings, settings.port); };
-  config_.on_change({"port", "bind"}, open_tcp);
-  COWBELL_TRY(open_tcp());
+  config_.on_change({"port", "bind"}, [this, &settings] {
+    return listeners_.open_tcp(settings, settings.port, kLookupWhileServing);
+  });
+  COWBELL_TRY(listeners_.open_tcp(settings, settings.port, kLookupAtStart));
   COWBELL_TRY(listeners_.open_unix(settings));
   COWBELL_TRY(listen_for_tls());
   if (listeners_.empty() && tls_listeners_.empty()) {
@@ -73,13 +72,13 @@ Status Server::listen_for_tls() {
     if (directive.name.starts_with("tls-")) directives.push_back(directive.name);
   }
   const auto configure = [this] { return tls_.configure(settings_); };
-  const auto open = [this] {
-    return tls_listeners_.open_tcp(settings_.network, settings_.tls.port);
+  const auto open = [this](std::chrono::milliseconds wait) {
+    return tls_listeners_.open_tcp(settings_.network, settings_.tls.port, wait);
   };
   config_.on_change(directives, configure);
-  config_.on_change({"tls-port", "bind"}, open);
+  config_.on_change({"tls-port", "bind"}, [open] { return open(kLookupWhileServing); });
   COWBELL_TRY(configure());
-  return open();
+  return open(kLookupAtStart);
 }
 
 Status Server::allow_descriptors() {
@@ -94,6 +93,12 @@ Status Server::allow_descriptors() {
 }
 
 Status Server::run() {
+  report_crashes(settings_.process, engine_.dispatcher().calls());
+  placement_.move_to_server_cpus();
+  if (const Status applied = placement_.apply_oom_score(); !applied)
+    log::warning("Not using oom-score-adj: {}", applied.error().message);
+  config_.on_change({"oom-score-adj", "oom-score-adj-values"},
+                    [this] { return placement_.apply_oom_score(); });
   COWBELL_TRY(listen());
   service_manager_.loading();
   const Status started = engine_.start();
@@ -102,7 +107,7 @@ Status Server::run() {
     service_manager_.ready();
     for (int64_t wait_us = 0; !engine_.shutdown().stopped();) {
       poller_.poll(static_cast<int>((wait_us + 999) / 1000));
-      stop_if_signalled();
+      stop_signals_.act(engine_.shutdown());
       if (engine_.shutdown().stopped()) break;
       wait_us = engine_.run_upkeep();
       if (end_turn()) wait_us = 0;
@@ -117,6 +122,7 @@ Status Server::run() {
 bool Server::end_turn() {
   connections_.resume();
   engine_.end_turn();
+  placement_.set_role(engine_.status().role.is_replica);
   service_manager_.alive();
   return connections_.flush();
 }
@@ -124,27 +130,23 @@ bool Server::end_turn() {
 void Server::serve_meanwhile() {
   poller_.poll(0);
   // A script that is cut short must not be saved, so there the signal waits.
-  if (engine_.status().load.loading) stop_if_signalled();
+  if (engine_.status().load.loading) stop_signals_.act(engine_.shutdown());
   if (end_turn()) wake();
 }
 
-void Server::read_signals() {
-  signalfd_siginfo signal{};
-  while (read(signals_.get(), &signal, sizeof signal) > 0) {
-    if (signal.ssi_signo != SIGCHLD) stop_signal_ = static_cast<int>(signal.ssi_signo);
+void Server::announce_stopping(bool stopping) {
+  if (stopping) {
+    stop_signals_.on_attempt();
+    service_manager_.saving();
+  } else {
+    stop_signals_.on_failure();
+    service_manager_.not_stopping(engine_.shutdown().failure());
   }
 }
 
-void Server::stop_if_signalled() {
-  if (stop_signal_ == 0) return;
-  const bool terminated = std::exchange(stop_signal_, 0) == SIGTERM;
-  const ProcessSettings& process = settings_.process;
-  const uint32_t flags = terminated ? process.shutdown_on_sigterm : process.shutdown_on_sigint;
-  ShutdownRequest request{.now = (flags & kShutdownNow) != 0,
-                          .force = (flags & kShutdownForce) != 0};
-  if ((flags & (kShutdownSave | kShutdownNoSave)) != 0) request.save = (flags & kShutdownSave) != 0;
-  log::notice("Stopping on {}", terminated ? "SIGTERM" : "SIGINT");
-  engine_.shutdown().begin(request, nullptr);
+void Server::stop() {
+  service_manager_.stopping();
+  wake();
 }
 
 void Server::wake() {
@@ -162,9 +164,15 @@ void Server::accept(std::unique_ptr<Transport> transport) {
 }
 
 Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& peer) {
-  LinkFacts facts;
-  Result<Descriptor> socket = start_connecting(host, port, dials_++, facts);
+  const Result<Route> route = resolver_.find(host, settings_.network.bind_source_addr);
+  COWBELL_TRY(route);
+  // Each in turn, so that one that cannot be reached is not tried for ever.
+  const SocketAddress address =
+      route->destinations[dials_++ % route->destinations.size()].with_port(port);
+  Result<Descriptor> socket = start_connecting(address, route->sources);
   COWBELL_TRY(socket);
+  LinkFacts facts = facts_of(socket->get());
+  facts.address = address_text(address);
   tune_tcp(socket->get(), settings_.network.tcp_keepalive);
   std::unique_ptr<Transport> transport = settings_.replication.tls_replication
                                              ? tls_.connect(std::move(*socket))

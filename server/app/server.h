@@ -8,7 +8,9 @@
 #include "common/clock.h"
 #include "common/worker.h"
 #include "server/app/engine.h"
+#include "server/app/stop_signals.h"
 #include "server/core/host.h"
+#include "server/core/resolver.h"
 #include "server/net/connections.h"
 #include "server/net/listeners.h"
 #include "server/net/service_manager.h"
@@ -16,10 +18,12 @@
 
 namespace cowbell {
 
+class Placement;
+
 class Server final : public Host {
  public:
   // Takes over SIGTERM, SIGINT and SIGCHLD.
-  Server(Config& config, Settings& settings);
+  Server(Config& config, Settings& settings, Placement& placement);
 
   // Listens, loads, and serves until it is told to stop.
   Status run();
@@ -27,11 +31,9 @@ class Server final : public Host {
   void serve_meanwhile() override;
   void keep_alive() override { service_manager_.alive(); }
   void wake() override;
-  void announce_stopping(bool stopping) override {
-    stopping ? service_manager_.stopping() : service_manager_.ready();
-  }
+  void announce_stopping(bool stopping) override;
   bool is_supervised() const override { return service_manager_.is_supervised(); }
-  void stop() override { wake(); }
+  void stop() override;
   void inspect_connections(int64_t hz) override { connections_.inspect_some(hz); }
   void watch(int descriptor, std::function<void()> on_readable) override;
   void unwatch(int descriptor) override { poller_.remove(descriptor); }
@@ -45,33 +47,32 @@ class Server final : public Host {
   Status allow_descriptors();
   Status listen_for_tls();
   void accept(std::unique_ptr<Transport> transport);
-  void read_signals();
-  void stop_if_signalled();
   bool end_turn();
 
   Config& config_;
   Settings& settings_;
+  Placement& placement_;
   SystemClock clock_;
   ServiceManager service_manager_{clock_};
   Poller poller_;
-  Descriptor signals_;
+  StopSignals stop_signals_;
   Descriptor wakeups_;
   std::atomic<bool> wakeup_pending_ = false;
   std::unique_ptr<Worker> lazy_free_worker_ = start_worker_thread("cowbell-free");
   std::unique_ptr<Worker> huge_page_worker_ = start_worker_thread("cowbell-huge");
+  Resolver resolver_{start_worker_thread("resolver")};
   RealStorage storage_;
   Engine engine_;
   Connections connections_{
       {settings_, engine_.keyspace(), engine_.status().write_log, engine_.shutdown(),
        engine_.stats(), engine_.clients(), engine_.dispatcher()},
       poller_};
-  Listeners listeners_{poller_,
+  Listeners listeners_{poller_, resolver_,
                        [this](Descriptor socket) { accept(plain_transport(std::move(socket))); }};
   Tls tls_;
-  Listeners tls_listeners_{poller_,
+  Listeners tls_listeners_{poller_, resolver_,
                            [this](Descriptor socket) { accept(tls_.accept(std::move(socket))); }};
   size_t dials_ = 0;
-  int stop_signal_ = 0;
 };
 
 }  // namespace cowbell

@@ -30,6 +30,7 @@ struct ProcessSettings {
   bool syslog_enabled = false;
   std::string syslog_ident = "redis";
   uint8_t syslog_facility = 1;  // 0 is "user", and 1 to 8 are "local0" to "local7".
+  bool crash_log_enabled = true;
   int64_t shutdown_timeout = 10;
   uint32_t shutdown_on_sigterm = 0;
   uint32_t shutdown_on_sigint = 0;

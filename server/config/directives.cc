@@ -24,6 +24,7 @@ Syntax frequency(int64_t& hz) {
 std::vector<Directive> directives_of(NetworkSettings& network) {
   return {
       {"bind", addresses(network.bind)},
+      {"bind-source-addr", text(network.bind_source_addr)},
       {"port", integer(network.port, 0, 65535)},
       {"tcp-backlog", integer(network.tcp_backlog, 0, INT32_MAX), kStartOnly},
       {"tcp-keepalive", integer(network.tcp_keepalive, 0, INT32_MAX)},
@@ -76,6 +77,7 @@ std::vector<Directive> directives_of(ProcessSettings& process) {
        choice(process.syslog_facility, {"user", "local0", "local1", "local2", "local3", "local4",
                                         "local5", "local6", "local7"}),
        kStartOnly},
+      {"crash-log-enabled", yes_no(process.crash_log_enabled)},
       {"shutdown-timeout", integer(process.shutdown_timeout, 0, INT32_MAX)},
       {"shutdown-on-sigterm", shutdown_flags(process.shutdown_on_sigterm)},
       {"shutdown-on-sigint", shutdown_flags(process.shutdown_on_sigint)},
@@ -243,7 +245,8 @@ std::vector<Directive> effective_directives(Settings& settings) {
                            directives_of(settings.process), directives_of(settings.upkeep),
                            directives_of(settings.keyspace), directives_of(settings.encoding),
                            directives_of(settings.persistence), directives_of(settings.replication),
-                           directives_of(settings.security), directives_of(settings.commands)}) {
+                           directives_of(settings.security), directives_of(settings.commands),
+                           directives_of(settings.placement)}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

@@ -25,6 +25,7 @@ struct ClientBudget {
 struct NetworkSettings {
   // A leading '-' marks an address that may be unavailable; "*" and "::*" mean every address.
   std::vector<std::string> bind{"*", "-::*"};
+  std::string bind_source_addr;
   int64_t port = 6379;
   int64_t tcp_backlog = 511;
   int64_t tcp_keepalive = 300;

@@ -2,6 +2,7 @@
 
 #include "server/config/admin_settings.h"
 #include "server/config/persistence_settings.h"
+#include "server/config/placement.h"
 #include "server/config/replication_settings.h"
 #include "server/config/server_settings.h"
 #include "server/store/keyspace/keyspace_settings.h"
@@ -18,6 +19,7 @@ struct Settings {
   PersistenceSettings persistence;
   ReplicationSettings replication;
   ProcessSettings process;
+  PlacementSettings placement;
   SecuritySettings security;
   TlsSettings tls;
   CommandSettings commands;

@@ -193,6 +193,7 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
       observer->before_script(client, command, words);
   }
   const size_t bytes_before = command.has(kWrite) ? keyspace_.live_bytes() : SIZE_MAX;
+  const KnownCommand* const outer_command = std::exchange(calls_.command, &command);
   ++calls_.depth;
   try {
     command.run(call);
@@ -201,6 +202,7 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
     client.reply.error(refusal.message);
   }
   --calls_.depth;
+  calls_.command = outer_command;
   if (call.needs_logging()) changes_.log(call.database().number(), words);
 
   now_us_ = clock_.monotonic_us();

@@ -58,6 +58,7 @@ class Dispatcher {
   void read_time();
   // As of read_time() or the end of the latest command.
   int64_t monotonic_us() const { return now_us_; }
+  const CallStack& calls() const { return calls_; }
 
  private:
   void reject(Client& client, const KnownCommand* command, std::string_view error);

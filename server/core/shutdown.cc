@@ -67,6 +67,7 @@ Status Shutdown::stop(const ShutdownRequest& request) {
     log::warning("{}: {}", request.force ? "Stopping despite an error" : "Not stopping",
                  done.error().message);
     if (request.force) continue;
+    failure_ = done.error().message;
     host_.announce_stopping(false);
     return done;
   }

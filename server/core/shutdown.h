@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "common/result.h"
@@ -52,6 +53,8 @@ class Shutdown {
   Status stop(const ShutdownRequest& request);
   // A load or a script that sees this should give up.
   bool stopped() const { return stopped_; }
+  // Why the latest stop failed.
+  const std::string& failure() const { return failure_; }
 
  private:
   void finish(bool stops);
@@ -65,6 +68,7 @@ class Shutdown {
   ShutdownDelay* delay_ = nullptr;
   std::optional<ShutdownRequest> delayed_;
   std::vector<uint64_t> waiting_clients_;
+  std::string failure_;
   bool stopped_ = false;
 };
 

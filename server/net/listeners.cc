@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "common/log.h"
@@ -11,24 +12,44 @@ namespace cowbell {
 
 Listeners::~Listeners() { close(); }
 
-Status Listeners::open_tcp(const NetworkSettings& settings, int64_t port) {
+Result<SocketAddress> Listeners::address_of(const std::string& name,
+                                            std::chrono::milliseconds wait) {
+  const Result<Route> route = resolver_.find(name == "*"     ? "0.0.0.0"
+                                             : name == "::*" ? "::"
+                                                             : name,
+                                             "", wait);
+  if (!route && route.error().code == EINPROGRESS && last_known_.contains(name))
+    return last_known_[name];
+  COWBELL_TRY(route);
+  const int family = name.find(':') != std::string::npos ? AF_INET6 : AF_INET;
+  const auto found = std::ranges::find(route->destinations, family, &SocketAddress::family);
+  if (found == route->destinations.end()) return fail(name + " has no IPv4 address");
+  return last_known_[name] = *found;
+}
+
+Status Listeners::open_tcp(const NetworkSettings& settings, int64_t port,
+                           std::chrono::milliseconds wait) {
   close_tcp();
   if (port == 0) return {};
-  for (const std::string& address : settings.bind) {
-    const bool optional = address.starts_with('-');
-    Result<Descriptor> socket =
-        listen_on_tcp(address.substr(optional ? 1 : 0), port, settings.tcp_backlog);
+  for (const std::string& word : settings.bind) {
+    const bool optional = word.starts_with('-');
+    const std::string name = word.substr(optional ? 1 : 0);
+    Result<Descriptor> socket = address_of(name, wait).and_then([&](const SocketAddress& address) {
+      return listen_on_tcp(address.with_port(port), settings.tcp_backlog);
+    });
     if (socket) {
       watch(socket->get());
       tcp_.push_back(std::move(*socket));
       continue;
     }
     const int code = socket.error().code;
+    const std::string message =
+        fmt::format("cannot listen on {} port {}: {}", name, port, socket.error().message);
     if (!optional || (code != EADDRNOTAVAIL && code != EAFNOSUPPORT && code != EPROTONOSUPPORT)) {
       close_tcp();
-      return Failure(socket.error());
+      return Failure(Error{message, code});
     }
-    log::verbose("Skipping an optional address: {}", socket.error().message);
+    log::verbose("Skipping an optional address: {}", message);
   }
   return {};
 }

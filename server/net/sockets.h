@@ -7,18 +7,17 @@
 
 #include "common/descriptor.h"
 #include "common/result.h"
-#include "server/core/client.h"
+#include "server/core/client_link.h"
+#include "server/core/resolver.h"
 
 namespace cowbell {
 
-// `address` is as the bind directive has it, without a leading '-'.
-Result<Descriptor> listen_on_tcp(const std::string& address, int64_t port, int64_t backlog);
+Result<Descriptor> listen_on_tcp(const SocketAddress& address, int64_t backlog);
 // Replaces a socket file that nothing listens on. A `mode` of 0 leaves it to the umask.
 Result<Descriptor> listen_on_unix(const std::string& path, int64_t mode, int64_t backlog);
-// `attempt` picks among the host's addresses, so that one that is unreachable is not tried forever.
-Result<Descriptor> start_connecting(const std::string& host, int64_t port, size_t attempt,
-                                    LinkFacts& facts);
 
+// "ip:port", with brackets around an IPv6 address.
+std::string address_text(const SocketAddress& address);
 LinkFacts facts_of(int socket);
 void tune_tcp(int socket, int64_t keepalive_seconds);
 

@@ -100,7 +100,8 @@ void migrate(Call& call, MigrationLinks& links) {
 
   const std::string host(call[1]);
   const std::string port(call[2]);
-  Result<MigrationLink> link = links.take(host, port, options.timeout_ms);
+  Result<MigrationLink> link =
+      links.take(host, port, call.settings().network.bind_source_addr, options.timeout_ms);
   if (!link) refuse_with_code("IOERR error or timeout connecting to the client");
   if (!options.auth.empty()) migrate_prepare(*link, options.auth, options.timeout_ms);
   migrate_prepare(*link, std::array<std::string_view, 2>{"SELECT", call[4]}, options.timeout_ms);

@@ -1,15 +1,14 @@
 #include "server/features/migration/migration_links.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
-#include <memory>
 
 #include "common/clock.h"
+#include "common/numbers.h"
 #include "server/core/info.h"
 #include "server/formats/io/file_system.h"
 
@@ -25,17 +24,11 @@ bool migration_socket_ready(const Descriptor& socket, int16_t events, int timeou
   return TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) > 0;
 }
 
-Result<MigrationLink> connect_for_migration(const std::string& host, const std::string& port,
-                                            int timeout_ms) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), port.c_str(), &hints, &found) != 0) return fail("unknown address");
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, freeaddrinfo);
-  for (const addrinfo* address = found; address != nullptr; address = address->ai_next) {
-    Descriptor link(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (connect(link.get(), address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS) {
-      continue;
-    }
+Result<MigrationLink> connect_for_migration(const Route& route, int64_t port, int timeout_ms) {
+  for (const SocketAddress& address : route.destinations) {
+    Result<Descriptor> started = start_connecting(address.with_port(port), route.sources);
+    if (!started) continue;
+    Descriptor link = std::move(*started);
     int error = 0;
     socklen_t size = sizeof error;
     if (!migration_socket_ready(link, POLLOUT, timeout_ms) ||
@@ -86,10 +79,14 @@ void MigrationLinks::tick() {
 }
 
 Result<MigrationLink> MigrationLinks::take(const std::string& host, const std::string& port,
-                                           int timeout_ms) {
+                                           const std::string& source, int timeout_ms) {
   auto idle = idle_.extract({host, port});
   if (idle && !idle.mapped().is_spoiled()) return std::move(idle.mapped());
-  return connect_for_migration(host, port, timeout_ms);
+  const std::optional<int64_t> number = parse_int64(port);
+  if (!number || *number < 0 || *number > UINT16_MAX) return fail("not a port");
+  const Result<Route> route = resolver_.find(host, source, std::chrono::milliseconds(timeout_ms));
+  COWBELL_TRY(route);
+  return connect_for_migration(*route, *number, timeout_ms);
 }
 
 void MigrationLinks::keep(const std::string& host, const std::string& port, MigrationLink link) {

@@ -8,6 +8,7 @@
 
 #include "common/descriptor.h"
 #include "common/result.h"
+#include "server/core/resolver.h"
 
 namespace cowbell {
 
@@ -36,13 +37,15 @@ class MigrationLinks {
   MigrationLinks(const Clock& clock, Info& info);
 
   // The caller gives it back with keep() if every request on it has had its reply.
-  Result<MigrationLink> take(const std::string& host, const std::string& port, int timeout_ms);
+  Result<MigrationLink> take(const std::string& host, const std::string& port,
+                             const std::string& source, int timeout_ms);
   void keep(const std::string& host, const std::string& port, MigrationLink link);
   // Closes those that have been idle for long.
   void tick();
 
  private:
   const Clock& clock_;
+  Resolver resolver_;
   std::map<std::pair<std::string, std::string>, MigrationLink> idle_;
 };
 

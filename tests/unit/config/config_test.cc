@@ -64,9 +64,10 @@ TEST_F(ConfigTest, TakesAnyLineEndingAndAByteOrderMark) {
 
 TEST_F(ConfigTest, ListsWhatHasNoEffectOnce) {
   ASSERT_TRUE(config.load_text(
-      "io-threads 4\nhz 5\nIO-THREADS 2\nserver-cpulist 0-3\ncluster-enabled no", "file"));
+      "activedefrag yes\nhz 5\nACTIVEDEFRAG no\ncluster-slave-no-failover no\ncluster-enabled no",
+      "file"));
   EXPECT_THAT(config.without_effect(),
-              ElementsAre("io-threads", "server_cpulist", "cluster-enabled"));
+              ElementsAre("activedefrag", "cluster-replica-no-failover", "cluster-enabled"));
 }
 
 TEST_F(ConfigTest, TakesTheNamesOfValkey) {
