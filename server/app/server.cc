@@ -45,12 +45,16 @@ Server::Server(Config& config, Settings& settings, Placement& placement)
   });
 }
 
+int64_t Server::own_descriptors() const {
+  return 32 + IoThreads::kDescriptorsEach * (settings_.network.io_threads - 1);
+}
+
 Status Server::listen() {
   NetworkSettings& settings = settings_.network;
   if (const Status allowed = allow_descriptors(); !allowed) {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
-    settings.maxclients = std::max<int64_t>(int64_t(limit.rlim_cur) - kOwnDescriptors, 1);
+    settings.maxclients = std::max<int64_t>(int64_t(limit.rlim_cur) - own_descriptors(), 1);
     log::warning("maxclients is lowered to {}: {}", settings.maxclients, allowed.error().message);
   }
   config_.on_change({"maxclients"}, [this] { return allow_descriptors(); });
@@ -82,7 +86,7 @@ Status Server::listen_for_tls() {
 }
 
 Status Server::allow_descriptors() {
-  const rlim_t wanted = settings_.network.maxclients + kOwnDescriptors;
+  const rlim_t wanted = settings_.network.maxclients + own_descriptors();
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   if (limit.rlim_cur >= wanted) return {};
@@ -100,13 +104,14 @@ Status Server::run() {
   config_.on_change({"oom-score-adj", "oom-score-adj-values"},
                     [this] { return placement_.apply_oom_score(); });
   COWBELL_TRY(listen());
+  COWBELL_TRY(io_threads_.start(settings_.network.io_threads - 1, [this] { wake(); }));
   service_manager_.loading();
   const Status started = engine_.start();
   if (started && !engine_.shutdown().stopped()) {
     log::notice("Ready to accept connections");
     service_manager_.ready();
     for (int64_t wait_us = 0; !engine_.shutdown().stopped();) {
-      poller_.poll(static_cast<int>((wait_us + 999) / 1000));
+      poll(static_cast<int>((wait_us + 999) / 1000));
       stop_signals_.act(engine_.shutdown());
       if (engine_.shutdown().stopped()) break;
       wait_us = engine_.run_upkeep();
@@ -114,21 +119,27 @@ Status Server::run() {
     }
     end_turn();
   }
+  io_threads_.stop();
   listeners_.close();
   tls_listeners_.close();
   return engine_.shutdown().stopped() ? Status() : started;
 }
 
+void Server::poll(int timeout_ms) {
+  poller_.poll(timeout_ms);
+  sessions_.collect();
+}
+
 bool Server::end_turn() {
-  connections_.resume();
+  sessions_.resume();
   engine_.end_turn();
   placement_.set_role(engine_.status().role.is_replica);
   service_manager_.alive();
-  return connections_.flush();
+  return sessions_.flush();
 }
 
 void Server::serve_meanwhile() {
-  poller_.poll(0);
+  poll(0);
   // A script that is cut short must not be saved, so there the signal waits.
   if (engine_.status().load.loading) stop_signals_.act(engine_.shutdown());
   if (end_turn()) wake();
@@ -160,7 +171,7 @@ void Server::watch(int descriptor, std::function<void()> on_readable) {
 void Server::accept(std::unique_ptr<Transport> transport) {
   LinkFacts facts = facts_of(transport->descriptor());
   if (!facts.is_unix) tune_tcp(facts.descriptor, settings_.network.tcp_keepalive);
-  connections_.admit(std::move(transport), std::move(facts));
+  sessions_.admit(std::move(transport), std::move(facts));
 }
 
 Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& peer) {
@@ -177,7 +188,7 @@ Result<Client*> Server::dial(const std::string& host, int64_t port, LinkPeer& pe
   std::unique_ptr<Transport> transport = settings_.replication.tls_replication
                                              ? tls_.connect(std::move(*socket))
                                              : plain_transport(std::move(*socket));
-  return &connections_.add(std::move(transport), std::move(facts), &peer);
+  return &sessions_.add(std::move(transport), std::move(facts), &peer);
 }
 
 }  // namespace cowbell

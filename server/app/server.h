@@ -11,9 +11,9 @@
 #include "server/app/stop_signals.h"
 #include "server/core/host.h"
 #include "server/core/resolver.h"
-#include "server/net/connections.h"
 #include "server/net/listeners.h"
 #include "server/net/service_manager.h"
+#include "server/net/sessions.h"
 #include "server/net/tls.h"
 
 namespace cowbell {
@@ -34,19 +34,19 @@ class Server final : public Host {
   void announce_stopping(bool stopping) override;
   bool is_supervised() const override { return service_manager_.is_supervised(); }
   void stop() override;
-  void inspect_connections(int64_t hz) override { connections_.inspect_some(hz); }
+  void inspect_connections(int64_t hz) override { sessions_.inspect_some(hz); }
   void watch(int descriptor, std::function<void()> on_readable) override;
   void unwatch(int descriptor) override { poller_.remove(descriptor); }
   Result<Client*> dial(const std::string& host, int64_t port, LinkPeer& peer) override;
 
  private:
   // Beyond one for each client.
-  static constexpr int64_t kOwnDescriptors = 32;
-
+  int64_t own_descriptors() const;
   Status listen();
   Status allow_descriptors();
   Status listen_for_tls();
   void accept(std::unique_ptr<Transport> transport);
+  void poll(int timeout_ms);
   bool end_turn();
 
   Config& config_;
@@ -63,10 +63,11 @@ class Server final : public Host {
   Resolver resolver_{start_worker_thread("resolver")};
   RealStorage storage_;
   Engine engine_;
-  Connections connections_{
-      {settings_, engine_.keyspace(), engine_.status().write_log, engine_.shutdown(),
-       engine_.stats(), engine_.clients(), engine_.dispatcher()},
-      poller_};
+  IoThreads io_threads_;
+  Sessions sessions_{{settings_, engine_.keyspace(), engine_.status().write_log, engine_.shutdown(),
+                      engine_.stats(), engine_.clients(), engine_.dispatcher()},
+                     poller_,
+                     io_threads_};
   Listeners listeners_{poller_, resolver_,
                        [this](Descriptor socket) { accept(plain_transport(std::move(socket))); }};
   Tls tls_;

@@ -33,6 +33,7 @@ std::vector<Directive> directives_of(NetworkSettings& network) {
       {"protected-mode", yes_no(network.protected_mode)},
       {"timeout", integer(network.timeout, 0, INT32_MAX)},
       {"maxclients", integer(network.maxclients, 1, UINT32_MAX)},
+      {"io-threads", integer(network.io_threads, 1, 128), kStartOnly},
       {"proto-max-bulk-len", bytes(network.proto_max_bulk_len, 1 << 20)},
       {"client-query-buffer-limit", bytes(network.client_query_buffer_limit, 1 << 20)},
       {"client-output-buffer-limit", output_limits(network)},

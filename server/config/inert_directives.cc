@@ -59,7 +59,6 @@ constexpr InertRow kOfRedis7[] = {
     {"cluster-require-full-coverage", kSwitch, "yes"},
     {"crash-memcheck-enabled", kSwitch, "yes"},
     {"ignore-warnings", kWords, ""},
-    {"io-threads", kNumber, "1"},
     {"io-threads-do-reads", kSwitch, "no"},
     {"jemalloc-bg-thread", kSwitch, "yes"},
     {"list-compress-depth", kNumber, "0"},

@@ -34,6 +34,7 @@ struct NetworkSettings {
   bool protected_mode = true;
   int64_t timeout = 0;
   int64_t maxclients = 10000;
+  int64_t io_threads = 1;  // Counts the command thread.
   int64_t proto_max_bulk_len = int64_t{512} << 20;
   int64_t client_query_buffer_limit = int64_t{1} << 30;
   OutputLimit normal_output_limit;

@@ -32,7 +32,11 @@ struct Client {
   bool is_replayed() const { return kind == Kind::kPrimary || kind == Kind::kLog; }
   size_t buffer_bytes() const {
     return reply.buffer().capacity() + queued_bytes +
-           (link != nullptr ? link->input().capacity() : 0);
+           (link != nullptr ? link->input().capacity() + link->unsent().memory : 0);
+  }
+  // Replies that its socket has not taken yet.
+  size_t output_bytes() const {
+    return reply.buffer().size() + (link != nullptr ? link->unsent().bytes : 0);
   }
   void wake() const {
     if (link != nullptr) link->wake();

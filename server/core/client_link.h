@@ -16,6 +16,12 @@ struct LinkFacts {
   bool is_local = false;  // Loopback or a Unix socket.
 };
 
+// Replies that have left the client's buffer for an I/O thread, and still wait there.
+struct UnsentOutput {
+  size_t bytes = 0;
+  size_t memory = 0;
+};
+
 // The other end of a link on which bytes flow that are not requests and replies.
 class LinkPeer {
  public:
@@ -30,6 +36,7 @@ class ClientLink {
   virtual ~ClientLink() = default;
   virtual const LinkFacts& facts() const = 0;
   virtual const Buffer& input() const = 0;
+  virtual UnsentOutput unsent() const { return {}; }
   // Call after changing a client outside its own command. At the end of the turn its output is
   // sent, its requests are taken up again if it is no longer waiting, or it is closed.
   virtual void wake() = 0;

@@ -15,6 +15,8 @@ struct ServerStats {
   uint64_t net_output_bytes = 0;
   uint64_t reads = 0;
   uint64_t writes = 0;
+  uint64_t threaded_reads = 0;  // Those of the two above that I/O threads did.
+  uint64_t threaded_writes = 0;
   uint64_t evicted_clients = 0;
   uint64_t query_buffer_disconnections = 0;
   uint64_t output_buffer_disconnections = 0;

@@ -21,6 +21,7 @@ class Poller {
 
   Poller();
 
+  bool is_open() const { return bool(epoll_); }
   void add(int descriptor, uint32_t events, Handler& handler);
   void add_readable(int descriptor, std::function<void()> on_readable);
   void change(int descriptor, uint32_t events);

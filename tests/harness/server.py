@@ -25,6 +25,7 @@ class Server:
     Keywords are directives, with `_` for `-`: `Server(path, maxmemory="10mb", appendonly="yes")`.
     A list gives several words, and None drops one of the defaults (no save points, DEBUG enabled).
     `prefix` is a command to run the server under, such as `prlimit`; it must exec the server.
+    The variable COWBELL_IO_THREADS gives every Cowbell that many threads, unless a test chooses.
     """
 
     def __init__(self, program: Union[str, Path], *, config: Optional[Path] = None,
@@ -38,6 +39,8 @@ class Server:
         self.directives: dict[str, Any] = {
             "port": self.port, "bind": "127.0.0.1", "dir": self.dir, "save": "",
             "enable_debug_command": "yes", **directives}
+        if self.program.name == "cowbell-server" and (threads := os.getenv("COWBELL_IO_THREADS")):
+            self.directives.setdefault("io_threads", threads)
         self._command = [*prefix, str(program), *([str(config)] if config else [])]
         self._env = {**os.environ, **(env or {})}
         self._clients: list[Client] = []

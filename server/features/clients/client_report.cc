@@ -54,6 +54,7 @@ std::string ClientReport::describe(const Client& client) const {
   const LinkFacts& facts = client.link != nullptr ? client.link->facts() : kNoLink;
   const Buffer& input = client.link != nullptr ? client.link->input() : kNoInput;
   const Buffer& output = client.reply.buffer();
+  const size_t unsent = client.output_bytes();
   const TrackingOptions* tracking = tracking_.options_of(client);
   const Transaction* transaction = transactions_.find(client);
   const int64_t now_ms = keyspace_.now_ms();
@@ -70,8 +71,8 @@ std::string ClientReport::describe(const Client& client) const {
       client_flag_letters(client, tracking, transaction), client.database,
       count(Subscription::kChannel), count(Subscription::kPattern), count(Subscription::kShard),
       client.in_multi ? int64_t(transaction->queue.size()) : -1, input.size(), input.room(),
-      client.queued_bytes, output.capacity(), output.size(), output.empty() ? 0 : 1, output.size(),
-      sizeof client + client.buffer_bytes(), output.empty() ? "r" : "rw",
+      client.queued_bytes, output.capacity(), output.size(), unsent == 0 ? 0 : 1, unsent,
+      sizeof client + client.buffer_bytes(), unsent == 0 ? "r" : "rw",
       client.last_command != nullptr ? client.last_command->name : "NULL",
       client.user != nullptr ? client.user->name() : "(superuser)",
       tracking != nullptr ? int64_t(tracking->redirect) : -1, client.reply.resp3() ? 3 : 2);

@@ -109,7 +109,7 @@ void ServerInfo::write_server(InfoText& text) const {
   text.field("lru_clock", keyspace_.access().lru_clock());
   text.field("executable", std::string_view(program.data(), std::max<ssize_t>(program_size, 0)));
   text.field("config_file", config_.file());
-  text.field("io_threads_active", 0);
+  text.field("io_threads_active", settings_.network.io_threads > 1 ? 1 : 0);
 }
 
 void ServerInfo::write_clients(InfoText& text) const {
@@ -120,7 +120,7 @@ void ServerInfo::write_clients(InfoText& text) const {
     replicas += client->kind == Client::Kind::kReplica ? 1 : 0;
     if (client->link != nullptr)
       largest_input = std::max(largest_input, client->link->input().size());
-    largest_output = std::max(largest_output, client->reply.buffer().size());
+    largest_output = std::max(largest_output, client->output_bytes());
   }
   text.field("connected_clients", clients_.size() - replicas);
   text.field("cluster_connections", 0);
@@ -153,6 +153,8 @@ void ServerInfo::write_traffic(InfoText& text) const {
   text.field("total_error_replies", stats.error_replies);
   text.field("total_reads_processed", stats.reads);
   text.field("total_writes_processed", stats.writes);
+  text.field("io_threaded_reads_processed", stats.threaded_reads);
+  text.field("io_threaded_writes_processed", stats.threaded_writes);
 }
 
 }  // namespace cowbell
