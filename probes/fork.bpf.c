@@ -37,10 +37,23 @@ static __always_inline void end_copy(long unused) {
 ON_ENTRY(copy, range, "copy_page_range", begin_copy)
 ON_RETURN(copy, range, "copy_page_range", 2, end_copy)
 
+// For a fork whose call no probe sees. This misses what comes before the copy: with few
+// descriptors, about a hundredth of the fork.
+static __always_inline void infer_fork(void) {
+  struct thread* thread = server_thread();
+  if (!thread || thread->fork.started_ns) return;
+  struct call call = current_call();
+  if (!is_fork(call.number)) return;
+  begin_fork(thread, clone_flags_of(call));
+  thread->fork.inferred = true;
+}
+
 // A fork holds the lock of the parent's address space for just as long as it copies it.
 SEC("raw_tp/mmap_lock_acquire_returned")
 int BPF_PROG(copy_tracepoint_locked, struct mm_struct* space) {
-  if (space == current_task()->mm) begin_copy(NULL);
+  if (space != current_task()->mm || !current_process()) return 0;
+  infer_fork();
+  begin_copy(NULL);
   return 0;
 }
 

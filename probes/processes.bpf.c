@@ -1,6 +1,8 @@
 // Which processes are watched? The agent adds servers; this adds their children, and removes both.
 
-#include "probes/common/report.h"
+#include "probes/common/file_span.h"
+#include "probes/common/fork_span.h"
+#include "probes/common/turns.h"
 
 // The agent may add a server that is already past its exit tracepoint. Whatever takes that pid
 // next must not inherit the entry.
@@ -24,8 +26,10 @@ int BPF_PROG(processes_new_task, struct task_struct* task, __u64 clone_flags) {
       .born_ns = bpf_ktime_get_ns(),
   };
   struct thread* thread = tracked_thread();
-  if (thread) thread->fork.child_pid = child.agent_pid;
   if (insert(&processes, pid, &child)) ADD(server->living_children, 1);
+  if (!thread) return 0;
+  thread->fork.child_pid = child.agent_pid;
+  if (thread->fork.inferred) end_fork(thread, 1);
   return 0;
 }
 
@@ -41,14 +45,19 @@ static __always_inline void report_exit(const struct cowbell_process* child) {
   if (!event) return;
   event->child_pid = child->agent_pid;
   event->status = current_task()->exit_code;
-  event->totals = target->totals;
+  event->save.totals = target->totals;
   bpf_ringbuf_submit(event, 0);
 }
 
 SEC("raw_tp/sched_process_exit")
 int BPF_PROG(processes_exit) {
   __u32 tid = current_tid();
-  if (tracked_thread()) bpf_map_delete_elem(&threads, &tid);
+  struct thread* thread = tracked_thread();
+  if (thread) {
+    end_unseen_sync(thread);
+    end_loop(thread);
+    bpf_map_delete_elem(&threads, &tid);
+  }
 
   struct cowbell_process* process = current_process();
   if (!process || current_task()->signal->live.counter != 0) return 0;

@@ -3,7 +3,7 @@
 
 #include "probes/stacks.h"
 
-#include "probes/common/architecture.h"
+#include "probes/common/stack_copy.h"
 #include "probes/common/write_faults.h"
 
 // The first so many faults are all sampled, the next one in two, the next one in three, and so on.
@@ -20,22 +20,11 @@ static __always_inline void on_copy(const struct cowbell_counters* target) {
   if (bpf_get_prandom_u32() % period) return;
   struct cowbell_stack_sample* sample = bpf_ringbuf_reserve(&samples, sizeof(*sample), 0);
   if (!sample) {
-    struct cowbell_globals* all = the_globals();
-    if (all) ADD(all->lost_events, period);
+    COUNT_LOSS(lost_samples, period);
     return;
   }
-  sample->faults = period;
-  // User mode's registers, also when the fault is taken inside a system call.
-  bpf_probe_read_kernel(sample->registers, REGISTERS_SIZE, (void*)bpf_task_pt_regs(current_task()));
-  sample->stack_address = sample->registers[STACK_POINTER / sizeof(__u64)] & -COWBELL_STACK_PAGE;
-  sample->stack_size = 0;
-  // A page at a time, because a read that passes the end of the stack fails whole.
-  for (int offset = 0; offset < sizeof(sample->stack); offset += COWBELL_STACK_PAGE) {
-    const void* page = (void*)sample->stack_address + offset;
-    if (bpf_probe_read_user(sample->stack + offset, COWBELL_STACK_PAGE, page) == 0) {
-      sample->stack_size = offset + COWBELL_STACK_PAGE;
-    }
-  }
+  sample->weight = period;
+  copy_stack(sample);
   // The profiler polls, which spares the server the cost of waking it.
   bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
 }

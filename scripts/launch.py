@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import random
@@ -119,12 +120,14 @@ def repeat_until(done: Callable[[], Any], step: Callable[[], None], what: str) -
             step()
 
 
-def drive(port: int, listen: str) -> None:
+def ask_agent(listen: str, name: str) -> Any:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{listen}/api/v1/{name}") as response:
+        return json.load(response)[name]
 
-    def ask(name: str) -> Any:
-        with opener.open(f"http://{listen}/api/v1/{name}") as response:
-            return json.load(response)[name]
+
+def drive(port: int, listen: str) -> None:
+    ask = functools.partial(ask_agent, listen)
 
     def busy() -> bool:
         activity = ask("targets")[0].get("activity", {})
@@ -140,6 +143,25 @@ def drive(port: int, listen: str) -> None:
     repeat_until(lambda: ask("saves"), load.mix, "the save")
 
 
+def stall_twice(port: int, listen: str) -> list[str]:
+    """Returns the ids of the two stalls. The slow log is off, so it can explain neither."""
+    def recorded(cause: str) -> list[Any]:
+        return [stall for stall in ask_agent(listen, "stalls") if stall["cause"] == cause]
+
+    print("\nStalling the server with a slow KEYS, and with SIGSTOP ...", flush=True)
+    client = redis.Redis("127.0.0.1", port)
+    client.config_set("slowlog-log-slower-than", -1)
+    client.keys("*0*1*2*3*4*x")
+    pid = client.info("server")["process_id"]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        time.sleep(0.3)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    repeat_until(lambda: recorded("stopped"), lambda: time.sleep(0.01), "the stalls")
+    return [stall["id"] for cause in ("slow_command", "stopped") for stall in recorded(cause)[-1:]]
+
+
 def demo(programs: Path, directives: list[str]) -> None:
     port, http_port = free_ports(2)
     listen = f"127.0.0.1:{http_port}"
@@ -150,7 +172,11 @@ def demo(programs: Path, directives: list[str]) -> None:
         try:
             with server_and_agent(programs, Path(folder), port, listen, directives, False, log):
                 drive(port, listen)
-                subprocess.run([programs / "cowbell", "report", "--agent", listen], check=True)
+                report = [str(programs / "cowbell"), "report", "--agent", listen]
+                subprocess.run([*report, "--last", "5"], check=True)
+                for stall in stall_twice(port, listen):
+                    print(flush=True)
+                    subprocess.run([*report, "--stall", stall], check=True)
         except Exception:
             log.seek(0)
             sys.stderr.buffer.write(log.read())

@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "agent/daemon/fleet.h"
 #include "agent/daemon/http_server.h"
@@ -109,14 +110,19 @@ Status run_daemon(const LoadSettings& load) {
   COWBELL_TRY(claimed);
   RecordFolders& records = **claimed;
 
-  const std::unique_ptr<Probes> probes =
-      load_probes({.tier = settings.probes, .max_targets = kMostTargets});
+  const std::unique_ptr<Probes> probes = load_probes(
+      {.tier = settings.probes,
+       .max_targets = kMostTargets,
+       .stall_ns =
+           static_cast<uint64_t>(StallThresholds::from(settings.watch.stall_threshold_ms).turn_us) *
+           1000});
   // Loading reads the kernel's BTF, which is not needed again.
   malloc_trim(0);
-  EventRouter router(*probes);
+  FlightRecorder recorder(
+      clock, std::filesystem::read_symlink("/proc/self/exe").replace_filename("cowbell-profile"));
   Fleet fleet(settings.watch.root, clock, [&](const TargetSpec& spec) {
     return records.open(spec).map([&](RecordStore store) {
-      return std::make_unique<TargetWatcher>(spec, settings.watch, clock, &router,
+      return std::make_unique<TargetWatcher>(spec, settings.watch, clock, probes.get(), recorder,
                                              std::move(store));
     });
   });
@@ -142,6 +148,8 @@ Status run_daemon(const LoadSettings& load) {
                  records.write_errors());
     sink.gauge("cowbell_config_last_reload_successful", "Whether the last SIGHUP was obeyed.", {},
                reloaded.load());
+    sink.counter("cowbell_stalls_unnamed_total", "Stalls whose stacks could not be named.", {},
+                 recorder.unnamed_stalls());
     tuner.collect(sink);
   });
   exposition.extra_api["/api/v1/tune"] = [&] { return tuner.json(); };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/model/server_figures.h"
+#include "agent/model/stall_findings.h"
 #include "agent/model/units.h"
 
 namespace cowbell::agent {
@@ -13,20 +14,7 @@ namespace {
 using enum Severity;
 using Findings = std::vector<Finding>;
 
-constexpr int64_t kRecentStallsMs = 3'600'000;
 constexpr int64_t kStormWindowMs = 10'000;
-
-// By StallCause.
-constexpr std::array<const char*, kStallCauseNames.size()> kStallFixes{
-    "Put the heap on huge pages (see `cowbell tune`), or split the data over more servers.",
-    "Save less often or at a quieter time; `cowbell profile` shows which code faults.",
-    "Use a faster or less busy disk, BGSAVE instead of SAVE, or appendfsync everysec.",
-    "Raise the cgroup's memory limit, or lower maxmemory.",
-    "Raise or remove the cgroup's CPU limit; a save needs a second core.",
-    "Lower maxmemory-eviction-tenacity, and set lazyfree-lazy-eviction yes.",
-    "Set lazyfree-lazy-expire yes, and spread deadlines out.",
-    "See SLOWLOG GET, and replace the commands that visit many elements at once.",
-    "See `cowbell report` for what is known of each."};
 
 std::string bytes_text(int64_t bytes) { return size_text(static_cast<double>(bytes)); }
 
@@ -172,26 +160,6 @@ void examine_memory(const TargetState& state, const Info& info, int64_t now_unix
     findings.push_back({"expiry_backlog", kWarning,
                         fmt::format("About {:.0f} keys are held past their deadline.", *overdue),
                         "Raise active-expire-effort."});
-  }
-}
-
-void examine_stalls(const TargetState& state, int64_t now_unix_ms, Findings& findings) {
-  for (size_t cause = 0; cause < kStallCauseNames.size(); ++cause) {
-    int count = 0;
-    const StallRecord* longest = nullptr;
-    for (const StallRecord& stall : *state.stalls) {
-      if (size_t(stall.cause) != cause || now_unix_ms - stall.started_unix_ms > kRecentStallsMs)
-        continue;
-      ++count;
-      if (longest == nullptr || stall.duration_seconds > longest->duration_seconds)
-        longest = &stall;
-    }
-    if (longest == nullptr) continue;
-    findings.push_back({fmt::format("{}_stalls", kStallCauseNames[cause]),
-                        longest->duration_seconds >= 0.5 ? kWarning : kNote,
-                        fmt::format("{} in the last hour. The longest took {}: {}.", count,
-                                    duration_text(longest->duration_seconds), longest->evidence),
-                        kStallFixes[cause]});
   }
 }
 

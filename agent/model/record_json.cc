@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "agent/model/stall_advice.h"
+#include "agent/sources/split.h"
+
 namespace cowbell::agent {
 namespace {
 
@@ -24,6 +27,27 @@ void visit_figures(Save& save, Visitor visit) {
   visit("extra_memory_bytes", save.extra_memory_bytes);
   visit("changes_per_second", save.changes_per_second);
   visit("copied_after_exit_bytes", save.copied_after_exit_bytes);
+}
+
+template <typename Stall, typename Visitor>
+void visit_texts(Stall& stall, Visitor visit) {
+  visit("id", stall.id);
+  visit("command", stall.command);
+  visit("work", stall.work);
+  visit("io_thread", stall.io_thread);
+  visit("pattern", stall.pattern);
+  visit("coincides", stall.coincides);
+}
+
+StallStack stack_from(const Json& json) {
+  const auto* part = std::ranges::find(kStallPartNames, json.at("part").get<std::string>());
+  StallStack stack{
+      part == kStallPartNames.end() ? StallPart::kUser : StallPart(part - kStallPartNames.begin()),
+      json.at("seconds").get<double>()};
+  for (const Json& frame : json.at("frames")) {
+    stack.frames += (stack.frames.empty() ? "" : ";") + frame.get<std::string>();
+  }
+  return stack;
 }
 
 template <typename Enum, size_t kCount>
@@ -66,6 +90,23 @@ void to_json(Json& json, const StallRecord& stall) {
   json["duration_seconds"] = stall.duration_seconds;
   json["cause"] = name_of(stall.cause);
   json["evidence"] = stall.evidence;
+  json["advice"] = advice_for(stall);
+  visit_texts(stall, [&](const char* key, const std::string& text) {
+    if (!text.empty()) json[key] = text;
+  });
+  for (size_t part = 0; stall.split && part < kStallPartNames.size(); ++part) {
+    json["split_seconds"][std::string(kStallPartNames[part])] = (*stall.split)[part];
+  }
+  if (!stall.stacks) return;
+  for (const StallStack& stack : *stall.stacks) {
+    json["stacks"].push_back({{"part", kStallPartNames[size_t(stack.part)]},
+                              {"seconds", stack.seconds},
+                              {"frames", split_at(stack.frames, ";")}});
+  }
+}
+
+void to_json(Json& json, const OngoingStall& stall) {
+  json = {{"id", stall.id}, {"started_unix_ms", stall.started_unix_ms}, {"state", stall.state}};
 }
 
 void from_json(const Json& json, StallRecord& stall) {
@@ -73,6 +114,17 @@ void from_json(const Json& json, StallRecord& stall) {
   json.at("duration_seconds").get_to(stall.duration_seconds);
   stall.cause = named<StallCause>(kStallCauseNames, json.at("cause"));
   json.at("evidence").get_to(stall.evidence);
+  visit_texts(stall, [&](const char* key, std::string& text) { text = json.value(key, ""); });
+  if (json.contains("split_seconds")) {
+    StallSplit& split = stall.split.emplace();
+    for (size_t part = 0; part < split.size(); ++part) {
+      json["split_seconds"].at(std::string(kStallPartNames[part])).get_to(split[part]);
+    }
+  }
+  if (!json.contains("stacks")) return;
+  std::vector<StallStack> stacks;
+  for (const Json& stack : json["stacks"]) stacks.push_back(stack_from(stack));
+  stall.stacks = std::make_shared<std::vector<StallStack>>(std::move(stacks));
 }
 
 std::string json_text(const Json& json, int indent) {

@@ -14,6 +14,7 @@ using Json = nlohmann::json;
 
 void to_json(Json& json, const SaveRecord& save);
 void to_json(Json& json, const StallRecord& stall);
+void to_json(Json& json, const OngoingStall& stall);
 // These throw Json::exception if a key is missing or has the wrong type.
 void from_json(const Json& json, SaveRecord& save);
 void from_json(const Json& json, StallRecord& stall);

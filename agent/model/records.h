@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,15 +23,30 @@ enum class StallCause : uint8_t {
   kEviction,
   kExpiry,
   kSlowCommand,
+  kCpuWait,
+  kSteal,
+  kSwap,
+  kStopped,
+  kBlocked,
+  kPaused,
+  kBusy,
+  kNetwork,
   kUnknown,
 };
 
 inline constexpr std::array<std::string_view, 4> kSaveKindNames{"rdb", "aof", "sync", "unknown"};
 inline constexpr std::array<std::string_view, 6> kSaveOutcomeNames{
     "ok", "failed", "killed", "abandoned", "unknown", "running"};
-inline constexpr std::array<std::string_view, 9> kStallCauseNames{
-    "fork",     "cow",    "disk",         "reclaim", "cpu_throttling",
-    "eviction", "expiry", "slow_command", "unknown"};
+inline constexpr std::array<std::string_view, 17> kStallCauseNames{
+    "fork",    "cow",          "disk",     "reclaim", "cpu_throttling", "eviction",
+    "expiry",  "slow_command", "cpu_wait", "steal",   "swap",           "stopped",
+    "blocked", "paused",       "busy",     "network", "unknown"};
+
+// Where a stall's time went. kServing is for a reply that was late while the loop was turning.
+enum class StallPart : uint8_t { kUser, kKernel, kCpuWait, kBlocked, kStopped, kSteal, kServing };
+inline constexpr std::array<std::string_view, 7> kStallPartNames{
+    "user", "kernel", "cpu_wait", "blocked", "stopped", "steal", "serving"};
+using StallSplit = std::array<double, kStallPartNames.size()>;  // Seconds, by StallPart.
 
 inline std::string_view name_of(SaveKind kind) { return kSaveKindNames[size_t(kind)]; }
 inline std::string_view name_of(SaveOutcome outcome) { return kSaveOutcomeNames[size_t(outcome)]; }
@@ -76,11 +92,39 @@ struct SaveRecord {
   std::optional<int64_t> copied_after_exit_bytes;
 };
 
+struct StallStack {
+  StallPart part = StallPart::kUser;
+  double seconds = 0;
+  std::string frames;  // As "main;outer;inner". The kernel's end in "_[k]".
+};
+
 struct StallRecord {
   int64_t started_unix_ms = 0;
   double duration_seconds = 0;
   StallCause cause = StallCause::kUnknown;
   std::string evidence;
+  std::string id;
+
+  // Each is empty if it is not known, or does not apply.
+  std::string command;    // Its name alone.
+  std::string work;       // Such as "script" or "rehashing".
+  std::string io_thread;  // The thread's name, if it is not the command thread.
+  std::string pattern;    // Such as "every 60 s, with each save".
+  std::string coincides;  // With another server's save.
+  std::optional<StallSplit> split;
+  std::shared_ptr<const std::vector<StallStack>> stacks;  // The heaviest first.
 };
+
+// A stall that has not ended. Its record will have the same id.
+struct OngoingStall {
+  bool operator==(const OngoingStall&) const = default;
+
+  std::string id;
+  int64_t started_unix_ms = 0;
+  std::string state;  // "running", "cpu_wait", "blocked", "stopped" or "no_reply".
+};
+
+// Twelve hexadecimal digits.
+std::string record_id(std::string_view target, int64_t started_unix_ms);
 
 }  // namespace cowbell::agent

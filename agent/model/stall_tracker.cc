@@ -7,157 +7,303 @@
 namespace cowbell::agent {
 namespace {
 
-using ThreadTime = std::optional<uint64_t> CommandThreadTimes::*;
-
 constexpr size_t kMostSightings = 256;
-constexpr std::array<ThreadTime, 7> kThreadTimes{
-    &CommandThreadTimes::fork_ns,    &CommandThreadTimes::cow_fault_ns,
-    &CommandThreadTimes::sync_ns,    &CommandThreadTimes::disk_write_ns,
-    &CommandThreadTimes::reclaim_ns, &CommandThreadTimes::compaction_ns,
-    &CommandThreadTimes::cpu_wait_ns};
+constexpr size_t kPollsKept = 3;
+constexpr size_t kThrottlingReadingsKept = 16;
+// A server that stalls all the time is not asked more often than this.
+constexpr int64_t kPollSpacingUs = 100'000;
+// How long a stall waits for a poll, and a slow command for its stall.
+constexpr int64_t kPatienceUs = 5'000'000;
+// A turn's ends are known to within a tick of the scheduler.
+constexpr int64_t kTickUs = 4000;
+constexpr std::array<std::string_view, 4> kThreadStateNames{"running", "cpu_wait", "blocked",
+                                                            "stopped"};
 
-ThreadTime time_of(DelayKind kind) {
-  switch (kind) {
-    case DelayKind::kSync: return &CommandThreadTimes::sync_ns;
-    case DelayKind::kDiskWrite: return &CommandThreadTimes::disk_write_ns;
-    case DelayKind::kReclaim: return &CommandThreadTimes::reclaim_ns;
-    case DelayKind::kCompaction: return &CommandThreadTimes::compaction_ns;
-    case DelayKind::kCpuWait: break;
-  }
-  return &CommandThreadTimes::cpu_wait_ns;
-}
-
-void raise_to(std::optional<uint64_t>& time, uint64_t at_least) {
-  time = std::max(time.value_or(0), at_least);
-}
+int64_t ns_to_us(uint64_t nanoseconds) { return static_cast<int64_t>(nanoseconds / 1000); }
 
 }  // namespace
 
 StallTracker::Sighting& StallTracker::sight(int64_t started_us, int64_t ended_us) {
-  Sighting merged{started_us, ended_us, started_us};
-  while (!sightings_.empty() &&
-         (sightings_.back().ended_us > merged.started_us || sightings_.size() == kMostSightings)) {
-    const Sighting& last = sightings_.back();
-    merged.started_us = std::min(merged.started_us, last.started_us);
-    merged.ended_us = std::max(merged.ended_us, last.ended_us);
-    merged.earliest_us = std::min(merged.earliest_us, last.earliest_us);
-    merged.clues.stopped |= last.clues.stopped;
-    if (last.clues.fork) merged.clues.fork = last.clues.fork;
-    for (const ThreadTime time : kThreadTimes) {
-      if (const auto spent = last.clues.spent.*time) raise_to(merged.clues.spent.*time, *spent);
+  Sighting sighting{started_us, ended_us, started_us};
+  for (const std::shared_ptr<const ServerPoll>& poll : polls_) {
+    if (poll->monotonic_us <= started_us) {
+      sighting.clues.earlier = std::exchange(sighting.clues.before, poll);
+    } else if (poll->asked_us >= ended_us && !sighting.clues.after) {
+      sighting.clues.after = poll;
     }
-    sightings_.pop_back();
   }
-  return sightings_.emplace_back(merged);
+  // An interval with a stall in it does not show the usual rates.
+  if (sighting.clues.earlier && sighting.clues.earlier->asked_us < last_stall_ended_us_) {
+    sighting.clues.earlier = nullptr;
+  }
+  if (sightings_.size() == kMostSightings) {
+    sightings_.erase(std::ranges::min_element(
+        sightings_, {}, [](const Sighting& one) { return one.ended_us - one.started_us; }));
+  }
+  return sightings_.emplace_back(std::move(sighting));
 }
 
 void StallTracker::observe(const KernelEvent& event) {
-  const auto* fork = std::get_if<ForkEvent>(&event.detail);
-  const auto* delay = std::get_if<DelayEvent>(&event.detail);
-  uint64_t duration_ns = 0;
-  if (fork != nullptr && fork->on_command_thread) duration_ns = fork->duration_ns;
-  if (delay != nullptr && delay->on_command_thread) duration_ns = delay->duration_ns;
-  const auto duration_us = static_cast<int64_t>(duration_ns / 1000);
-  if (duration_us < threshold_us_) return;
-  const auto ended_us = static_cast<int64_t>(event.ended_ns / 1000);
-  StallClues& clues = sight(ended_us - duration_us, ended_us).clues;
-  raise_to(clues.spent.*(fork != nullptr ? &CommandThreadTimes::fork_ns : time_of(delay->kind)),
-           duration_ns);
-  if (fork != nullptr) clues.fork = *fork;
+  const int64_t ended_us = ns_to_us(event.ended_ns);
+  if (const auto* fork = std::get_if<ForkEvent>(&event.detail)) last_fork_ = *fork;
+  const auto* turn = std::get_if<StallEvent>(&event.detail);
+  if (turn == nullptr) return;
+  Sighting& sighting = sight(ended_us - ns_to_us(turn->duration_ns), ended_us);
+  sighting.clues.turn = *turn;
+  if (turn->account.fork_ns > 0) sighting.clues.fork = last_fork_;
+  last_stall_ended_us_ = ended_us;
 }
 
-void StallTracker::exchanged(const Exchange& exchange, const CommandThreadTimes& times) {
-  if (exchange.answered_us - exchange.asked_us >= threshold_us_) {
-    Sighting& sighting = sight(exchange.asked_us, exchange.answered_us);
-    sighting.clues.stopped |= exchange.stopped;
-    if (answered_us_ != 0) sighting.earliest_us = std::min(sighting.earliest_us, answered_us_);
-  }
-  if (times_ && !sightings_.empty() && sightings_.back().ended_us > answered_us_) {
-    for (const ThreadTime time : kThreadTimes) {
-      const std::optional<uint64_t> from = (*times_).*time;
-      const std::optional<uint64_t> to = times.*time;
-      if (from && to >= from) raise_to(sightings_.back().clues.spent.*time, *to - *from);
+void StallTracker::sight_late_reply(const Exchange& exchange, bool probed) {
+  // The wait began at some time since the answer before.
+  const int64_t gap_us = answered_us_ == 0 ? 0 : exchange.asked_us - answered_us_;
+  Sighting late = std::move(sight(exchange.asked_us, exchange.answered_us));
+  sightings_.pop_back();
+  late.earliest_us -= gap_us;
+  late.clues.stopped = exchange.stopped;
+  late.clues.answered_busy = exchange.busy;
+  if (probed && !exchange.busy) late.turns_ns_before = turns_ns_;
+  // A script's first seconds are a long turn, and the rest is spent answering BUSY.
+  std::erase_if(sightings_, [&](Sighting& other) {
+    if (!exchange.busy || !other.clues.turn || other.ended_us < late.earliest_us) return false;
+    late.started_us = late.earliest_us = std::min(late.started_us, other.started_us);
+    if (!late.clues.turn) late.clues.turn = std::move(other.clues.turn);
+    return true;
+  });
+  sightings_.push_back(std::move(late));
+}
+
+void StallTracker::follow_blocked_clients(const Exchange& exchange, const Info& info) {
+  const std::optional<int64_t> blocked = info.integer("blocked_clients");
+  if (!blocked) return;
+  const int64_t between_us = (answered_us_ + exchange.answered_us) / 2;
+  if (more_blocked_since_us_ != 0 && *blocked <= usually_blocked_) {
+    if (between_us - more_blocked_since_us_ >= thresholds_.reply_us) {
+      StallClues& clues = sight(more_blocked_since_us_, between_us).clues;
+      clues.writes_only = true;
+      clues.before = before_blocking_;
     }
+    more_blocked_since_us_ = 0;
+    before_blocking_ = nullptr;
+  } else if (more_blocked_since_us_ == 0 && blocked_clients_ && *blocked > *blocked_clients_) {
+    more_blocked_since_us_ = between_us;
+    usually_blocked_ = *blocked_clients_;
+    // Writers may come a while after their pause began.
+    before_blocking_ = polls_.empty() ? nullptr : polls_[polls_.size() > 1 ? polls_.size() - 2 : 0];
   }
-  times_ = times;
+  blocked_clients_ = blocked;
+}
+
+void StallTracker::exchanged(const Exchange& exchange, const Info& info, const Moment& now) {
+  if (exchange.answered_us - exchange.asked_us >= thresholds_.reply_us) {
+    sight_late_reply(exchange, now.loop.has_value());
+  }
+  follow_blocked_clients(exchange, info);
   answered_us_ = exchange.answered_us;
+  turns_ns_ = now.loop ? now.loop->turns_ns : 0;
 }
 
-std::vector<SlowCommand> StallTracker::new_slow_commands(const ServerPoll& poll) const {
-  if (!before_) return {};
-  std::vector<SlowCommand> commands = poll.slow_commands;
-  const int64_t seen = before_->slow_commands.empty() ? -1 : before_->slow_commands.front().id;
-  const int64_t span_us = poll.monotonic_us - before_->asked_us;
-  std::erase_if(commands, [&](const SlowCommand& command) {
-    return command.id <= seen || command.duration_us > span_us;
-  });
-  return commands;
-}
-
-// Stalls that fell between two heartbeats. When in the interval they happened is not known.
-void StallTracker::sight_reported(const ServerPoll& poll,
-                                  const std::vector<SlowCommand>& commands) {
+// Stalls of an unprobed server that fell between two heartbeats, at some time since the last poll.
+void StallTracker::sight_reported(const ServerPoll& poll) {
+  const ServerPoll& before = *polls_.back();
   const auto add = [&](int64_t duration_us) {
-    if (duration_us < threshold_us_) return;
-    const int64_t started_us = poll.monotonic_us - duration_us;
-    sightings_.push_back({started_us, poll.monotonic_us, started_us});
+    if (duration_us >= thresholds_.reply_us)
+      sight(poll.asked_us - duration_us, poll.asked_us).clues.before = polls_.back();
   };
-  for (const SlowCommand& command : commands) add(command.duration_us);
-  const bool probed = times_ && times_->fork_ns;
-  if (sightings_.empty() && !probed && before_ && rise(*before_, poll, "total_forks") > 0) {
+  for (const LoggedCommand& logged : logged_) {
+    if (logged.to_us == poll.monotonic_us) add(logged.command.duration_us);
+  }
+  if (sightings_.empty() && rise(before, poll, "total_forks") > 0) {
     add(std::min(poll.info.integer("latest_fork_usec").value_or(0),
-                 poll.monotonic_us - before_->asked_us));
+                 poll.monotonic_us - before.asked_us));
   }
 }
 
-std::vector<StallRecord> StallTracker::polled(const std::shared_ptr<const ServerPoll>& poll,
-                                              std::optional<int64_t> throttled_us) {
-  std::vector<SlowCommand> commands = new_slow_commands(*poll);
-  if (sightings_.empty()) sight_reported(*poll, commands);
-  std::stable_sort(commands.begin(), commands.end(), [](const auto& left, const auto& right) {
-    return left.duration_us > right.duration_us;
-  });
-
-  std::vector<StallRecord> stalls;
-  for (Sighting& sighting : sightings_) {
-    StallClues& clues = sighting.clues;
-    // The server's clock and the agent's sighting differ a little.
-    int64_t room_us = sighting.ended_us - sighting.earliest_us + threshold_us_ / 5;
-    std::erase_if(commands, [&](const SlowCommand& command) {
-      if (command.duration_us > room_us) return false;
-      room_us -= command.duration_us;
-      sighting.started_us = std::min(sighting.started_us, sighting.ended_us - command.duration_us);
-      clues.slow_commands.push_back(command);
-      return true;
-    });
-    clues.started_unix_ms = poll->unix_ms - (poll->monotonic_us - sighting.started_us) / 1000;
-    clues.seconds = static_cast<double>(sighting.ended_us - sighting.started_us) / 1e6;
-    clues.threshold_seconds = static_cast<double>(threshold_us_) / 1e6;
-    if (throttled_us && throttled_us_) {
-      clues.throttled_seconds = static_cast<double>(*throttled_us - *throttled_us_) / 1e6;
+void StallTracker::polled(const std::shared_ptr<const ServerPoll>& poll, const Moment& now) {
+  if (!polls_.empty()) {
+    const ServerPoll& before = *polls_.back();
+    const int64_t seen = before.slow_commands.empty() ? -1 : before.slow_commands.front().id;
+    std::erase_if(logged_,
+                  [&](const auto& old) { return old.to_us < poll->asked_us - kPatienceUs; });
+    for (const SlowCommand& command : poll->slow_commands) {
+      if (command.id <= seen || command.duration_us > poll->monotonic_us - before.asked_us)
+        continue;
+      logged_.push_back({command, before.asked_us, poll->monotonic_us});
     }
-    clues.earlier = earlier_.get();
-    clues.before = before_.get();
-    clues.after = poll.get();
-    stalls.push_back(explain_stall(clues));
+    if (!now.loop && sightings_.empty()) sight_reported(*poll);
   }
-  sightings_.clear();
-  throttled_us_ = throttled_us;
-  // An interval with a stall in it does not show the usual rates.
-  earlier_ = stalls.empty() ? before_ : nullptr;
-  before_ = poll;
+  for (Sighting& sighting : sightings_) {
+    if (!sighting.clues.after && poll->asked_us >= sighting.ended_us) sighting.clues.after = poll;
+  }
+  // Clients that stay blocked with no pause in sight wait for data, and are the new usual.
+  if (more_blocked_since_us_ != 0 && more_blocked_since_us_ < poll->asked_us &&
+      pause_between(before_blocking_.get(), poll.get()).empty()) {
+    more_blocked_since_us_ = 0;
+    before_blocking_ = nullptr;
+  }
+  if (polls_.size() == kPollsKept) polls_.pop_front();
+  polls_.push_back(poll);
+}
+
+void StallTracker::note_throttling(std::optional<int64_t> throttled_us, const Moment& now) {
+  if (!throttled_us) return throttling_.clear();
+  if (!throttling_.empty() && throttling_.back().second == *throttled_us) return;
+  if (throttling_.size() == kThrottlingReadingsKept) throttling_.pop_front();
+  throttling_.emplace_back(now.monotonic_us, *throttled_us);
+}
+
+void StallTracker::server_lost() {
+  polls_.clear();
+  logged_.clear();
+  answered_us_ = more_blocked_since_us_ = 0;
+  blocked_clients_.reset();
+  before_blocking_ = nullptr;
+}
+
+bool StallTracker::wants_poll(int64_t now_us) const {
+  if (!polls_.empty() && now_us - polls_.back()->monotonic_us < kPollSpacingUs) return false;
+  // Clients block for data all the time, which is not worth a poll.
+  return std::ranges::any_of(sightings_, [](const Sighting& sighting) {
+    return !sighting.clues.after && !sighting.clues.writes_only;
+  });
+}
+
+// A late reply says nothing new if the loop spent that time in turns, be they stalls or not.
+void StallTracker::weigh_against_turns(Sighting& sighting, const Moment& now) const {
+  if (!sighting.turns_ns_before) return;
+  const int64_t turn_started_us = now.loop ? ns_to_us(now.loop->turn_started_ns) : 0;
+  if (turn_started_us != 0 && turn_started_us < sighting.ended_us) return;
+  const uint64_t before_ns = *std::exchange(sighting.turns_ns_before, std::nullopt);
+  if (!now.loop) return;
+  const int64_t late_us = sighting.ended_us - sighting.started_us;
+  const int64_t free_us = late_us - ns_to_us(now.loop->turns_ns - before_ns);
+  sighting.explained_by_turns = free_us < std::max(thresholds_.reply_us, late_us / 2);
+  sighting.clues.kept_serving = true;
+}
+
+bool StallTracker::is_real(const Sighting& sighting) const {
+  const StallClues& clues = sighting.clues;
+  // A server that loads its data is slow without being stalled.
+  if (clues.before && clues.before->info.flag("loading")) return false;
+  if (clues.writes_only) return !pause_between(clues.before.get(), clues.after.get()).empty();
+  if (!clues.turn || clues.turn->on_command_thread) return !sighting.explained_by_turns;
+  // What stops the command thread often stops the others too.
+  return std::ranges::none_of(sightings_, [&](const Sighting& other) {
+    const int64_t shared_us = std::min(other.ended_us, sighting.ended_us) -
+                              std::max(other.started_us, sighting.started_us);
+    return other.clues.turn && other.clues.turn->on_command_thread &&
+           shared_us > (sighting.ended_us - sighting.started_us) / 2;
+  });
+}
+
+// Each slow command goes to the stall that it fills best, and to none that is too short for it.
+void StallTracker::share_slow_commands(std::vector<Sighting>& sightings) {
+  std::vector<int64_t> room_us;
+  for (const Sighting& sighting : sightings) {
+    const StallClues& clues = sighting.clues;
+    const bool runs_commands =
+        clues.turn ? clues.turn->on_command_thread : !clues.kept_serving && !clues.writes_only;
+    room_us.push_back(runs_commands ? sighting.ended_us - sighting.earliest_us + kTickUs : -1);
+  }
+  std::ranges::stable_sort(logged_, std::greater(),
+                           [](const LoggedCommand& logged) { return logged.command.duration_us; });
+  std::erase_if(logged_, [&](const LoggedCommand& logged) {
+    std::optional<size_t> best;
+    for (size_t i = 0; i < sightings.size(); ++i) {
+      const bool meets =
+          logged.from_us <= sightings[i].ended_us && logged.to_us >= sightings[i].started_us;
+      if (meets && room_us[i] >= logged.command.duration_us &&
+          (!best || room_us[i] < room_us[*best]))
+        best = i;
+    }
+    if (!best) return false;
+    Sighting& sighting = sightings[*best];
+    room_us[*best] -= logged.command.duration_us;
+    sighting.clues.slow_commands.push_back(logged.command);
+    // A heartbeat misses the beginning.
+    if (!sighting.clues.turn) {
+      sighting.started_us =
+          std::min(sighting.started_us, sighting.ended_us - logged.command.duration_us);
+    }
+    return true;
+  });
+}
+
+StallClues StallTracker::finish(Sighting sighting, const Moment& now) {
+  StallClues& clues = sighting.clues;
+  const bool is_turn = clues.turn && !clues.answered_busy;
+  clues.started_unix_ms = now.unix_ms - (now.monotonic_us - sighting.started_us) / 1000;
+  clues.seconds = is_turn ? static_cast<double>(clues.turn->duration_ns) / 1e9
+                          : static_cast<double>(sighting.ended_us - sighting.started_us) / 1e6;
+  clues.threshold_seconds =
+      static_cast<double>(is_turn ? thresholds_.turn_us : thresholds_.reply_us) / 1e6;
+  clues.kept_serving |= clues.writes_only && now.loop;
+  const bool is_io = clues.turn && !clues.turn->on_command_thread;
+  clues.id = record_id(is_io ? target_ + clues.turn->thread_name : target_, clues.started_unix_ms);
+  if (!is_io && !announced_id_.empty() && sighting.started_us <= announced_us_ &&
+      announced_us_ <= sighting.ended_us + kTickUs) {
+    clues.id = std::exchange(announced_id_, "");
+  }
+  for (const auto& [seen_us, throttled_us] : throttling_) {
+    if (seen_us > sighting.started_us || clues.kept_serving) break;
+    clues.throttled_seconds = static_cast<double>(throttling_.back().second - throttled_us) / 1e6;
+  }
+  last_stall_ended_us_ = std::max(last_stall_ended_us_, sighting.ended_us);
+  return std::move(clues);
+}
+
+std::vector<StallClues> StallTracker::take(const Moment& now, bool poll_expected) {
+  std::vector<bool> ready;
+  std::vector<bool> real;
+  for (Sighting& sighting : sightings_) {
+    weigh_against_turns(sighting, now);
+    const bool waits_for_poll = poll_expected && !sighting.clues.after;
+    const bool has_waited = now.monotonic_us - sighting.ended_us > kPatienceUs;
+    ready.push_back(has_waited || (!waits_for_poll && !sighting.turns_ns_before));
+    real.push_back(ready.back() && !sighting.turns_ns_before && is_real(sighting));
+  }
+  std::vector<Sighting> taken;
+  std::vector<Sighting> kept;
+  for (size_t i = 0; i < sightings_.size(); ++i) {
+    if (real[i]) taken.push_back(std::move(sightings_[i]));
+    if (!ready[i]) kept.push_back(std::move(sightings_[i]));
+  }
+  sightings_ = std::move(kept);
+  if (taken.empty()) return {};
+  share_slow_commands(taken);
+  std::vector<StallClues> stalls;
+  stalls.reserve(taken.size());
+  for (Sighting& sighting : taken) stalls.push_back(finish(std::move(sighting), now));
   return stalls;
 }
 
-std::vector<StallRecord> StallTracker::server_lost(int64_t monotonic_us, int64_t unix_ms) {
-  std::vector<StallRecord> stalls;
-  for (Sighting& sighting : sightings_) {
-    sighting.clues.started_unix_ms = unix_ms - (monotonic_us - sighting.started_us) / 1000;
-    sighting.clues.seconds = static_cast<double>(sighting.ended_us - sighting.started_us) / 1e6;
-    stalls.push_back(explain_stall(sighting.clues));
+const std::optional<OngoingStall>& StallTracker::ongoing(const Exchange* waiting,
+                                                         const Moment& now) {
+  int64_t started_us = 0;
+  std::string_view state;
+  if (waiting != nullptr && now.monotonic_us - waiting->asked_us >= thresholds_.reply_us) {
+    started_us = waiting->asked_us;
+    state = "no_reply";
   }
-  *this = StallTracker(threshold_us_);
-  return stalls;
+  if (const std::optional<LoopFigures>& loop = now.loop; loop && loop->turn_started_ns != 0) {
+    const bool is_held = loop->has_waiters || loop->state >= ThreadState::kBlocked;
+    if (is_held && now.monotonic_us - ns_to_us(loop->turn_started_ns) >= thresholds_.reply_us) {
+      started_us = ns_to_us(loop->turn_started_ns);
+      state = kThreadStateNames.at(size_t(loop->state));
+    }
+  }
+  if (started_us == 0) {
+    ongoing_.reset();
+    return ongoing_;
+  }
+  if (!ongoing_ || started_us > announced_us_) {
+    const int64_t started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000;
+    ongoing_ = {record_id(target_, started_unix_ms), started_unix_ms};
+    announced_id_ = ongoing_->id;
+    announced_us_ = now.monotonic_us;
+  }
+  ongoing_->state = state;
+  return ongoing_;
 }
 
 }  // namespace cowbell::agent

@@ -1,15 +1,17 @@
 #pragma once
 
-// Finds the stalls of one server. A heartbeat that goes unanswered shows a stall of any cause, but
-// misses its beginning. The kernel's events and the slow log give exact lengths for some causes.
-// Sightings that overlap are one stall, which is explained once the next poll has come.
+// Finds the stalls of one server, and gathers the clues to each.
+//
+// With probes, a stall is a long turn of the event loop, and the kernel reports it. The agent's own
+// questions add what the kernel cannot see: a reply that is late although the loop turns, and
+// writers that wait out a pause. Without probes, those questions and the slow log are all there is.
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "agent/model/stall_cause.h"
-#include "agent/sources/kernel/events.h"
+#include "agent/model/stall_clues.h"
 
 namespace cowbell::agent {
 
@@ -19,19 +21,45 @@ struct Exchange {
   int64_t asked_us = 0;
   int64_t answered_us = 0;
   bool stopped = false;  // The process was seen stopped meanwhile.
+  bool busy = false;     // The server answered BUSY meanwhile.
+};
+
+struct StallThresholds {
+  // `configured_ms` is 0 for the defaults.
+  static StallThresholds from(int configured_ms) {
+    const int64_t configured_us = int64_t{configured_ms} * 1000;
+    return configured_ms > 0 ? StallThresholds{configured_us, configured_us} : StallThresholds();
+  }
+
+  int64_t turn_us = 10'000;
+  int64_t reply_us = 50'000;
+};
+
+// A moment, by both clocks, and the command thread's state then if it is probed.
+struct Moment {
+  int64_t monotonic_us = 0;
+  int64_t unix_ms = 0;
+  std::optional<LoopFigures> loop;
 };
 
 class StallTracker {
  public:
-  explicit StallTracker(int64_t threshold_us) : threshold_us_(threshold_us) {}
+  StallTracker(std::string target, StallThresholds thresholds)
+      : target_(std::move(target)), thresholds_(thresholds) {}
 
   void observe(const KernelEvent& event);
-  // `times` is read after the exchange, and after its kernel events were observed.
-  void exchanged(const Exchange& exchange, const CommandThreadTimes& times);
-  std::vector<StallRecord> polled(const std::shared_ptr<const ServerPoll>& poll,
-                                  std::optional<int64_t> throttled_us);
-  std::vector<StallRecord> server_lost(int64_t monotonic_us, int64_t unix_ms);
-  bool wants_poll() const { return !sightings_.empty(); }
+  // `info` is the answer, if it was to INFO.
+  void exchanged(const Exchange& exchange, const Info& info, const Moment& now);
+  void polled(const std::shared_ptr<const ServerPoll>& poll, const Moment& now);
+  void note_throttling(std::optional<int64_t> throttled_us, const Moment& now);
+  // The connection has ended, and the next poll may be of another process.
+  void server_lost();
+
+  // The stalls that are ready to be explained. With `poll_expected`, each waits for the next poll.
+  std::vector<StallClues> take(const Moment& now, bool poll_expected);
+  bool wants_poll(int64_t now_us) const;
+  // `waiting` is the question that has not been answered yet, or null.
+  const std::optional<OngoingStall>& ongoing(const Exchange* waiting, const Moment& now);
 
  private:
   struct Sighting {
@@ -39,19 +67,46 @@ class StallTracker {
     int64_t ended_us = 0;
     int64_t earliest_us = 0;  // It cannot have begun before this.
     StallClues clues;
+    // For a late reply of a probed server, until it is known how much of it was spent in turns.
+    std::optional<uint64_t> turns_ns_before;
+    bool explained_by_turns = false;
+  };
+  struct LoggedCommand {
+    SlowCommand command;
+    int64_t from_us = 0;  // It ran at some time between these.
+    int64_t to_us = 0;
   };
 
   Sighting& sight(int64_t started_us, int64_t ended_us);
-  std::vector<SlowCommand> new_slow_commands(const ServerPoll& poll) const;
-  void sight_reported(const ServerPoll& poll, const std::vector<SlowCommand>& commands);
+  void sight_late_reply(const Exchange& exchange, bool probed);
+  void follow_blocked_clients(const Exchange& exchange, const Info& info);
+  void sight_reported(const ServerPoll& poll);
+  void weigh_against_turns(Sighting& sighting, const Moment& now) const;
+  bool is_real(const Sighting& sighting) const;
+  void share_slow_commands(std::vector<Sighting>& sightings);
+  StallClues finish(Sighting sighting, const Moment& now);
 
-  int64_t threshold_us_;
+  std::string target_;
+  StallThresholds thresholds_;
   std::vector<Sighting> sightings_;
-  std::optional<CommandThreadTimes> times_;
+  std::deque<std::shared_ptr<const ServerPoll>> polls_;  // The newest last.
+  std::vector<LoggedCommand> logged_;
+  std::deque<std::pair<int64_t, int64_t>> throttling_;  // When each new reading was first seen.
+  std::optional<ForkEvent> last_fork_;
+  int64_t last_stall_ended_us_ = 0;
+
+  // At the latest exchange.
   int64_t answered_us_ = 0;
-  std::optional<int64_t> throttled_us_;
-  std::shared_ptr<const ServerPoll> earlier_;
-  std::shared_ptr<const ServerPoll> before_;
+  uint64_t turns_ns_ = 0;
+  std::optional<int64_t> blocked_clients_;
+  // Since when more clients have been blocked than `usually_blocked_`; 0 if they are not.
+  int64_t more_blocked_since_us_ = 0;
+  int64_t usually_blocked_ = 0;
+  std::shared_ptr<const ServerPoll> before_blocking_;
+
+  std::optional<OngoingStall> ongoing_;
+  std::string announced_id_;
+  int64_t announced_us_ = 0;
 };
 
 }  // namespace cowbell::agent

@@ -126,6 +126,7 @@ struct Totals {
   int64_t cancelled_saves = 0;  // Those of the killed that the server itself ended.
   std::array<int64_t, kStallCauseNames.size()> stalls{};
   std::array<double, kStallCauseNames.size()> stall_seconds{};
+  std::optional<StallSplit> stall_split;
 };
 
 struct TargetState {
@@ -150,6 +151,7 @@ struct TargetState {
   // Where the probes count for it. Kept while the server is down, since the counters go on.
   std::optional<TargetId> probe_target;
 
+  std::optional<OngoingStall> ongoing_stall;
   std::optional<SaveRecord> running_save;
   std::optional<double> save_no_progress_seconds;  // Nothing if the child cannot be watched.
   // The oldest first. Never null.

@@ -100,6 +100,11 @@ Json target_json(const TargetState& state, const Exposition& exposition) {
   }
   json["severity"] = name_of(worst);
   if (state.activity) json["activity"] = activity_json(*state.activity);
+  if (state.ongoing_stall) {
+    const int64_t age_ms = exposition.clock->unix_ms() - state.ongoing_stall->started_unix_ms;
+    json["ongoing_stall"] = *state.ongoing_stall;
+    json["ongoing_stall"]["duration_seconds"] = static_cast<double>(age_ms) / 1e3;
+  }
   put(json, "running_save", state.running_save);
   Json& forecast = json["forecast"];
   forecast["based_on_saves"] = state.forecast.based_on_saves;

@@ -4,6 +4,7 @@
 
 #include "agent/model/findings.h"
 #include "agent/outputs/scrape.h"
+#include "agent/outputs/stall_metrics.h"
 #include "common/version.h"
 
 namespace cowbell::agent {
@@ -30,12 +31,7 @@ void export_host(const Exposition& exposition, Scrape& scrape) {
                  {{"probe", probe.probe}, {"mechanism", probe.mechanism}}, probe.attached);
     any_attached |= probe.attached;
   }
-  if (any_attached) {
-    const ProbeLosses losses = exposition.probes->losses();
-    const char* help = "What the probes could not record.";
-    scrape.counter("cowbell_probe_lost_total", help, {{"kind", "event"}}, losses.lost_events);
-    scrape.counter("cowbell_probe_lost_total", help, {{"kind", "full_map"}}, losses.full_maps);
-  }
+  if (any_attached) export_probe_losses(exposition.probes->losses(), scrape);
   for (const char* mode : {"always", "madvise", "never"}) {
     if (!host.thp.mode) break;
     scrape.gauge("cowbell_thp_mode", "The host's THP mode.", {{"mode", mode}},
@@ -188,13 +184,7 @@ void export_target(const TargetState& state, const Exposition& exposition, Scrap
                {{"origin", std::string(name_of(state.origin))}}, 1);
   scrape.counter("cowbell_target_restarts_total", "Restarts that the agent has seen.", {},
                  state.totals.restarts);
-  for (size_t cause = 0; cause < kStallCauseNames.size(); ++cause) {
-    const Labels labels{{"cause", std::string(kStallCauseNames[cause])}};
-    scrape.counter("cowbell_stalls_total", "Stalls of the command thread.", labels,
-                   state.totals.stalls[cause]);
-    scrape.counter("cowbell_stall_seconds_total", "Their total length.", labels,
-                   state.totals.stall_seconds[cause]);
-  }
+  export_stalls(state, exposition.clock->unix_ms(), scrape);
   const KernelFigures kernel = exposition.kernel_figures(state);
   export_kernel(kernel, scrape);
   export_process(state, scrape);

@@ -1,7 +1,7 @@
-// The program behind `cowbell profile`, which checks the arguments. It stands apart because BCC
+// The program behind `cowbell profile`, which checks the arguments, and behind the names in the
+// stacks of stalls. It stands apart because BCC
 // brings LLVM with it.
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -13,8 +13,9 @@
 #include <thread>
 
 #include "agent/model/units.h"
-#include "agent/profile/flame_graph.h"
+#include "agent/outputs/flame_graph.h"
 #include "agent/profile/sampler.h"
+#include "agent/profile/stack_service.h"
 #include "agent/profile/symbols.h"
 #include "agent/profile/unwinder.h"
 #include "agent/sources/process.h"
@@ -50,19 +51,6 @@ void sample_until_done(const Request& request, const Process& process, Sampler& 
   sampler.stop();
 }
 
-// This runs as root, perhaps in a folder where others can plant links.
-Status write_output(const std::string& path, std::string_view text) {
-  const Descriptor file(
-      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644));
-  if (!file) return fail_errno("cannot write " + path, errno);
-  while (!text.empty()) {
-    const ssize_t written = write(file.get(), text.data(), text.size());
-    if (written < 0) return fail_errno("cannot write " + path, errno);
-    text.remove_prefix(written);
-  }
-  return {};
-}
-
 // The innermost few frames that took the most faults, as "inner < outer".
 std::vector<std::pair<uint64_t, std::string>> busiest_places(const Stacks& stacks) {
   std::map<std::string, uint64_t> by_place;
@@ -84,8 +72,8 @@ Status report(const Request& request, const Sampler& sampler, const Stacks& stac
   const std::string headline =
       fmt::format("Process {} copied {} in {} faults", request.pid,
                   size_text(static_cast<double>(sampler.copied_bytes())), sampler.faults());
-  COWBELL_TRY(write_output(folded, folded_text(stacks)));
-  COWBELL_TRY(write_output(image, flame_graph(stacks, headline)));
+  COWBELL_TRY(write_report_file(folded, folded_text(stacks)));
+  COWBELL_TRY(write_report_file(image, flame_graph(stacks, headline, "faults")));
 
   if (request.json) {
     const nlohmann::json summary{{"pid", request.pid},
@@ -122,12 +110,12 @@ Status profile(const Request& request) {
   const Result<std::unique_ptr<Sampler>> sampler =
       Sampler::start(request.pid, [&](const cowbell_stack_sample& sample) {
         std::vector<std::string> frames;
-        for (const uint64_t address : (*unwinder)->unwind(sample)) {
-          frames.push_back(symbols.name_at(address));
+        for (const Unwinder::Frame& frame : (*unwinder)->unwind(sample)) {
+          frames.push_back(symbols.at(frame.address).name);
         }
         if (frames.empty()) frames.emplace_back("[unknown]");
         std::reverse(frames.begin(), frames.end());
-        stacks[frames] += sample.faults;
+        stacks[frames] += sample.weight;
       });
   COWBELL_TRY(sampler);
   sample_until_done(request, *process, **sampler);
@@ -141,6 +129,10 @@ int main(int count, char** arguments) {
   constexpr int kCouldNotRun = 3;
   try {
     const std::vector<std::string> words(arguments, arguments + count);
+    if (words.size() == 2 && words[1] == "--stacks") {
+      cowbell::agent::serve_stacks();
+      return 0;
+    }
     const cowbell::Status status =
         words.size() == 5 ? cowbell::agent::profile({std::stoi(words[1]), std::stod(words[2]),
                                                      words[3], words[4] == "json"})

@@ -40,6 +40,7 @@ Status Sampler::attach_processes(const KernelSupport& kernel) {
   processes_ = std::move(*object);
   processes_.resize_map("processes", kRoom);
   processes_.resize_map("threads", kRoom);
+  COWBELL_TRY(processes_.load());
   COWBELL_TRY(processes_.attach());
   Result<std::unique_ptr<SharedMaps>> maps = SharedMaps::open(processes_, 1);
   COWBELL_TRY(maps);
@@ -56,6 +57,7 @@ Status Sampler::attach_faults(const KernelSupport& kernel) {
   for (const Recipe& recipe : recipes_for(Probe::kCow)) {
     Result<BpfObject> object = BpfObject::open({{bytes, size}, recipe.programs.prefix}, kernel);
     Status status = object ? object->share_maps_of(processes_) : Failure(object.error());
+    if (status) status = object->load();
     if (status) status = object->attach();
     if (status) {
       faults_ = std::move(*object);

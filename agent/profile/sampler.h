@@ -29,7 +29,7 @@ class Sampler {
   uint64_t faults() const { return maps_->counters(0).totals.cow_faults; }
   uint64_t copied_bytes() const { return maps_->counters(0).totals.cow_copied_bytes; }
   // About how many faults went unsampled because the buffer was full.
-  uint64_t lost_faults() const { return maps_->globals().lost_events; }
+  uint64_t lost_faults() const { return maps_->globals().lost_samples; }
 
  private:
   Status attach_processes(const KernelSupport& kernel);

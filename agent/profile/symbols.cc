@@ -3,38 +3,48 @@
 #include <bcc/bcc_syms.h>
 
 #include <algorithm>
+#include <cstring>
 #include <string_view>
 
 #include "agent/model/units.h"
+#include "agent/sources/kernel/call_sites.h"
 
 namespace cowbell::agent {
 namespace {
 
 constexpr size_t kLongestName = 200;
 
-// "Table::insert(char const*) const" becomes "Table::insert".
-std::string_view without_parameters(std::string_view name) {
+// "bool Table<int>::insert(char const*) const" becomes "Table::insert".
+std::string bare_name(std::string_view name) {
+  std::string bare;
   int depth = 0;
-  for (size_t at = name.rfind(')'); at != 0 && at < name.size(); --at) {
-    if (name[at] == ')') ++depth;
-    if (name[at] == '(' && --depth == 0) return name.substr(0, at);
+  for (const char character : name) {
+    const bool is_operator = depth == 0 && bare.find("operator") != std::string::npos;
+    if (is_operator) break;
+    if (character == '<' || character == '(') ++depth;
+    if (depth == 0) bare += character;
+    if ((character == '>' || character == ')') && depth > 0) --depth;
   }
-  return name;
+  // What is left of "(anonymous namespace)::", and of a method's qualifiers.
+  for (const auto& [noise, left] :
+       {std::pair{"::::", "::"}, {" const", ""}, {" &&", ""}, {" &", ""}}) {
+    for (size_t at = bare.find(noise); at != std::string::npos; at = bare.find(noise, at)) {
+      bare.replace(at, std::strlen(noise), left);
+    }
+  }
+  bare.resize(std::min(bare.size(), bare.find(" [clone")));
+  bare.erase(0, bare.rfind(' ') + 1);
+  return bare.starts_with("::") ? bare.substr(2) : bare;
 }
 
-std::string look_up(void* cache, uint64_t address) {
+Symbols::Symbol look_up(void* cache, uint64_t address) {
   bcc_symbol symbol{};
-  if (bcc_symcache_resolve(cache, address, &symbol) != 0) {
-    const std::string_view file = symbol.module != nullptr ? symbol.module : "unknown";
-    return "[" + std::string(file.substr(file.rfind('/') + 1)) + "]";
-  }
-  std::string name(without_parameters(symbol.demangle_name));
+  const bool found = bcc_symcache_resolve(cache, address, &symbol) == 0;
+  const std::string_view path = symbol.module != nullptr ? symbol.module : "unknown";
+  if (!found) return {"[" + std::string(path.substr(path.rfind('/') + 1)) + "]"};
+  const std::string name = bare_name(symbol.demangle_name);
   bcc_symbol_free_demangle_name(&symbol);
-  constexpr std::string_view kNoise = "(anonymous namespace)::";
-  for (size_t at = name.find(kNoise); at != std::string::npos; at = name.find(kNoise, at)) {
-    name.erase(at, kNoise.size());
-  }
-  return name;
+  return {name, is_c_library(path)};
 }
 
 }  // namespace
@@ -43,11 +53,12 @@ Symbols::Symbols(int pid) : pid_(pid), cache_(bcc_symcache_new(pid, nullptr)) {}
 
 Symbols::~Symbols() { bcc_free_symcache(cache_, pid_); }
 
-const std::string& Symbols::name_at(uint64_t address) {
+const Symbols::Symbol& Symbols::at(uint64_t address) {
   const auto [entry, added] = names_.try_emplace(address);
   if (added) {
-    entry->second = plain_text(look_up(cache_, address), kLongestName);
-    std::replace(entry->second.begin(), entry->second.end(), ';', ':');
+    Symbol& symbol = entry->second = look_up(cache_, address);
+    symbol.name = plain_text(symbol.name, kLongestName);
+    std::replace(symbol.name.begin(), symbol.name.end(), ';', ':');
   }
   return entry->second;
 }

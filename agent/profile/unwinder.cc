@@ -12,6 +12,17 @@ namespace {
 
 constexpr size_t kMostFrames = 128;
 
+constexpr size_t kMostFrameWords = 128;
+
+// By DWARF's numbers.
+#ifdef __x86_64__
+constexpr unsigned kStackPointer = 7;
+constexpr std::array<unsigned, 6> kPreservedRegisters{3, 6, 12, 13, 14, 15};
+#else
+constexpr unsigned kStackPointer = 31;
+constexpr std::array<unsigned, 10> kPreservedRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
+#endif
+
 // In DWARF's order.
 bool set_registers(Dwfl_Thread* thread, const user_regs_struct& from) {
 #ifdef __x86_64__
@@ -96,21 +107,40 @@ Result<std::unique_ptr<Unwinder>> Unwinder::open(int pid) {
   return unwinder;
 }
 
-std::vector<uint64_t> Unwinder::unwind(const cowbell_stack_sample& sample) {
-  sample_ = &sample;
-  std::vector<uint64_t> addresses;
-  const auto take = [](Dwfl_Frame* frame, void* taken) {
-    auto& list = *static_cast<std::vector<uint64_t>*>(taken);
+std::vector<Unwinder::Frame> Unwinder::unwind(const cowbell_stack_sample& sample) {
+  struct Walk {
+    Unwinder* unwinder = nullptr;
+    std::vector<Frame> frames;
+    Dwarf_Word stack_pointer = 0;  // Of the last frame.
+  };
+  const auto take = [](Dwfl_Frame* state, void* walked) {
+    Walk& walk = *static_cast<Walk*>(walked);
     Dwarf_Addr address = 0;
     bool was_running = false;
-    if (!dwfl_frame_pc(frame, &address, &was_running)) return int{DWARF_CB_ABORT};
+    if (!dwfl_frame_pc(state, &address, &was_running)) return int{DWARF_CB_ABORT};
+    // A frame reaches from its stack pointer to its caller's.
+    Dwarf_Word at = walk.stack_pointer;
+    Dwarf_Word word = 0;
+    dwfl_frame_reg(state, kStackPointer, &walk.stack_pointer);
+    for (; !walk.frames.empty() && at < walk.stack_pointer; at += sizeof(word)) {
+      std::vector<uint64_t>& variables = walk.frames.back().variables;
+      if (variables.size() == kMostFrameWords ||
+          !Callbacks::read_word(nullptr, at, &word, walk.unwinder))
+        break;
+      variables.push_back(word);
+    }
     // A return address may lie just past the end of the function that called.
-    list.push_back(was_running ? address : address - 1);
-    return int{list.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT};
+    Frame& frame = walk.frames.emplace_back(Frame{was_running ? address : address - 1});
+    for (const unsigned number : kPreservedRegisters) {
+      if (dwfl_frame_reg(state, number, &word) == 0) frame.variables.push_back(word);
+    }
+    return int{walk.frames.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT};
   };
+  sample_ = &sample;
+  Walk walk{this};
   // It reports an error where the copy of the stack ends, and the frames so far are still good.
-  dwfl_getthread_frames(session_.get(), pid_, take, &addresses);
-  return addresses;
+  dwfl_getthread_frames(session_.get(), pid_, take, &walk);
+  return std::move(walk.frames);
 }
 
 }  // namespace cowbell::agent

@@ -16,10 +16,16 @@ namespace cowbell::agent {
 // It never stops the process or reads its memory.
 class Unwinder {
  public:
+  struct Frame {
+    uint64_t address = 0;  // Inside its function.
+    // Its part of the stack, and the registers that the functions it calls must preserve.
+    std::vector<uint64_t> variables;
+  };
+
   static Result<std::unique_ptr<Unwinder>> open(int pid);
 
-  // An address inside each frame's function, the innermost first.
-  std::vector<uint64_t> unwind(const cowbell_stack_sample& sample);
+  // The innermost first.
+  std::vector<Frame> unwind(const cowbell_stack_sample& sample);
 
  private:
   struct Callbacks;

@@ -182,9 +182,9 @@ void Collapser::look_for_harm(const TargetState& state) {
   }
   double longest = 0;
   for (const StallRecord& stall : *state.stalls) {
-    const bool could_be_ours = stall.cause == StallCause::kUnknown ||
-                               stall.cause == StallCause::kReclaim ||
-                               stall.cause == StallCause::kCow;
+    const bool could_be_ours =
+        stall.cause == StallCause::kUnknown || stall.cause == StallCause::kBlocked ||
+        stall.cause == StallCause::kReclaim || stall.cause == StallCause::kCow;
     if (could_be_ours && stall.started_unix_ms >= pass_->began_unix_ms) {
       longest = std::max(longest, stall.duration_seconds);
     }

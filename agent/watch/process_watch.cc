@@ -1,34 +1,28 @@
 #include "agent/watch/process_watch.h"
 
-#include "agent/sources/socket_owner.h"
 #include "common/log.h"
 
 namespace cowbell::agent {
 
-ProcessWatch::ProcessWatch(std::string root, const Clock& clock, EventRouter* router)
-    : root_(std::move(root)), clock_(clock), router_(router) {
-  if (router_ == nullptr) return;
-  if (const Result<TargetId> target = router_->probes().add_target()) target_ = *target;
+ProcessWatch::ProcessWatch(std::string root, const Clock& clock, Probes* probes,
+                           std::function<void()> wake)
+    : root_(std::move(root)), clock_(clock), probes_(probes) {
+  if (probes_ == nullptr) return;
+  const Result<TargetId> target = probes_->add_target();
+  if (!target) return;
+  target_ = *target;
+  probes_->listen(*target, std::move(wake));
 }
 
 ProcessWatch::~ProcessWatch() {
-  if (!target_) return;
-  router_->probes().unwatch(*target_);
-  router_->take(*target_);
-  router_->probes().remove_target(*target_);
-}
-
-void ProcessWatch::find(int socket, const Info& info, TargetState& state) {
-  Result<Process> found = find_socket_owner(root_, socket, info.integer("process_id").value_or(0));
-  if (!found) return adopt(Failure(found.error()), state);
-  adopt(std::make_shared<const Process>(std::move(*found)), state);
+  if (target_) probes_->remove_target(*target_);
 }
 
 void ProcessWatch::adopt(const Result<std::shared_ptr<const Process>>& found, TargetState& state) {
   const bool same = found && process_ && process_->alive() && process_->pid() == (*found)->pid();
   if (same && (watched_ || !target_)) return;
   // watch() replaces the old process, and still reports the end of a child that it left.
-  if (watched_ && target_ && !found) router_->probes().unwatch(*target_);
+  if (watched_ && target_ && !found) probes_->unwatch(*target_);
   watched_ = false;
   state.probe_target.reset();
   if (!found) {
@@ -43,7 +37,7 @@ void ProcessWatch::adopt(const Result<std::shared_ptr<const Process>>& found, Ta
   state.why_no_process.clear();
   if (!same) log::notice("{}: served by process {}", state.name, process_->pid());
   if (!target_) return;
-  if (const Status watching = router_->probes().watch(*target_, process_->pid()); !watching) {
+  if (const Status watching = probes_->watch(*target_, process_->pid()); !watching) {
     if (!same) log::warning("{}: not probed: {}", state.name, watching.error().message);
     return;
   }
@@ -82,11 +76,11 @@ void ProcessWatch::refresh(TargetState& state) {
 }
 
 KernelFigures ProcessWatch::figures() const {
-  return watched_ && target_ ? router_->probes().read(*target_) : KernelFigures();
+  return watched_ && target_ ? probes_->read(*target_) : KernelFigures();
 }
 
 std::vector<KernelEvent> ProcessWatch::take_events() {
-  return target_ ? router_->take(*target_) : std::vector<KernelEvent>();
+  return target_ ? probes_->take_events(*target_) : std::vector<KernelEvent>();
 }
 
 void ProcessWatch::follow_child(pid_t pid) {

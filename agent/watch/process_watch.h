@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,7 +8,7 @@
 
 #include "agent/model/save_tracker.h"
 #include "agent/model/target_state.h"
-#include "agent/watch/event_router.h"
+#include "agent/sources/kernel/probes.h"
 #include "common/clock.h"
 
 namespace cowbell::agent {
@@ -15,16 +16,14 @@ namespace cowbell::agent {
 // What the kernel tells of one target: its process, its child, its cgroup and its probes.
 class ProcessWatch {
  public:
-  // `router` may be null, for no probes.
-  ProcessWatch(std::string root, const Clock& clock, EventRouter* router);
+  // `probes` may be null. `wake` is called, on any thread, when take_events() has something.
+  ProcessWatch(std::string root, const Clock& clock, Probes* probes, std::function<void()> wake);
   ProcessWatch(const ProcessWatch&) = delete;
   ProcessWatch& operator=(const ProcessWatch&) = delete;
   ~ProcessWatch();
 
   // Points the probes at the target's process, or notes why there is none.
   void adopt(const Result<std::shared_ptr<const Process>>& found, TargetState& state);
-  // Finds the process behind a new connection, and points the probes at it.
-  void find(int socket, const Info& info, TargetState& state);
   // Lets go of a process that has exited.
   void forget_if_gone(TargetState& state);
   // Reads what /proc and the cgroup say now into `state`.
@@ -42,7 +41,7 @@ class ProcessWatch {
  private:
   std::string root_;
   const Clock& clock_;
-  EventRouter* router_;
+  Probes* probes_;
   std::optional<TargetId> target_;
   bool watched_ = false;
   bool probes_forks_ = false;

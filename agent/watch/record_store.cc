@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "agent/model/record_json.h"
+#include "agent/model/stall_history.h"
 #include "agent/sources/split.h"
 #include "common/descriptor.h"
 #include "common/kernel.h"
@@ -16,7 +17,9 @@
 namespace cowbell::agent {
 namespace {
 
-constexpr std::string_view kStoreHeader = R"({"format":"cowbell-records","version":1})";
+constexpr std::string_view kStoreHeader = R"({"format":"cowbell-records","version":2})";
+// The same, but that its stalls have only a time, a length, a cause and its evidence.
+constexpr std::string_view kFirstStoreHeader = R"({"format":"cowbell-records","version":1})";
 constexpr size_t kRewriteAfterBytes = 512 << 10;
 constexpr int kMostQueuedWrites = 256;
 
@@ -38,7 +41,9 @@ std::string file_name_for(std::string_view target) {
 
 template <typename Record>
 std::string line_for(const Record& record) {
-  return json_text({{std::is_same_v<Record, SaveRecord> ? "save" : "stall", record}}) + "\n";
+  Json json = record;
+  json.erase("advice");
+  return json_text({{std::is_same_v<Record, SaveRecord> ? "save" : "stall", json}}) + "\n";
 }
 
 template <typename Record>
@@ -79,19 +84,20 @@ Result<RecordStore> RecordStore::open(StoreFolder& folder, const std::string& ta
   RecordStore store(folder);
   if (folder.path.empty()) return store;
   store.path_ = folder.path + "/" + file_name_for(target);
-  COWBELL_TRY(store.load());
+  COWBELL_TRY(store.load(target));
   return store;
 }
 
-Status RecordStore::load() {
+Status RecordStore::load(const std::string& target) {
   const Result<std::string> text = read_file(path_);
   if (!text && text.error().code == ENOENT) return {};
   COWBELL_TRY(text);
   const std::vector<std::string_view> lines = split_at(*text, "\r\n");
   if (lines.empty()) return {};
-  if (Json::parse(lines[0], nullptr, false) != Json::parse(kStoreHeader)) {
+  const Json header = Json::parse(lines[0], nullptr, false);
+  if (header != Json::parse(kStoreHeader) && header != Json::parse(kFirstStoreHeader)) {
     return fail(path_ +
-                " is not version 1 of Cowbell's records; move it away, or use a newer agent");
+                " is not version 1 or 2 of Cowbell's records; move it away, or use a newer agent");
   }
   std::vector<SaveRecord> saves;
   std::vector<StallRecord> stalls;
@@ -100,7 +106,9 @@ Status RecordStore::load() {
     try {
       const Json line = Json::parse(lines[i]);
       if (line.contains("stall")) {
-        push_bounded(stalls, line["stall"].get<StallRecord>(), kMostStalls);
+        auto stall = line["stall"].get<StallRecord>();
+        if (stall.id.empty()) stall.id = record_id(target, stall.started_unix_ms);
+        keep_stall(stalls, std::move(stall), kMostStalls);
         continue;
       }
       auto save = line.at(line.contains("save") ? "save" : "last_save").get<SaveRecord>();
@@ -128,7 +136,7 @@ void RecordStore::add(const SaveRecord& save) {
 
 void RecordStore::add(const StallRecord& stall) {
   auto stalls = std::make_shared<std::vector<StallRecord>>(*stalls_);
-  push_bounded(*stalls, stall, kMostStalls);
+  keep_stall(*stalls, stall, kMostStalls);
   stalls_ = std::move(stalls);
   write(line_for(stall));
 }

@@ -31,7 +31,7 @@ class RecordStore {
   static constexpr size_t kMostSaves = 200;
   static constexpr size_t kMostStalls = 1000;
 
-  // Fails, and leaves the file alone, if it is not in this version's format.
+  // Fails, and leaves the file alone, if it is in no format that this version knows.
   static Result<RecordStore> open(StoreFolder& folder, const std::string& target);
 
   void add(const SaveRecord& save);
@@ -46,7 +46,7 @@ class RecordStore {
 
  private:
   explicit RecordStore(StoreFolder& folder) : folder_(&folder) {}
-  Status load();
+  Status load(const std::string& target);
   void write(std::string line);
 
   StoreFolder* folder_;

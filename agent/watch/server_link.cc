@@ -96,6 +96,7 @@ Result<std::vector<ServerReply>> ServerLink::ask(const std::vector<ServerCommand
     if (!busy) break;
     // A script that runs on answers BUSY, but keeps every client waiting all the same.
     exchange_.answered_us = clock_.monotonic_us();
+    exchange_.busy = true;
     if (!while_waiting_(exchange_)) return fail("the agent is stopping");
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

@@ -31,7 +31,7 @@ constexpr int64_t kPollUsPerServer = 25'000;
 constexpr size_t kMostLoggedProblems = 8;
 
 int patience_ms(const WatchOptions& options) {
-  return options.stall_threshold_ms > 0 ? options.stall_threshold_ms : 50;
+  return static_cast<int>(StallThresholds::from(options.stall_threshold_ms).reply_us / 1000);
 }
 
 bool is_same_login(const Endpoint& one, const Endpoint& other) {
@@ -42,7 +42,7 @@ bool is_same_login(const Endpoint& one, const Endpoint& other) {
 }  // namespace
 
 TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock,
-                             EventRouter* router, RecordStore store)
+                             Probes* probes, FlightRecorder& recorder, RecordStore store)
     : options_(std::move(options)),
       clock_(clock),
       draft_{.name = spec.name,
@@ -50,8 +50,9 @@ TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock&
              .problem = "not tried yet",
              .history = std::make_shared<std::vector<Activity>>()},
       store_(std::move(store)),
-      process_(options_.root, clock, router),
-      stalls_(int64_t{patience_ms(options_)} * 1000),
+      process_(options_.root, clock, probes, [this] { wake(); }),
+      stalls_(recorder, process_, clock, spec.name,
+              StallThresholds::from(options_.stall_threshold_ms), [this] { wake(); }),
       next_spec_(std::move(spec)),
       alive_at_us_(clock.monotonic_us()) {
   take_spec();
@@ -133,7 +134,8 @@ void TargetWatcher::run() {
     urgent = link_ && (stalls_.wants_poll() || saves_.wants_poll() || link_->wants_poll());
     if (urgent) poll_due_us_ = 0;
   }
-  amend_last_save(process_.figures(), true);
+  amend_last_save(follow_kernel(), true);
+  stalls_.finish(draft_, store_);
 }
 
 void TargetWatcher::take_spec() {
@@ -211,30 +213,32 @@ Status TargetWatcher::connect() {
 Status TargetWatcher::ask_server() {
   if (!link_) return {};
   std::shared_ptr<const ServerPoll> poll;
+  Info clients;
   Status answered;
   Exchange exchange{clock_.monotonic_us(), clock_.monotonic_us()};
   if (exchange.asked_us >= poll_due_us_) {
     answered = link_->poll().map([&](const auto& answer) { poll = answer; });
     exchange = link_->exchange();
   } else if (options_.heartbeat_ms > 0) {
-    answered = link_->heartbeat().map([](const Info& /*clients*/) {});
+    answered = link_->heartbeat().map([&](const Info& answer) { clients = answer; });
     exchange = link_->exchange();
   }
   const KernelFigures kernel = follow_kernel();
   // A server that loads its data, or has not answered yet, is slow without being stalled.
   if (!draft_.poll || draft_.poll->info.flag("loading")) exchange.asked_us = exchange.answered_us;
-  stalls_.exchanged(exchange, kernel.command_thread);
+  stalls_.exchanged(exchange, poll ? poll->info : clients);
   if (poll) {
     take_poll(poll);
     amend_last_save(kernel, false);
-    publish();
   }
+  if (stalls_.advance(draft_, store_) || poll) publish();
   return answered;
 }
 
 bool TargetWatcher::keep_waiting(Exchange& exchange) {
   const int64_t now_us = alive_at_us_ = clock_.monotonic_us();
   follow_kernel();
+  if (stalls_.advance(draft_, store_, &exchange)) publish();
   if (draft_.process && !exchange.stopped) {
     exchange.stopped = draft_.process->status().value_or(ProcessStatus()).stopped;
   }
@@ -256,6 +260,7 @@ void TargetWatcher::disconnected(const Error& error) {
   draft_.sync_loop.reset();
   follow_kernel();
   saves_.server_lost();
+  stalls_.server_lost();
   obstacle_ = error;
   poll_due_us_ = 0;
   watch_without_link();
@@ -270,11 +275,10 @@ void TargetWatcher::disconnected(const Error& error) {
 
 void TargetWatcher::watch_without_link() {
   follow_kernel();
-  const size_t records = store_.saves()->size() + store_.stalls()->size();
+  const size_t saves = store_.saves()->size();
   if (!saves_.idle()) saves_.server_lost();
   keep_saves();
-  keep_stalls(stalls_.server_lost(clock_.monotonic_us(), clock_.unix_ms()));
-  const bool has_news = records != store_.saves()->size() + store_.stalls()->size() ||
+  const bool has_news = stalls_.advance(draft_, store_) || saves != store_.saves()->size() ||
                         (draft_.process && !draft_.process->alive());
   if (!has_news && clock_.monotonic_us() < poll_due_us_) return;
   poll_due_us_ = clock_.monotonic_us() + poll_period_us();
@@ -335,15 +339,11 @@ void TargetWatcher::take_poll(const std::shared_ptr<const ServerPoll>& poll) {
   failures_ = 0;
   // Another target may have held the process's probes until now.
   if (draft_.process && !draft_.probe_target) process_.adopt(draft_.process, draft_);
-  if (link_ && poll->monotonic_us >= find_due_us_) {
-    find_process(*poll);
-    // What the command thread does from here on is measured against this reading.
-    stalls_.exchanged({poll->monotonic_us, poll->monotonic_us}, process_.figures().command_thread);
-  }
+  if (link_ && poll->monotonic_us >= find_due_us_) find_process(*poll);
   process_.refresh(draft_);
   extend_history(poll);
   draft_.sync_loop = sync_loop_.polled(*poll);
-  keep_stalls(stalls_.polled(poll, draft_.throttled_us));
+  stalls_.polled(poll);
 
   const std::optional<SaveRecord> before = saves_.running();
   saves_.polled(poll, process_.probes_forks());
@@ -384,14 +384,6 @@ void TargetWatcher::keep_saves() {
     log::notice("{}: {} save ended after {}: {}{}{}", draft_.name, name_of(save.kind),
                 duration_text(save.duration_seconds), name_of(save.outcome),
                 save.detail.empty() ? "" : ", ", save.detail);
-  }
-}
-
-void TargetWatcher::keep_stalls(const std::vector<StallRecord>& stalls) {
-  for (const StallRecord& stall : stalls) {
-    ++draft_.totals.stalls[size_t(stall.cause)];
-    draft_.totals.stall_seconds[size_t(stall.cause)] += stall.duration_seconds;
-    store_.add(stall);
   }
 }
 

@@ -11,11 +11,11 @@
 #include <thread>
 
 #include "agent/model/save_tracker.h"
-#include "agent/model/stall_tracker.h"
 #include "agent/model/sync_loop.h"
 #include "agent/watch/process_watch.h"
 #include "agent/watch/record_store.h"
 #include "agent/watch/server_link.h"
+#include "agent/watch/stall_watch.h"
 
 namespace cowbell::agent {
 
@@ -27,8 +27,8 @@ struct WatchOptions {
 
 class TargetWatcher final : public Target {
  public:
-  TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock, EventRouter* router,
-                RecordStore store);
+  TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock, Probes* probes,
+                FlightRecorder& recorder, RecordStore store);
   ~TargetWatcher() override;
 
   Endpoint endpoint() const override;
@@ -65,13 +65,17 @@ class TargetWatcher final : public Target {
   void take_poll(const std::shared_ptr<const ServerPoll>& poll);
   void extend_history(const std::shared_ptr<const ServerPoll>& poll);
   void keep_saves();
-  void keep_stalls(const std::vector<StallRecord>& stalls);
   void amend_last_save(const KernelFigures& kernel, bool final);
   void set_availability(Availability availability, const std::string& problem);
   void publish();
 
   const WatchOptions options_;
   const Clock& clock_;
+
+  // These come first, because the probes and the recorder call wake() for as long as they can.
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  bool woken_ = false;
 
   // The thread's own.
   TargetSpec spec_;
@@ -80,7 +84,7 @@ class TargetWatcher final : public Target {
   ProcessWatch process_;
   std::optional<ServerLink> link_;
   SaveTracker saves_;
-  StallTracker stalls_;
+  StallWatch stalls_;
   SyncLoopDetector sync_loop_;
   std::shared_ptr<const ServerPoll> history_base_;
   std::string run_id_;
@@ -96,13 +100,11 @@ class TargetWatcher final : public Target {
   int64_t amend_due_us_ = 0;
   int64_t published_us_ = 0;
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
+  // Under the mutex.
   std::shared_ptr<const TargetState> published_;
   Endpoint endpoint_;
   std::optional<TargetSpec> next_spec_;
   bool looked_ = false;
-  bool woken_ = false;
   std::atomic<int> crowd_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<int64_t> alive_at_us_;

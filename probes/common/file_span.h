@@ -1,9 +1,8 @@
 #pragma once
 
-// A sync or a write from start to end, whichever mechanism sees the two.
+// A sync from start to end, whichever mechanism sees the two.
 
 #include <linux/fs.h>
-#include <linux/stat.h>
 
 #include "probes/common/architecture.h"
 #include "probes/common/report.h"
@@ -33,66 +32,75 @@ static __always_inline enum cowbell_file kind_of(struct file* file) {
   return ENDS_WITH(tail, ".rdb") ? COWBELL_FILE_RDB : COWBELL_FILE_OTHER;
 }
 
-static __always_inline bool range_sync_waits(const void* registers) {
-  return syscall_argument(registers, FOURTH_ARGUMENT) &
-         (SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WAIT_AFTER);
+static __always_inline bool range_sync_waits(__u64 flags) {
+  return flags & (SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WAIT_AFTER);
 }
 
-// This and begin_write() return the thread if the call is being timed.
-static __always_inline struct thread* begin_sync(const void* registers) {
-  struct cowbell_process* process = current_process();
-  if (!process) return NULL;
-  struct file* file = file_of(syscall_argument(registers, FIRST_ARGUMENT));
-  struct thread* thread = file ? track_thread(process) : NULL;
-  if (!thread) return NULL;
-  thread->file.kind = kind_of(file);
-  thread->file.started_ns = bpf_ktime_get_ns();
-  struct cowbell_sync sync = {.started_ns = thread->file.started_ns, .target = thread->target};
-  insert(&syncs, current_tid(), &sync);
-  return thread;
+// `registers` are those of a system call.
+static __always_inline bool is_waiting_sync(long number, const void* registers) {
+  if (number != __NR_sync_file_range) return is_sync(number);
+  return range_sync_waits(syscall_argument(registers, FOURTH_ARGUMENT));
 }
 
-static __always_inline void end_sync(struct thread* thread) {
-  if (!thread->file.started_ns) return;
-  __u64 now = bpf_ktime_get_ns();
-  __u64 duration = now - thread->file.started_ns;
-  thread->file.started_ns = 0;
+static __always_inline void end_sync_at(struct thread* thread, __u64 ended_ns) {
+  if (!thread->sync.started_ns) return;
+  __u64 duration = less(ended_ns, thread->sync.started_ns);
+  thread->sync.started_ns = 0;
   __u32 tid = current_tid();
   bpf_map_delete_elem(&syncs, &tid);
 
   struct cowbell_counters* target = counters_of(thread->target);
-  if (!target) return;
-  __u64 kind = thread->file.kind;
-  if (kind >= COWBELL_FILE_KINDS) return;
+  __u64 kind = thread->sync.kind;
+  if (!target || kind >= COWBELL_FILE_KINDS) return;
   observe(&target->sync[kind], duration);
   ADD(target->totals.syncs, 1);
   ADD(target->totals.sync_ns, duration);
-  if (account_delay(thread, COWBELL_DELAY_SYNC, duration)) {
-    report_delay(thread, COWBELL_DELAY_SYNC, kind, now, duration);
-  }
+  thread->loop.turn.account.sync_ns += duration;
 }
 
-// Every reply to a client comes this way, so sockets are turned back before anything is stored.
-static __always_inline struct thread* begin_write(const void* registers) {
-  struct cowbell_process* process = current_process();
-  if (!process) return NULL;
-  __u32 descriptor = syscall_argument(registers, FIRST_ARGUMENT);
+static __always_inline void end_sync(long unused) {
+  struct thread* thread = tracked_thread();
+  if (thread) end_sync_at(thread, bpf_ktime_get_ns());
+}
+
+// The thread has gone on to something else, so a sync that is still open has returned unseen.
+static __always_inline void end_unseen_sync(struct thread* thread) {
+  if (!thread->sync.started_ns) return;
+  if (!thread->sync.inferred) COUNT_LOSS(lost_returns, 1);
+  end_sync_at(thread, thread->sync.seen_ns);
+}
+
+static __always_inline void open_sync(struct thread* thread, __u32 descriptor, bool inferred) {
+  end_unseen_sync(thread);
   struct file* file = file_of(descriptor);
-  if (!file || !S_ISREG(BPF_CORE_READ(file, f_inode, i_mode))) return NULL;
-  struct thread* thread = track_thread(process);
-  if (!thread) return NULL;
-  thread->file.descriptor = descriptor;
-  thread->file.started_ns = bpf_ktime_get_ns();
-  return thread;
+  struct cowbell_counters* target = counters_of(thread->target);
+  if (!file || !target) return;
+  ADD(target->syncs_begun, 1);
+  thread->sync.kind = kind_of(file);
+  thread->sync.inferred = inferred;
+  thread->sync.writes = current_task()->ioac.syscw;
+  thread->sync.started_ns = thread->sync.seen_ns = bpf_ktime_get_ns();
+  struct cowbell_sync sync = {.started_ns = thread->sync.started_ns, .target = thread->target};
+  insert(&syncs, current_tid(), &sync);
 }
 
-static __always_inline void end_write(struct thread* thread) {
-  if (!thread->file.started_ns) return;
-  __u64 now = bpf_ktime_get_ns();
-  __u64 duration = now - thread->file.started_ns;
-  thread->file.started_ns = 0;
-  if (!account_delay(thread, COWBELL_DELAY_WRITE, duration)) return;
-  struct file* file = file_of(thread->file.descriptor);
-  report_delay(thread, COWBELL_DELAY_WRITE, file ? kind_of(file) : COWBELL_FILE_OTHER, now,
-               duration);
+static __always_inline void begin_sync(__u32 descriptor) {
+  struct cowbell_process* process = current_process();
+  struct thread* thread = process ? track_thread(process) : NULL;
+  if (thread) open_sync(thread, descriptor, false);
+}
+
+// What the scheduler sees of a thread's syncs. It closes one whose return was lost, and times one
+// that no probe saw begin from its first sleep to its last waking.
+static __always_inline void follow_sync(struct thread* thread, struct call call, bool sleeps) {
+  // A return probe on x86 makes this call.
+  const long uretprobe = 335;
+  if (call.number < 0 || call.number == uretprobe) return;
+  if (!is_sync(call.number)) return end_unseen_sync(thread);
+  if (thread->sync.writes != current_task()->ioac.syscw) end_unseen_sync(thread);
+  if (thread->sync.started_ns) {
+    thread->sync.seen_ns = bpf_ktime_get_ns();
+  } else if (sleeps && is_waiting_sync(call.number, user_registers())) {
+    open_sync(thread, call.first_argument, true);
+  }
 }

@@ -16,9 +16,13 @@
 // Macros, which BTF does not describe. They are the same on every architecture.
 #define PF_EXITING 0x4
 #define PF_MEMALLOC 0x800
+#define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_FROZEN 0x8000
 #define GFP_MOVABLE 0x8
 #define GFP_ZERO 0x100
 #define ERESTARTNOINTR 513
+#define TCP_PROTOCOL 6
+#define TCP_LISTENING 10
 
 enum scan_result { SCAN_SUCCEED };
 enum tlb_flush_reason { TLB_LOCAL_MM_SHOOTDOWN };
@@ -72,18 +76,55 @@ struct mm_struct {
   atomic_long_t pgtables_bytes;
   struct task_struct* owner;
 };
+typedef struct {
+  __u64 pte;
+} pte_t;
 struct vm_fault {
   struct page* page;
+  pte_t orig_pte;
+  pte_t* pte;
+};
+
+struct list_head {
+  struct list_head* next;
+};
+struct eventpoll {
+  struct list_head rdllist;
+};
+struct epitem {
+  struct list_head rdllink;
+  struct {
+    struct file* file;
+  } ffd;
+};
+struct sock_common {
+  unsigned char skc_state;
+};
+struct sock {
+  struct sock_common __sk_common;
+  __u16 sk_protocol;
+};
+struct socket {
+  struct sock* sk;
+};
+struct tcp_sock {
+  __u32 rcv_nxt;
+  __u32 copied_seq;
+  __u32 write_seq;
 };
 
 struct rq {
   __u64 clock;
+  __u64 prev_steal_time;
 };
 struct cfs_rq {
   struct rq* rq;
+  int throttle_count;
 };
 struct sched_entity {
   struct cfs_rq* cfs_rq;
+  __u64 sum_exec_runtime;
+  __u64 prev_sum_exec_runtime;
 };
 struct sched_info {
   unsigned long long run_delay;
@@ -92,8 +133,19 @@ struct sched_info {
 struct signal_struct {
   atomic_t live;
 };
+struct task_io_accounting {
+  __u64 syscr;
+  __u64 syscw;
+};
 struct task_struct {
+  unsigned int __state;
   unsigned int flags;
+  unsigned int frozen : 1;
+  char comm[16];
+  __u64 utime;
+  __u64 stime;
+  struct task_io_accounting ioac;
+  struct task_struct* group_leader;
   int pid;
   int tgid;
   int exit_code;
@@ -107,6 +159,12 @@ struct task_struct {
   struct signal_struct* signal;
 };
 
+// arm64's. Its system call number lies outside the registers that user space knows.
+struct pt_regs___arm64 {
+  __s32 syscallno;
+  __u64 orig_x0;
+};
+
 struct kernel_clone_args {
   __u64 flags;
 };
@@ -115,6 +173,8 @@ struct trace_event_raw_mm_collapse_huge_page {
 };
 
 #pragma clang attribute pop
+
+#define offsetof_in_kernel(type, field) bpf_core_field_offset(((type*)0)->field)
 
 static __always_inline struct task_struct* current_task(void) { return bpf_get_current_task_btf(); }
 

@@ -11,12 +11,58 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 enum fault_stage { FAULT_NONE, FAULT_OPEN, FAULT_COPIED, FAULT_ZEROED };
 
+// The head of an event loop's ready list, as ready_list.h reads it.
+struct ready_head {
+  const void* item;  // NULL if the list is empty.
+  struct file* file;
+  bool is_tcp;
+  __u32 received;  // TCP's sequence numbers.
+  __u32 read;
+  __u32 written;
+};
+
+// The turn that an event loop is in. turns.h explains it.
+struct turn {
+  __u64 started_ns;  // 0 while the loop waits for clients.
+  __u64 slack_ns;    // How much of it may belong to a neighbouring turn.
+  __u64 held_ns;     // Running while a client waited.
+  __u64 quiet_running_ns;
+  __u64 quiet_waiting_ns;
+  __u64 unsampled_running_ns;
+  __u64 unsampled_blocked_ns;
+  __u64 first_read;
+  __u32 first_major_fault;
+  bool wrote_to_head;
+  bool announced;
+  struct cowbell_account account;
+};
+
+struct event_loop {
+  struct eventpoll* epoll;  // NULL unless the thread has been seen to run an event loop.
+  // At the latest look.
+  __u64 looked_ns;
+  __u64 reads;
+  __u64 stolen_ns;
+  __u64 user_ns;
+  __u64 kernel_ns;
+  struct ready_head head;
+  // As it left the CPU.
+  __u8 state;
+  bool in_epoll_wait;
+  bool throttled;
+  bool parked;
+  // Recent turns that served a crowd of clients.
+  __u64 crowded_ended_ns;
+  __u64 crowded_ns;
+  struct turn turn;
+};
+
 // Only the thread itself, and the scheduler as it switches to it, touch this.
 struct thread {
+  __u64 born_ns;  // Its process's. If that differs, the entry is left from an earlier watch.
   __u32 target;
   bool is_command_thread;
   bool in_child;
-  __u8 traced_call;  // The cowbell_call that the system call tracepoints are timing.
 
   // Running totals. A span is made net of one by subtracting its growth.
   __u64 off_cpu_ns;
@@ -37,20 +83,26 @@ struct thread {
     __u64 copy_started_ns;  // On the clock of working_time().
     __u64 copy_ns;
     __u32 child_pid;
+    bool inferred;  // No probe saw the call begin, and none will see it return.
   } fork;
   struct {
     __u64 serial;
+    __u64 serial_at_fork;  // 0 once a fault has been seen since.
     __u64 started_ns;
     __u64 delayed_ns;
     struct vm_fault* details;
+    __u64 old_entry;
     enum fault_stage stage;
     bool split;
   } fault;
   struct {
     __u64 started_ns;
-    __u32 descriptor;
+    __u64 seen_ns;  // When the thread was last known to be in the call.
+    __u64 writes;
     enum cowbell_file kind;
-  } file;
+    bool inferred;  // No probe saw the call begin.
+  } sync;
+  struct event_loop loop;
 };
 
 #define HASH_MAP(name, value_type, entries) \
@@ -89,14 +141,19 @@ static __always_inline struct cowbell_globals* the_globals(void) {
   return bpf_map_lookup_elem(&globals, &only);
 }
 
+#define COUNT_LOSS(kind, amount)                    \
+  do {                                              \
+    struct cowbell_globals* losses = the_globals(); \
+    if (losses) ADD(losses->kind, amount);          \
+  } while (0)
+
 static __always_inline struct cowbell_counters* counters_of(__u32 target) {
   return bpf_map_lookup_elem(&counters, &target);
 }
 
 static __always_inline bool insert(void* map, __u32 key, const void* value) {
   if (bpf_map_update_elem(map, &key, value, BPF_ANY) == 0) return true;
-  struct cowbell_globals* all = the_globals();
-  if (all) ADD(all->full_maps, 1);
+  COUNT_LOSS(full_maps, 1);
   return false;
 }
 
@@ -112,17 +169,19 @@ static __always_inline struct thread* tracked_thread(void) {
   return bpf_map_lookup_elem(&threads, &tid);
 }
 
+// Too large for a program's stack.
+static const struct thread blank_thread;
+
 // The current thread of `process`, tracked from now on.
 static __always_inline struct thread* track_thread(const struct cowbell_process* process) {
   struct thread* thread = tracked_thread();
-  if (!thread) {
-    // Nothing would remove the entry of a thread that is past its exit tracepoint.
-    if (current_task()->flags & PF_EXITING) return NULL;
-    struct thread fresh = {};
-    if (!insert(&threads, current_tid(), &fresh)) return NULL;
-    thread = tracked_thread();
-    if (!thread) return NULL;
-  }
+  if (thread && thread->born_ns == process->born_ns) return thread;
+  // Nothing would remove the entry of a thread that is past its exit tracepoint.
+  if (current_task()->flags & PF_EXITING) return NULL;
+  if (!insert(&threads, current_tid(), &blank_thread)) return NULL;
+  thread = tracked_thread();
+  if (!thread) return NULL;
+  thread->born_ns = process->born_ns;
   __u64 ids = bpf_get_current_pid_tgid();
   thread->target = process->target;
   thread->in_child = process->parent != 0;

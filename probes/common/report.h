@@ -26,8 +26,7 @@ static __always_inline struct cowbell_event* new_event(enum cowbell_event_type t
                                                        __u64 now, __u64 duration_ns) {
   struct cowbell_event* event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
   if (!event) {
-    struct cowbell_globals* all = the_globals();
-    if (all) ADD(all->lost_events, 1);
+    COUNT_LOSS(lost_events, 1);
     return NULL;
   }
   __builtin_memset(event, 0, sizeof(*event));
@@ -36,25 +35,4 @@ static __always_inline struct cowbell_event* new_event(enum cowbell_event_type t
   event->ended_ns = now;
   event->duration_ns = duration_ns;
   return event;
-}
-
-// Adds a wait to the command thread's account. Returns whether it is long enough for an event.
-static __always_inline bool account_delay(const struct thread* thread, enum cowbell_delay delay,
-                                          __u64 ns) {
-  struct cowbell_counters* target = counters_of(thread->target);
-  struct cowbell_globals* all = the_globals();
-  if (!target || !all) return false;
-  if (thread->is_command_thread) ADD(target->command_delay_ns[delay], ns);
-  return ns >= all->slow_ns;
-}
-
-static __always_inline void report_delay(const struct thread* thread, enum cowbell_delay delay,
-                                         enum cowbell_file file, __u64 now, __u64 ns) {
-  struct cowbell_event* event = new_event(COWBELL_EVENT_DELAY, thread->target, now, ns);
-  if (!event) return;
-  event->delay = delay;
-  event->file = file;
-  event->on_command_thread = thread->is_command_thread;
-  event->in_child = thread->in_child;
-  bpf_ringbuf_submit(event, 0);
 }

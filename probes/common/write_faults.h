@@ -6,6 +6,7 @@
 // takes it back as it is if the child has gone, or clears a new one if it was the zero page. Only
 // the first is counted. The two tiers tell them apart by unrelated evidence.
 
+#include "probes/common/architecture.h"
 #include "probes/common/fault_signs.h"
 #include "probes/common/function_probe.h"
 #include "probes/common/report.h"
@@ -44,7 +45,7 @@ static __always_inline void count_split(struct thread* thread) {
   if (target) ADD(target->totals.thp_splits, 1);
 }
 
-static __always_inline void close_fault(long unused) {
+static __always_inline void close_fault(void) {
   struct thread* thread = tracked_thread();
   if (!thread) return;
   bool copied = thread->fault.stage == FAULT_COPIED;
@@ -54,13 +55,12 @@ static __always_inline void close_fault(long unused) {
   __u64 duration = bpf_ktime_get_ns() - thread->fault.started_ns;
   observe(&target->cow_fault, duration);
   ADD(target->totals.cow_fault_ns, duration);
-  if (thread->is_command_thread) {
-    __u64 delayed = thread->delayed_ns - thread->fault.delayed_ns;
-    ADD(target->command_cow_fault_ns, less(duration, delayed));
-  }
+  __u64 delayed = thread->delayed_ns - thread->fault.delayed_ns;
+  thread->loop.turn.account.cow_fault_ns += less(duration, delayed);
 }
 
-// The function tier: a copy is a new page that do_wp_page puts in place of an old one.
+// The function tier: a copy is a new page that do_wp_page puts in place of an old one. Only
+// writes to protected pages come this way.
 
 static __always_inline void enter_huge_fault(struct vm_fault* details) {
   struct thread* thread = server_thread();
@@ -81,28 +81,39 @@ static __always_inline void enter_base_fault(struct vm_fault* details) {
     open_fault(thread);
   }
   thread->fault.details = details;
+  bpf_core_read(&thread->fault.old_entry, sizeof(thread->fault.old_entry), &details->orig_pte);
 }
 
-static __always_inline void add_page(const void* unused) {
+static __always_inline void leave_base_fault(long unused) {
   struct thread* thread = undecided_thread();
-  if (!thread) return;
-  struct vm_fault* details = thread->fault.details;
-  // The zero page has no `page`.
-  if (BPF_CORE_READ(details, page)) count_copy(thread, 0);
+  if (thread) {
+    struct vm_fault* details = thread->fault.details;
+    __u64 entry = 0;
+    bool known = bpf_probe_read_kernel(&entry, sizeof(entry), BPF_CORE_READ(details, pte)) == 0;
+    bool replaced = known && ((entry ^ thread->fault.old_entry) & PAGE_FRAME_BITS);
+    // The zero page has no `page`.
+    if (replaced && BPF_CORE_READ(details, page)) count_copy(thread, 0);
+  }
+  close_fault();
 }
 
 ON_ENTRY(split, huge, "do_huge_pmd_wp_page", enter_huge_fault)
 ON_RETURN(split, huge, "do_huge_pmd_wp_page", 1, leave_huge_fault)
 ON_ENTRY(cow, base, "do_wp_page", enter_base_fault)
-ON_ENTRY(cow, add, "folio_add_lru_vma", add_page)
-ON_RETURN(cow, base, "do_wp_page", 1, close_fault)
+ON_RETURN(cow, base, "do_wp_page", 1, leave_base_fault)
 
-// The tracepoint tier: a copy is a page for user data, allocated inside a write fault.
+// The tracepoint tier: a copy is a page for user data, allocated inside a write fault. These run
+// on every fault of the host, so the agent attaches them only around saves.
 
 static __always_inline int enter_fault(__u64 error_code) {
   if (!is_protection_fault(error_code)) return 0;
   struct thread* thread = server_thread();
-  if (thread) open_fault(thread);
+  if (!thread) return 0;
+  if (thread->fault.serial_at_fork) {
+    COUNT_LOSS(unseen_faults, fault_serial() - thread->fault.serial_at_fork);
+    thread->fault.serial_at_fork = 0;
+  }
+  open_fault(thread);
   return 0;
 }
 
@@ -134,7 +145,7 @@ int BPF_PROG(cow_tracepoint_allocate, void* page, __u32 order, __u32 flags) {
 // No tracepoint marks the end of a fault, but the count of minor faults is taken there.
 SEC("perf_event")
 int cow_perf_event_done(void* context) {
-  close_fault(0);
+  close_fault();
   return 0;
 }
 

@@ -7,8 +7,9 @@ from harness import wait_until
 from probes.rig import Subject, Watched, Watcher, amplification
 from probes.truth import HUGE_PAGE, OWN_PAGES, PAGE, Truth
 
-TIERS = {"function": "fentry", "kprobe": "kprobe", "tracepoint": "tracepoint"}
-TIERED_PROBES = ["fork", "page_table_copy", "cow", "thp_split", "fsync", "disk_write"]
+TIERS = {"function": {"fentry"}, "kprobe": {"kprobe"},
+         "tracepoint": {"tracepoint", "uprobe", "scheduler"}}
+TIERED_PROBES = ["fork", "page_table_copy", "cow", "thp_split", "fsync"]
 SERVICE = "/usr/bin/setpriv --reuid 65534 --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon"
 
 
@@ -23,8 +24,8 @@ class TestTier(Truth):
 
     @pytest.fixture(scope="class", params=TIERS)
     def watcher(self, request, machine):
-        started = Watcher(machine, request.param)
-        assert mechanisms_of(started) == {TIERS[request.param]}, started.obstacles
+        started = Watcher(machine, f"{request.param} 64 1000000")
+        assert mechanisms_of(started) <= TIERS[request.param], started.obstacles
         assert "none" not in started.mechanisms.values(), started.obstacles
         yield started
         started.process.kill()
@@ -35,7 +36,7 @@ class TestTier(Truth):
 
         assert guest.read(f"{THP}/khugepaged/max_ptes_shared") == "256"
         subject.fill_huge(64)
-        subject("fork")
+        subject.fork()
         subject("write_huge", 64)
         guest.set(f"{THP}/khugepaged/pages_to_scan", 65536)
         guest.set(f"{THP}/khugepaged/scan_sleep_millisecs", 20)
@@ -60,7 +61,7 @@ class TestTier(Truth):
         with guest.cgroup("split") as cgroup:
             guest.write(f"{cgroup}/cgroup.procs", subject.process.pid)
             subject.fill_huge(16)
-            subject("fork")
+            subject.fork()
             subject("write_huge", 16)
             subject("kill_child")
             copies, charged = subject.figures()["cow_faults"], charged_pages()
@@ -76,17 +77,22 @@ def test_the_tiers_agree_on_one_process(guest, folder):
     subject = Subject(guest)
     for watcher in watchers:
         assert watcher("watch", watcher("add"), subject.process.pid) is None
-    for command in ("map 16384", "write 16384", "map_huge 8", "write_huge 8", "fork", "write 2000",
-                    "collapse 2", f"fsync 3 {folder}/a.rdb", f"fdatasync 2 {folder}/a.aof"):
+    for command in ("map 16384", "write 16384", "map_huge 8", "write_huge 8", "fork"):
+        subject(command)
+    wait_until(lambda: all(watcher("armed") for watcher in watchers))
+    before = [watcher("read", 0)["cow_faults"] for watcher in watchers]
+    for command in ("write 2000", "collapse 2", f"fsync 3 {folder}/a.rdb",
+                    f"fdatasync 2 {folder}/a.aof", "sleep 1"):
         subject(command)
     readings = [watcher("read", 0) for watcher in watchers]
 
     def counts(figures):
-        return ([figures[name] for name in ("cow_bytes", "splits", "collapses", "collapse_bytes")]
-                + [figures[name]["count"] for name in ("fork", "cow_time", "sync_rdb", "sync_aof")])
+        return ([figures[name] for name in ("splits", "collapses", "collapse_bytes")]
+                + [figures[name]["count"] for name in ("fork", "sync_rdb", "sync_aof")])
 
-    print([counts(figures) for figures in readings])
-    assert 2000 <= readings[0]["cow_bytes"] / PAGE <= 2000 + OWN_PAGES
+    copies = [figures["cow_faults"] - earlier for figures, earlier in zip(readings, before)]
+    print(copies, [counts(figures) for figures in readings])
+    assert 2000 <= copies[0] == copies[1] == copies[2] <= 2000 + OWN_PAGES
     assert counts(readings[0]) == counts(readings[1]) == counts(readings[2])
 
 
@@ -103,7 +109,7 @@ def test_two_capabilities_suffice_at_debians_perf_event_paranoid(guest):
     assert "perf_event_paranoid" in watcher.obstacles["cow_time"]
     subject = Watched(guest, watcher)
     subject.fill(2000)
-    subject("fork")
+    subject.fork()
     subject("write", 2000)
     assert subject.figures()["cow_faults"] == pytest.approx(2000, rel=0.01)
     assert subject.figures()["cow_time"] is None

@@ -1,8 +1,10 @@
 """The probes on this machine's kernel. tests/guest runs the same checks on the other tiers."""
 
+from statistics import median
+
 import pytest
 
-from harness import wait_until
+from harness import ROOT, wait_until
 from harness.machine import Host
 from probes.rig import Subject, Watched, Watcher
 from probes.truth import Truth
@@ -17,7 +19,7 @@ def machine():
 
 @pytest.fixture(scope="module")
 def watcher(machine):
-    return Watcher(machine, "tracepoint")
+    return Watcher(machine, "tracepoint 64 1000000")
 
 
 @pytest.fixture
@@ -72,20 +74,72 @@ def test_an_agent_in_a_pid_namespace_speaks_of_pids_as_it_sees_them(machine):
     subject = Subject(machine, f"nsenter --pid --target {first_child(machine, watcher.process)}")
     assert watcher("watch", watcher("add"), subject.own_pid) is None
     subject("fork")
-    (fork,) = [event for event in watcher("events") if event["type"] == "fork"]
+    (fork,) = [event for event in watcher("events", 0) if event["type"] == "fork"]
     assert fork["child"] == subject("child") == subject.own_pid + 1
     watcher.process.kill()
 
 
-def test_a_full_event_buffer_is_counted_and_costs_no_count(machine, folder):
-    watcher = Watcher(machine, "tracepoint 1 0")
+def test_events_that_nobody_takes_are_counted(machine):
+    watcher = Watcher(machine, "tracepoint 1 1000")
     subject = Watched(machine, watcher)
-    subject("sync_again", 3000, f"{folder}/a.aof")
-    assert subject.figures()["sync_aof"]["count"] == 3000
-    reported = len(subject.events("sync"))
-    assert 0 < 3000 - reported <= watcher("losses")["lost_events"]
+    subject.await_loop()
+    subject("stall_in_thread", 1300, 1)
+    assert len(subject.events("stall", "quiet_turn")) == 1024
+    assert watcher("losses")["lost_events"] > 0
     assert watcher("add") == "the probes have room for 1 targets"
+    watcher("remove", subject.target)
+    assert watcher("add") == subject.target
+    assert "turn_started_ns" not in subject.figures()
     watcher.process.kill()
+
+
+def test_a_sync_whose_return_is_lost_does_not_stay_in_flight(machine, folder):
+    watcher = Watcher(machine, "tracepoint")
+    subject = Watched(machine, watcher)
+    subject.turn("fsync_without_return", 1, f"{folder}/a.aof")
+    assert subject.figures()["sync_in_flight_ns"] == 0
+    # Only a uprobe sees a call that seccomp turns back.
+    assert watcher("losses")["lost_returns"] == (watcher.mechanisms["fsync"] == "uprobe")
+    watcher.process.kill()
+
+
+def test_hooks_that_every_process_pays_for_are_attached_only_around_a_save(machine):
+    def hooks():
+        links = machine.run(f"cat /proc/{watcher.process.pid}/fdinfo/* || true")
+        return {line.split()[1] for line in links.splitlines() if line.startswith("tp_name:")}
+
+    costly = {"sys_enter", "sys_exit", "page_fault_user", "page_fault_kernel", "mm_page_alloc"}
+    watcher = Watcher(machine, "tracepoint")
+    subject = Watched(machine, watcher)
+    assert "sched_switch" in hooks() and not hooks() & costly
+    subject.fork()
+    assert hooks() >= costly
+    subject("kill_child")
+    wait_until(lambda: not hooks() & costly, "the hooks to go")
+    watcher.process.kill()
+
+
+@pytest.mark.parametrize("compiler", ["cc -static -s", "musl-gcc", "musl-gcc -static"])
+def test_static_and_musl_programs_are_timed_as_well(machine, watcher, folder, compiler):
+    machine.run(f"{compiler} -O1 {ROOT}/tests/probes/caller.c -o {folder}/caller")
+    caller = machine.spawn(f"{folder}/caller {folder}/a.aof")
+    assert caller.read_line() == "ready"
+    target = watcher("add")
+    assert watcher("watch", target, caller.pid) is None
+    rounds = []
+    for _ in range(11):
+        before = watcher("read", target)
+        caller.write_line("")
+        own = map(int, caller.read_line().split())
+        after = watcher("read", target)
+        rounds.append([(own_ns, after[name]["ns"] - before[name]["ns"])
+                       for own_ns, name in zip(own, ("fork", "sync_aof"))])
+    caller.kill()
+    assert (after["fork"]["count"], after["sync_aof"]["count"]) == (11, 55)
+    for timings in zip(*rounds):
+        # On a busy host the process often loses its CPU between a call's end and its own clock.
+        ratios = [probed_ns / own_ns for own_ns, probed_ns in sorted(timings)[:3]]
+        assert median(ratios) == pytest.approx(1, rel=0.2)
 
 
 def test_a_full_map_is_counted_and_empties_as_children_end(machine):

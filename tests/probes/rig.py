@@ -2,6 +2,8 @@
 
 import json
 
+from harness import wait_until
+
 
 class Subject:
     """probe-subject. Calling it gives one of its commands, and returns its answer."""
@@ -49,8 +51,24 @@ class Watched(Subject):
 
     def events(self, *types):
         """Those of these types since the last call."""
-        return [event for event in self.watcher("events")
-                if event["target"] == self.target and event["type"] in types]
+        return [event for event in self.watcher("events", self.target) if event["type"] in types]
+
+    def fork(self, *words):
+        """Returns once the probes that a save needs are attached."""
+        result = self(*words or ["fork"])
+        wait_until(lambda: self.watcher("armed"), "the probes of a save")
+        return result
+
+    def await_loop(self):
+        wait_until(lambda: self.figures().get("turn_started_ns") == 0, "it to wait for a line")
+
+    def turn(self, *words):
+        """Gives a command. Returns its answer, and the stalls of the first thread meanwhile."""
+        self.await_loop()
+        self.events()
+        answer = self(*words)
+        self.await_loop()
+        return answer, [stall for stall in self.events("stall") if stall["on_command_thread"]]
 
     def fill(self, pages):
         self("map", pages)

@@ -2,21 +2,28 @@
 //
 // It prints its pid. Then each line of standard input is "VERB [NUMBER [WORD]]", and is answered
 // with a number: for what is timed, nanoseconds by the process's own clock. It allocates nothing as
-// it goes, so that it copies few pages beyond those it is told to.
+// it goes, so that it copies few pages beyond those it is told to. It waits for each line in epoll,
+// so to the probes each is one turn of an event loop.
 
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/mman.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <spawn.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <csetjmp>
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
@@ -32,6 +39,7 @@ constexpr int64_t kHugePage = 512 * kPage;
 
 char* region = nullptr;
 pid_t child = 0;
+int epoll = -1;
 
 int64_t must(int64_t result) {
   if (result >= 0) return result;
@@ -144,17 +152,36 @@ int sync_range(int file) {
   return sync_file_range(file, 0, 0, kFlags);
 }
 
-int64_t sync_again(int64_t count, const char* path) {
-  const int file = must(open(path, O_WRONLY | O_CREAT, 0600));
-  for (int64_t i = 0; i < count; ++i) must(sync_range<SYNC_FILE_RANGE_WAIT_AFTER>(file));
-  return close(file);
-}
+// Past the C library's own function, and so past a uprobe.
+int sync_directly(int file) { return static_cast<int>(syscall(SYS_fsync, file)); }
 
+// The child waits for SIGUSR1.
 int64_t sync_in_child(int64_t count, const char* path) {
+  sigset_t go;
+  sigemptyset(&go);
+  sigaddset(&go, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &go, nullptr);
   child = must(fork());
-  if (child != 0) return reap(child);
+  if (child != 0) return 0;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  sigwaitinfo(&go, nullptr);
   append(count, path, fsync);
   _exit(7);
+}
+
+// Leaves a sync by a signal's handler, so that it never passes the instruction after the call.
+int64_t sync_without_return(const char* path) {
+  static sigjmp_buf escape;
+  const int file = must(open(path, O_WRONLY | O_CREAT, 0600));
+  std::signal(SIGSYS, [](int) { siglongjmp(escape, 1); });
+  std::array<sock_filter, 4> trap{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fsync, 0, 1),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog filter{trap.size(), trap.data()};
+  must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+  if (sigsetjmp(escape, 1) == 0) fsync(file);
+  return close(file);
 }
 
 int64_t spin(int64_t milliseconds) {
@@ -162,6 +189,59 @@ int64_t spin(int64_t milliseconds) {
   while (now_ns() < end) {
   }
   return 0;
+}
+
+int64_t sleep_for(int64_t milliseconds) {
+  const int64_t start = now_ns();
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+  return now_ns() - start;
+}
+
+// Works for that long, and comes back to its loop every 0.1 ms without sleeping.
+int64_t work_in_slices(int64_t milliseconds) {
+  epoll_event event{};
+  for (int64_t slice = 0; slice < milliseconds * 10; ++slice) {
+    for (const int64_t end = now_ns() + 100'000; now_ns() < end;) {
+    }
+    must(epoll_wait(epoll, &event, 1, 0));
+  }
+  return 0;
+}
+
+// Gives a thread a loop of its own, in which it sleeps `count` times for that long.
+int64_t stall_in_thread(int64_t count, int64_t milliseconds) {
+  std::thread([&] {
+    const int own = must(epoll_create1(0));
+    epoll_event event{};
+    for (int64_t i = 0; i < count; ++i) {
+      epoll_wait(own, &event, 1, milliseconds);
+      sleep_for(milliseconds);
+    }
+    epoll_wait(own, &event, 1, milliseconds);
+    close(own);
+  }).join();
+  return 0;
+}
+
+// The least time that 1,000 trivial system calls take, of `laps` tries.
+int64_t time_calls(int64_t laps) {
+  int64_t least = INT64_MAX;
+  for (int64_t lap = 0; lap < laps; ++lap) {
+    const int64_t start = now_ns();
+    for (int i = 0; i < 1000; ++i) syscall(SYS_getppid);
+    least = std::min(least, now_ns() - start);
+  }
+  return least;
+}
+
+// The same for 1,000 faults on fresh pages of the region.
+int64_t time_faults(int64_t laps) {
+  int64_t least = INT64_MAX;
+  for (int64_t lap = 0; lap < laps; ++lap) {
+    must(madvise(region, 1000 * kPage, MADV_DONTNEED));
+    least = std::min(least, write_pages(1000, kPage));
+  }
+  return least;
 }
 
 // Keeps to the first CPU that it may use.
@@ -204,13 +284,20 @@ int64_t obey(std::string_view verb, int64_t number, const char* word) {
   if (verb == "await_range") {
     return append(number, word, sync_range<SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER>);
   }
-  if (verb == "sync_again") return sync_again(number, word);
+  if (verb == "fsync_directly") return append(number, word, sync_directly);
+  if (verb == "fsync_without_return") return sync_without_return(word);
+  if (verb == "release_child") return must(kill(child, SIGUSR1)) + reap(child);
   if (verb == "fsync_in_child") return sync_in_child(number, word);
   if (verb == "fsync_in_thread") {
     std::thread([&] { append(number, word, fsync); }).join();
     return 0;
   }
   if (verb == "spin") return spin(number);
+  if (verb == "sleep") return sleep_for(number);
+  if (verb == "slices") return work_in_slices(number);
+  if (verb == "stall_in_thread") return stall_in_thread(number, std::strtol(word, nullptr, 10));
+  if (verb == "time_calls") return time_calls(number);
+  if (verb == "time_faults") return time_faults(number);
   if (verb == "pin") return pin();
   if (verb == "forbid_forks") return forbid_forks();
   errno = EINVAL;
@@ -223,7 +310,12 @@ int main() {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   std::printf("%d\n", getpid());
   std::array<char, 512> line{};
-  while (std::fgets(line.data(), line.size(), stdin) != nullptr) {
+  epoll = must(epoll_create1(EPOLL_CLOEXEC));
+  epoll_event input{.events = EPOLLIN};
+  must(epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &input));
+  while (true) {
+    if (epoll_wait(epoll, &input, 1, 20) != 1) continue;
+    if (std::fgets(line.data(), line.size(), stdin) == nullptr) return 0;
     const char* verb = std::strtok(line.data(), " \n");
     const char* number = std::strtok(nullptr, " \n");
     const char* word = std::strtok(nullptr, "\n");

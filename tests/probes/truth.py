@@ -25,28 +25,32 @@ class Truth:
         watched = Watched(machine, watcher)
         yield watched
         watched.process.kill()
-        assert watcher("losses") == {"lost_events": 0, "full_maps": 0}
+        watcher("remove", watched.target)
+        losses = watcher("losses")
+        assert losses["lost_events"] == losses["full_maps"] == losses["lost_returns"] == 0
 
     def test_writes_to_shared_pages_are_copies(self, subject):
         subject.fill(4000)
-        subject("fork")
-        own_ns = subject("write", 4000)
+        subject.fork()
+        own_ns, stalls = subject.turn("write", 4000)
         subject("write", 4000)
         figures = subject.figures()
         assert figures["cow_faults"] == pytest.approx(4000, rel=0.01)
         assert figures["cow_bytes"] == figures["cow_faults"] * PAGE
-        assert figures["cow_time"]["count"] == figures["cow_faults"]
+        # Faults are timed from a moment after they are first counted.
+        assert figures["cow_time"]["count"] == pytest.approx(figures["cow_faults"], abs=OWN_PAGES)
         assert figures["splits"] == 0
-        assert 0 < figures["command_cow_ns"] <= figures["cow_time"]["ns"]
+        cow_ns, waited_ns = (sum(stall[part] for stall in stalls)
+                             for part in ("cow_ns", "cpu_wait_ns"))
+        assert 0 < cow_ns <= figures["cow_time"]["ns"]
         # The rest of the loop's time is the processor's, entering and leaving the kernel.
-        working_ns = own_ns - figures["command_cpu_wait_ns"]
-        assert 0.1 * working_ns < figures["command_cow_ns"] < 1.2 * own_ns
+        assert 0.1 * (own_ns - waited_ns) < cow_ns < 1.2 * own_ns
 
     def test_writes_after_the_child_has_gone_copy_nothing(self, subject):
         # The kernel does copy a page that still waits in another CPU's batch for the LRU.
         subject("pin")
         subject.fill(2000)
-        subject("fork")
+        subject.fork()
         subject("kill_child")
         before = subject.figures()["cow_faults"]
         subject("write", 2000)
@@ -54,7 +58,7 @@ class Truth:
 
     def test_the_kernels_own_writes_are_copies(self, subject):
         subject.fill(2000)
-        subject("fork")
+        subject.fork()
         subject("write_by_kernel", 2000)
         assert subject.figures()["cow_faults"] == pytest.approx(2000, rel=0.01)
 
@@ -70,7 +74,7 @@ class Truth:
 
     def test_a_write_to_a_huge_page_splits_it_and_copies_one_base_page(self, subject):
         subject.fill_huge(32)
-        subject("fork")
+        subject.fork()
         subject("write_huge", 32)
         subject("write", 100)
         figures = subject.figures()
@@ -81,7 +85,7 @@ class Truth:
 
     def test_collapsing_what_the_child_shares_amplifies(self, subject):
         subject.fill_huge(64)
-        subject("fork")
+        subject.fork()
         subject("write_huge", 64)
         subject("collapse", 64)
         figures = subject.figures()
@@ -91,7 +95,7 @@ class Truth:
 
     def test_collapsing_after_the_child_has_gone_does_not(self, subject):
         subject.fill_huge(4)
-        subject("fork")
+        subject.fork()
         subject("write_huge", 4)
         subject("kill_child")
         subject("collapse", 4)
@@ -102,7 +106,7 @@ class Truth:
         subject.fill(FORKED_PAGES)
         own = []
         for _ in range(15):
-            own.append(subject("fork"))
+            own.append(subject.fork())
             subject("kill_child")
         forks = subject.events("fork")
         assert len(forks) == 15
@@ -115,7 +119,7 @@ class Truth:
             assert 0 < fork["copy_ns"] + fork["reclaim_ns"] + fork["off_cpu_ns"] <= fork["ns"]
             assert fork["page_table_bytes"] >= FORKED_PAGES * 8
         figures = subject.figures()
-        assert figures["fork"]["ns"] == figures["command_fork_ns"] == sum(f["ns"] for f in forks)
+        assert figures["fork"]["ns"] == sum(f["ns"] for f in forks)
         bounds = [step * 10 ** decade for decade in range(8) for step in (1000, 2500, 5000)]
         places = [sum(fork["ns"] > bound for bound in bounds) for fork in forks]
         assert figures["fork"]["buckets"] == [places.count(place) for place in range(25)]
@@ -132,7 +136,7 @@ class Truth:
         They take turns, so that a busy spell slows them alike."""
         forks = {subject: [] for subject in subjects}
         for subject in subjects * 7:
-            subject("fork")
+            subject.fork()
             subject("kill_child")
             forks[subject] += subject.events("fork")
         quickest = [(min(fork["copy_ns"] for fork in own),
@@ -161,7 +165,7 @@ class Truth:
 
     def test_a_killed_child_is_reported_with_what_it_cost(self, subject):
         subject.fill(1000)
-        subject("fork")
+        subject.fork()
         subject("write", 1000)
         subject("kill_child")
         fork, end = subject.events("fork", "exit")
@@ -171,7 +175,7 @@ class Truth:
 
     def test_a_failed_fork_is_reported_with_its_errno(self, subject):
         subject("forbid_forks")
-        assert subject("fork") == -errno.EAGAIN
+        assert subject.fork() == -errno.EAGAIN
         (fork,) = subject.events("fork", "exit")
         assert (fork["child"], fork["error"]) == (0, errno.EAGAIN)
 
@@ -185,7 +189,6 @@ class Truth:
         assert median(ratios) == pytest.approx(1, rel=0.2)
         figures = subject.figures()
         assert figures["sync_rdb"]["count"] == 15
-        assert figures["command_sync_ns"] == figures["sync_rdb"]["ns"]
         assert figures["sync_in_flight_ns"] == 0
 
     def test_syncs_are_counted_exactly_by_kind_of_file(self, subject, folder):
@@ -198,23 +201,42 @@ class Truth:
         figures = subject.figures()
         assert [figures[f"sync_{kind}"]["count"] for kind in ("aof", "rdb", "other")] == [5, 2, 1]
 
-    def test_syncs_of_threads_and_children_count_but_stall_no_command(self, subject, folder):
+    def test_syncs_of_threads_and_children_count(self, subject, folder):
         subject("fsync_in_thread", 2, f"{folder}/a.aof")
-        subject("fsync_in_child", 3, f"{folder}/a.rdb")
+        subject.fork("fsync_in_child", 3, f"{folder}/a.rdb")
+        subject("release_child")
         figures = subject.figures()
         assert (figures["sync_aof"]["count"], figures["sync_rdb"]["count"]) == (2, 3)
-        assert figures["command_sync_ns"] == figures["command_write_ns"] == 0
         assert [end["status"] for end in subject.events("exit")] == [7 << 8]
 
-    def test_writes_to_files_are_timed_and_others_are_not(self, subject, folder):
-        subject("append", 5, "/dev/null")
-        assert subject.figures()["command_write_ns"] == 0
-        ratios = []
-        for _ in range(9):
-            before = subject.figures()["command_write_ns"]
-            own = subject("append", 1, f"{folder}/a.aof")
-            ratios.append((subject.figures()["command_write_ns"] - before) / own)
-        assert median(ratios) == pytest.approx(1, rel=0.2)
+    def test_a_sync_that_no_probe_sees_begin_is_timed_while_it_sleeps(self, subject, folder):
+        own = subject("fsync_directly", 5, f"{folder}/a.rdb")
+        subject.await_loop()
+        figures = subject.figures()
+        assert figures["sync_rdb"]["count"] == 5
+        assert 0 < figures["sync_rdb"]["ns"] <= own
+        assert figures["sync_in_flight_ns"] == 0
+
+    def test_a_long_turn_is_a_stall_whose_parts_add_up(self, subject):
+        own, stalls = subject.turn("sleep", 200)
+        stall = max(stalls, key=lambda it: it["blocked_ns"])
+        parts = ("running_ns", "cpu_wait_ns", "blocked_ns", "stopped_ns", "stolen_ns")
+        assert sum(stall[part] for part in parts) == stall["ns"]
+        assert 0.9 * 200e6 <= stall["blocked_ns"] <= own
+        sample = max(stall["samples"], key=lambda it: it["ns"] * it["blocked"])
+        assert "do_nanosleep" in sample["kernel"]
+
+    def test_work_in_short_slices_is_no_stall(self, subject):
+        _, stalls = subject.turn("slices", 300)
+        assert sum(stall["running_ns"] for stall in stalls) < 100e6
+        _, stalls = subject.turn("spin", 300)
+        assert max(stall["ns"] for stall in stalls) > 250e6
+
+    def test_another_threads_loop_stalls_too(self, subject):
+        subject.await_loop()
+        subject("stall_in_thread", 2, 50)
+        assert len([stall for stall in subject.events("stall") if not stall["on_command_thread"]
+                    and stall["blocked_ns"] > 40e6]) == 2
 
     def test_the_wait_for_a_cpu_is_the_schedulers_own(self, machine, subject):
         def scheduler_ns():
@@ -223,19 +245,19 @@ class Truth:
         rival = Subject(machine)
         for process in (subject, rival):
             process("pin")
-        before, scheduler_before = subject.figures()["command_cpu_wait_ns"], scheduler_ns()
-        rival.begin("spin", 400)
-        subject("spin", 300)
+        rival.begin("spin", 500)
+        before = scheduler_ns()
+        _, stalls = subject.turn("spin", 300)
+        after = scheduler_ns()
         rival.finish()
         rival.process.kill()
-        waited = subject.figures()["command_cpu_wait_ns"] - before
-        assert waited > 0
-        assert waited == pytest.approx(scheduler_ns() - scheduler_before, rel=0.2)
+        waited = sum(stall["cpu_wait_ns"] for stall in stalls)
+        assert 0.3 * (after - before) < waited < 1.2 * (after - before)
 
     def test_another_process_moves_nothing(self, machine, subject, folder):
         def settled():
             figures = subject.figures()
-            del figures["command_cpu_wait_ns"]
+            figures.pop("turn_started_ns", None)
             return figures
 
         before = settled()
@@ -245,10 +267,10 @@ class Truth:
             other(command)
         other.process.kill()
         assert settled() == before
-        assert subject.events("fork", "exit", "sync", "write") == []
+        assert subject.events("fork", "exit") == []
 
     def test_a_target_keeps_its_counts_across_processes(self, machine, watcher, subject):
-        subject("fork")
+        subject.fork()
         successor = Subject(machine)
         assert watcher("watch", subject.target, successor.process.pid) is None
         assert "already" in watcher("watch", watcher("add"), successor.process.pid)
@@ -261,7 +283,7 @@ class Truth:
         assert subject.figures()["fork"]["count"] == 2
 
     def test_children_of_a_server_that_died_are_seen_to_end(self, subject):
-        subject("fork")
+        subject.fork()
         subject.process.kill()
         (end,) = wait_until(lambda: subject.events("exit"), "the child to end")
         assert end["status"] == signal.SIGKILL

@@ -1,7 +1,8 @@
-// Usage: probe-watcher TIER [MAX_TARGETS [SLOW_NS]]
+// Usage: probe-watcher TIER [MAX_TARGETS [STALL_NS]]
 //
 // The agent's probes without the agent. Prints their statuses, then answers each line of standard
-// input with a line of JSON: add, watch TARGET PID, unwatch TARGET, read TARGET, events, losses.
+// input with a line of JSON: add, remove TARGET, watch TARGET PID, unwatch TARGET, read TARGET,
+// events TARGET, losses, armed.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -27,18 +28,11 @@ json describe(const std::optional<T>& figure) {
 }
 
 json describe(const KernelFigures& figures) {
-  const CommandThreadTimes& times = figures.command_thread;
   json all{{"fork", describe(figures.fork_duration)},
            {"page_table_copy", describe(figures.page_table_copy)},
            {"cow_time", describe(figures.cow_fault_duration)},
-           {"splits", describe(figures.thp_splits)},
-           {"command_fork_ns", describe(times.fork_ns)},
-           {"command_cow_ns", describe(times.cow_fault_ns)},
-           {"command_sync_ns", describe(times.sync_ns)},
-           {"command_write_ns", describe(times.disk_write_ns)},
-           {"command_reclaim_ns", describe(times.reclaim_ns)},
-           {"command_compaction_ns", describe(times.compaction_ns)},
-           {"command_cpu_wait_ns", describe(times.cpu_wait_ns)}};
+           {"splits", describe(figures.thp_splits)}};
+  if (figures.loop) all["turn_started_ns"] = figures.loop->turn_started_ns;
   if (figures.cow) {
     all["cow_faults"] = figures.cow->faults;
     all["cow_bytes"] = figures.cow->copied_bytes;
@@ -77,13 +71,29 @@ json describe(const ChildExitEvent& exit) {
           {"cow_faults", exit.totals.cow_faults}};
 }
 
-json describe(const DelayEvent& delay) {
-  constexpr std::array kKinds{"sync", "write", "reclaim", "compaction", "cpu_wait"};
-  return {{"type", kKinds[size_t(delay.kind)]},
-          {"ns", delay.duration_ns},
-          {"file", kFileKindNames[size_t(delay.file)]},
-          {"on_command_thread", delay.on_command_thread},
-          {"in_child", delay.in_child}};
+json describe(const QuietTurnEvent& /*event*/) { return {{"type", "quiet_turn"}}; }
+
+json describe(const StallEvent& stall) {
+  const TurnAccount& spent = stall.account;
+  json samples = json::array();
+  for (const StackSample& sample : stall.samples) {
+    samples.push_back({{"ns", sample.weight_ns},
+                       {"blocked", sample.blocked},
+                       {"file", sample.file_name},
+                       {"kernel", sample.kernel_frames}});
+  }
+  return {{"type", "stall"},
+          {"ns", stall.duration_ns},
+          {"on_command_thread", stall.on_command_thread},
+          {"running_ns", spent.running_ns},
+          {"cpu_wait_ns", spent.cpu_wait_ns},
+          {"blocked_ns", spent.blocked_ns},
+          {"stopped_ns", spent.stopped_ns},
+          {"stolen_ns", spent.stolen_ns},
+          {"fork_ns", spent.fork_ns},
+          {"cow_ns", spent.cow_fault_ns},
+          {"sync_ns", spent.sync_ns},
+          {"samples", samples}};
 }
 
 json answer(Probes& probes, const std::string& line) {
@@ -103,14 +113,22 @@ json answer(Probes& probes, const std::string& line) {
     probes.unwatch(target);
     return {};
   }
+  if (verb == "remove") {
+    probes.remove_target(target);
+    return {};
+  }
+  if (verb == "armed") return probes.armed();
   if (verb == "read") return describe(probes.read(target));
   if (verb == "losses") {
-    return {{"lost_events", probes.losses().lost_events}, {"full_maps", probes.losses().full_maps}};
+    const ProbeLosses losses = probes.losses();
+    return {{"lost_events", losses.lost_events},
+            {"full_maps", losses.full_maps},
+            {"lost_returns", losses.lost_returns},
+            {"unseen_faults", losses.unseen_faults}};
   }
   json events = json::array();
-  for (const KernelEvent& event : probes.take_events()) {
+  for (const KernelEvent& event : probes.take_events(target)) {
     events.push_back(std::visit([](const auto& detail) { return describe(detail); }, event.detail));
-    events.back()["target"] = event.target;
   }
   return events;
 }
@@ -118,7 +136,7 @@ json answer(Probes& probes, const std::string& line) {
 void serve(const std::vector<std::string>& arguments) {
   ProbeOptions options{parse_probe_tier(arguments.at(0)).value()};
   if (arguments.size() > 1) options.max_targets = std::stoul(arguments[1]);
-  if (arguments.size() > 2) options.slow_ns = std::stoull(arguments[2]);
+  if (arguments.size() > 2) options.stall_ns = std::stoull(arguments[2]);
   const std::unique_ptr<Probes> probes = load_probes(options);
 
   json statuses;

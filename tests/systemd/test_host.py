@@ -16,7 +16,7 @@ DEFAULTS = "/usr/share/cowbell/defaults"
 CAPABILITIES = {"dac_read_search": 2, "sys_ptrace": 19, "sys_nice": 23, "perfmon": 38, "bpf": 39}
 RULED_OUT = {
     "function": set(),
-    "kprobe": {"fork", "page_table_copy", "cow", "cow_time", "thp_split", "fsync", "disk_write"},
+    "kprobe": {"fork", "page_table_copy", "cow", "cow_time", "thp_split", "fsync", "child_fsync"},
     "tracepoint": {"cow_time"},
 }
 

@@ -32,8 +32,9 @@ Result<Json> examine_directly(const DoctorOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
   const SystemClock clock;
   StoreFolder nowhere;
+  FlightRecorder recorder(clock, "");
   const auto watcher = std::make_shared<const TargetWatcher>(
-      TargetSpec{endpoint->name(), {*endpoint}}, WatchOptions(), clock, nullptr,
+      TargetSpec{endpoint->name(), {*endpoint}}, WatchOptions(), clock, nullptr, recorder,
       RecordStore::open(nowhere, endpoint->name()).value());
   watcher->await_first_look(30'000);
   const Exposition exposition{.clock = &clock, .targets = [&] { return Targets{watcher}; }};

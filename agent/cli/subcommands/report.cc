@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "agent/cli/api_view.h"
+#include "agent/cli/stall_view.h"
+#include "agent/outputs/flame_graph.h"
 #include "common/clock.h"
 #include "common/numbers.h"
 #include "common/text.h"
@@ -14,6 +17,8 @@ struct ReportOptions {
   std::string target;
   int64_t last = 0;
   std::string since;
+  std::string stall;
+  std::string flame_graph;
 };
 
 constexpr int64_t kSavesReported = 5;
@@ -106,23 +111,71 @@ void print_save(const Json& save) {
   fmt::print("{}", table_text(rows));
 }
 
+void print_stalls(const Json& target) {
+  std::vector<std::vector<std::string>> rows;
+  for (const Json& stall : target["stalls"]) {
+    std::string evidence = text_at(stall, "evidence");
+    if (stall.contains("pattern")) evidence += "; " + text_at(stall, "pattern");
+    if (stall.contains("coincides")) evidence += "; during " + text_at(stall, "coincides");
+    rows.push_back({text_at(stall, "id"), time_at(stall, "started_unix_ms"),
+                    duration_at(stall, "duration_seconds"), text_at(stall, "cause"), evidence});
+  }
+  if (target.contains("ongoing_stall")) {
+    const Json& stall = target["ongoing_stall"];
+    rows.push_back({text_at(stall, "id"), time_at(stall, "started_unix_ms"),
+                    duration_at(stall, "duration_seconds"), text_at(stall, "state"),
+                    "it has not ended"});
+  }
+  fmt::print("\n{}\n{}", rows.empty() ? "No stalls." : "Stalls (--stall ID shows one in full)",
+             table_text(rows));
+}
+
 void print_report(const Json& target) {
   print_server(target);
   if (target["saves"].empty() && !target.contains("running_save")) fmt::print("\nNo saves.\n");
   for (const Json& save : target["saves"]) print_save(save);
   if (target.contains("running_save")) print_save(target["running_save"]);
-  std::vector<std::vector<std::string>> rows;
-  for (const Json& stall : target["stalls"]) {
-    rows.push_back({time_at(stall, "started_unix_ms"), duration_at(stall, "duration_seconds"),
-                    text_at(stall, "cause"), text_at(stall, "evidence")});
+  print_stalls(target);
+}
+
+// `wanted` is "last", "longest", or an id or its beginning.
+Result<Json> find_stall(const Json& stalls, const std::string& wanted, int64_t since_unix_ms) {
+  const bool by_id = wanted != "last" && wanted != "longest";
+  const char* order = wanted == "longest" ? "duration_seconds" : "started_unix_ms";
+  const Json* found = nullptr;
+  for (const Json& stall : stalls) {
+    if (stall.at("started_unix_ms") < since_unix_ms) continue;
+    if (by_id && !stall.value("id", "").starts_with(wanted)) continue;
+    if (by_id && found != nullptr)
+      return fail("several stalls have an id that begins " + quote(wanted));
+    if (found == nullptr || stall.at(order) > found->at(order)) found = &stall;
   }
-  fmt::print("\n{}\n{}", rows.empty() ? "No stalls." : "Stalls", table_text(rows));
+  if (found != nullptr) return *found;
+  return fail(by_id ? "the agent has no stall " + quote(wanted)
+                    : "the agent has recorded no stall");
+}
+
+Result<int> report_stall(const Invocation& invocation, const ReportOptions& options,
+                         int64_t since_unix_ms) {
+  const Result<Json> stalls = ask_for_list(invocation, "stalls", options.target);
+  COWBELL_TRY(stalls);
+  const Result<Json> stall = find_stall(*stalls, to_lower(trimmed(options.stall)), since_unix_ms);
+  COWBELL_TRY(stall);
+  fmt::print("{}", invocation.json ? json_text(*stall, 2) + "\n" : stall_text(*stall));
+  if (options.flame_graph.empty()) return 0;
+  const Result<std::string> image = stall_flame_graph(*stall);
+  COWBELL_TRY(image);
+  COWBELL_TRY(write_report_file(options.flame_graph, *image));
+  if (!invocation.json) fmt::print("\nWrote {}\n", options.flame_graph);
+  return 0;
 }
 
 Result<int> run_report(const Invocation& invocation, const ReportOptions& options) {
   const Result<int64_t> since_unix_ms = parse_since(options.since);
   COWBELL_TRY(since_unix_ms);
   if (options.last < 0) return fail("--last is a positive number");
+  if (!options.stall.empty()) return report_stall(invocation, options, *since_unix_ms);
+  if (!options.flame_graph.empty()) return fail("--flame-graph needs --stall");
   Result<Json> targets = ask_for_list(invocation, "targets", options.target);
   COWBELL_TRY(targets);
   for (const auto& [name, usual] :
@@ -160,7 +213,10 @@ Subcommand report_subcommand() {
       .help = "List saves and stalls, with their causes and the next save's forecast",
       .options = {{"--target", "Only the server at this URL", &options->target},
                   {"--last", "The newest N saves and stalls (default: 5 and 20)", &options->last},
-                  {"--since", "All those of the last 90s, 30m, 12h, 7d, ...", &options->since}},
+                  {"--since", "All those of the last 90s, 30m, 12h, 7d, ...", &options->since},
+                  {"--stall", "Show one stall in full: its id, last or longest", &options->stall},
+                  {"--flame-graph", "Write that stall's flame graph to this SVG file",
+                   &options->flame_graph}},
       .run = [options](const Invocation& invocation) { return run_report(invocation, *options); }};
 }
 

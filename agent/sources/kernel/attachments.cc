@@ -3,6 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "common/log.h"
+
 namespace cowbell::agent {
 namespace {
 
@@ -12,10 +14,14 @@ constexpr bool kIsX86 = true;
 constexpr bool kIsX86 = false;
 #endif
 
-// The room in the maps for each target, on average.
-constexpr uint32_t kProcessesPerTarget = 16;
-constexpr uint32_t kThreadsPerTarget = 64;
-constexpr uint32_t kSyncsPerTarget = 16;
+// The room in a map: the kernel allocates all of it at once.
+struct MapRoom {
+  const char* name;
+  uint32_t shared;
+  uint32_t per_target;
+};
+constexpr std::array<MapRoom, 4> kMapRooms{
+    {{"counters", 0, 1}, {"processes", 12, 4}, {"threads", 512, 8}, {"syncs", 64, 2}}};
 
 bool tier_allows(ProbeTier tier, Mechanism mechanism) {
   switch (tier) {
@@ -23,7 +29,7 @@ bool tier_allows(ProbeTier tier, Mechanism mechanism) {
       return mechanism == Mechanism::kFentry || mechanism == Mechanism::kKprobe;
     case ProbeTier::kKprobe: return mechanism == Mechanism::kKprobe;
     case ProbeTier::kTracepoint:
-      return mechanism == Mechanism::kTracepoint || mechanism == Mechanism::kPerfEvent;
+      return mechanism != Mechanism::kFentry && mechanism != Mechanism::kKprobe;
     default: return true;
   }
 }
@@ -50,11 +56,36 @@ Attachments::Attachments(const ProbeOptions& options)
 }
 
 void Attachments::abandon(const std::string& obstacle) {
+  occasional_.clear();
   groups_.clear();
   mechanisms_ = {};
   statuses_.clear();
   for (std::string_view name : kProbeNames) {
     statuses_.push_back({std::string(name), "none", false, obstacle});
+  }
+}
+
+const BpfObject* Attachments::programs_of(Probe probe, Mechanism mechanism) const {
+  if (mechanisms_[size_t(probe)] != mechanism) return nullptr;
+  for (const Recipe& recipe : recipes_for(probe)) {
+    if (recipe.mechanism == mechanism) return &groups_.at(recipe.programs.prefix).value();
+  }
+  return nullptr;
+}
+
+void Attachments::arm(Occasion occasion) {
+  for (const auto& [its_occasion, programs] : occasional_) {
+    if (its_occasion != occasion) continue;
+    if (const Status attached = programs->attach(); !attached) {
+      programs->detach();
+      log::warning("a probe for this save is missing: {}", attached.error().message);
+    }
+  }
+}
+
+void Attachments::disarm(Occasion occasion) {
+  for (const auto& [its_occasion, programs] : occasional_) {
+    if (its_occasion == occasion) programs->detach();
   }
 }
 
@@ -67,7 +98,6 @@ ProbeStatus Attachments::attach(Probe probe, const KernelSupport& kernel) {
     const Status followed = follow(recipe, kernel);
     if (followed) {
       mechanisms_[size_t(probe)] = recipe.mechanism;
-      traced_calls_ |= recipe.traced_call;
       status.mechanism = name_of(recipe.mechanism);
       status.attached = true;
       break;
@@ -92,6 +122,11 @@ Status Attachments::follow(const Recipe& recipe, const KernelSupport& kernel) {
   auto group = groups_.find(recipe.programs.prefix);
   if (group == groups_.end()) {
     group = groups_.emplace(recipe.programs.prefix, load(recipe.programs, kernel)).first;
+    if (group->second && recipe.programs.occasion != Occasion::kAlways) {
+      // It was attached only to learn that it can be.
+      group->second->detach();
+      occasional_.emplace_back(recipe.programs.occasion, &*group->second);
+    }
   }
   COWBELL_TRY(group->second);
   return {};
@@ -101,13 +136,13 @@ Result<BpfObject> Attachments::load(const ProgramGroup& group, const KernelSuppo
   Result<BpfObject> object = BpfObject::open(group, kernel);
   COWBELL_TRY(object);
   if (group.prefix == core_prefix_) {
-    object->resize_map("counters", options_.max_targets);
-    object->resize_map("processes", options_.max_targets * kProcessesPerTarget);
-    object->resize_map("threads", options_.max_targets * kThreadsPerTarget);
-    object->resize_map("syncs", options_.max_targets * kSyncsPerTarget);
+    for (const MapRoom& room : kMapRooms) {
+      object->resize_map(room.name, room.shared + room.per_target * options_.max_targets);
+    }
   } else {
     COWBELL_TRY(object->share_maps_of(core()));
   }
+  COWBELL_TRY(object->load());
   COWBELL_TRY(object->attach());
   return object;
 }

@@ -23,8 +23,11 @@ class Attachments {
 
   bool has(Probe probe) const { return mechanisms_[size_t(probe)].has_value(); }
   const std::vector<ProbeStatus>& statuses() const { return statuses_; }
-  // The set of cowbell_call that is left to the system call tracepoints.
-  uint64_t traced_calls() const { return traced_calls_; }
+  // The programs that `probe` is attached by, if that is by `mechanism`; otherwise null.
+  const BpfObject* programs_of(Probe probe, Mechanism mechanism) const;
+  // Attach and detach the programs that are kept for an occasion.
+  void arm(Occasion occasion);
+  void disarm(Occasion occasion);
   // Owns the maps that all the probes share. Requires has(Probe::kProcesses).
   const BpfObject& core() const { return groups_.at(core_prefix_).value(); }
 
@@ -38,7 +41,7 @@ class Attachments {
   std::map<std::string_view, Result<BpfObject>> groups_;  // By prefix.
   std::array<std::optional<Mechanism>, kProbeNames.size()> mechanisms_;
   std::vector<ProbeStatus> statuses_;
-  uint64_t traced_calls_ = 0;
+  std::vector<std::pair<Occasion, BpfObject*>> occasional_;  // In the order of their probes.
 };
 
 }  // namespace cowbell::agent

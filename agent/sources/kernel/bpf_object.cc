@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "agent/sources/kernel/call_probes.h"
+
 namespace cowbell::agent {
 
 void BpfObject::Closer::operator()(bpf_object* object) const { bpf_object__close(object); }
@@ -23,6 +25,9 @@ Result<BpfObject> BpfObject::open(const ProgramGroup& group, const KernelSupport
     bpf_program__set_autoload(program, chosen);
     if (!chosen) continue;
     COWBELL_TRY(kernel.check(bpf_program__section_name(program)));
+    if (std::string_view(bpf_program__section_name(program)) == "uprobe") {
+      bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(kUprobeMulti));
+    }
     opened.chosen_.push_back(program);
   }
   return opened;
@@ -43,10 +48,14 @@ Status BpfObject::share_maps_of(const BpfObject& owner) {
   return {};
 }
 
-Status BpfObject::attach() {
+Status BpfObject::load() {
   if (const int error = bpf_object__load(object_.get()); error != 0) {
     return explain_refusal(bpf_program__section_name(chosen_.front()), -error);
   }
+  return {};
+}
+
+Status BpfObject::attach() {
   for (bpf_program* program : chosen_) {
     const std::string_view section = bpf_program__section_name(program);
     if (section == "perf_event") {

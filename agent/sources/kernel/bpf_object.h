@@ -21,15 +21,17 @@ class BpfObject {
   // Fails if the kernel lacks a function or tracepoint that the group names.
   static Result<BpfObject> open(const ProgramGroup& group, const KernelSupport& kernel);
 
-  // Before attach().
+  // Before load().
   void resize_map(const char* name, uint32_t entries);
-  // Before attach(). Takes, in place of its own, each map that `owner` has by the same name.
+  // Before load(). Takes, in place of its own, each map that `owner` has by the same name.
   Status share_maps_of(const BpfObject& owner);
 
-  // A perf_event program is run at the end of every minor fault.
+  Status load();
+  // A perf_event program is run at the end of every minor fault. A uprobe is left to CallProbes.
   Status attach();
+  void detach() { links_.clear(); }
 
-  // After attach(): descriptors that this object owns.
+  // After load(): descriptors that this object owns.
   int map(const char* name) const;
   int program(const char* name) const;
 

@@ -1,16 +1,19 @@
 #include "agent/sources/kernel/decode.h"
 
+#include <sys/stat.h>
+
+#include <cstring>
+
 namespace cowbell::agent {
 namespace {
 
 static_assert(KernelHistogram::kBuckets == COWBELL_BUCKETS);
 static_assert(int(FileKind::kAof) == COWBELL_FILE_AOF && int(FileKind::kRdb) == COWBELL_FILE_RDB &&
               int(FileKind::kOther) == COWBELL_FILE_OTHER);
-static_assert(int(DelayKind::kSync) == COWBELL_DELAY_SYNC &&
-              int(DelayKind::kDiskWrite) == COWBELL_DELAY_WRITE &&
-              int(DelayKind::kReclaim) == COWBELL_DELAY_RECLAIM &&
-              int(DelayKind::kCompaction) == COWBELL_DELAY_COMPACTION &&
-              int(DelayKind::kCpuWait) == COWBELL_DELAY_CPU_WAIT);
+static_assert(int(ThreadState::kRunning) == COWBELL_STATE_RUNNING &&
+              int(ThreadState::kCpuWait) == COWBELL_STATE_CPU_WAIT &&
+              int(ThreadState::kBlocked) == COWBELL_STATE_BLOCKED &&
+              int(ThreadState::kStopped) == COWBELL_STATE_STOPPED);
 
 KernelHistogram decode_histogram(const cowbell_histogram& live) {
   KernelHistogram histogram;
@@ -19,22 +22,6 @@ KernelHistogram decode_histogram(const cowbell_histogram& live) {
   }
   histogram.sum_ns = read_live(live.sum_ns);
   return histogram;
-}
-
-CommandThreadTimes decode_times(const cowbell_counters& live, const Attachments& attached) {
-  const auto measured = [&](Probe probe, const __u64& counter) {
-    return attached.has(probe) ? std::optional(read_live(counter)) : std::nullopt;
-  };
-  const auto& delays = live.command_delay_ns;
-  return {
-      .fork_ns = measured(Probe::kFork, live.command_fork_ns),
-      .cow_fault_ns = measured(Probe::kCowTime, live.command_cow_fault_ns),
-      .sync_ns = measured(Probe::kSync, delays[COWBELL_DELAY_SYNC]),
-      .disk_write_ns = measured(Probe::kDiskWrite, delays[COWBELL_DELAY_WRITE]),
-      .reclaim_ns = measured(Probe::kReclaim, delays[COWBELL_DELAY_RECLAIM]),
-      .compaction_ns = measured(Probe::kCompaction, delays[COWBELL_DELAY_COMPACTION]),
-      .cpu_wait_ns = measured(Probe::kCpuWait, delays[COWBELL_DELAY_CPU_WAIT]),
-  };
 }
 
 CopyTotals decode_totals(const cowbell_totals& raw) {
@@ -50,13 +37,49 @@ ForkEvent decode_fork(const cowbell_event& raw, const Attachments& attached) {
       .error = raw.status,
       .on_command_thread = raw.on_command_thread != 0,
       .duration_ns = raw.duration_ns,
-      .page_table_bytes = raw.page_table_bytes,
-      .totals = decode_totals(raw.totals),
+      .page_table_bytes = raw.save.page_table_bytes,
+      .totals = decode_totals(raw.save.totals),
   };
-  if (attached.has(Probe::kPageTableCopy)) fork.page_table_copy_ns = raw.page_table_copy_ns;
-  if (attached.has(Probe::kReclaim)) fork.reclaim_ns = raw.reclaim_ns;
-  if (attached.has(Probe::kCpuWait)) fork.off_cpu_ns = raw.off_cpu_ns;
+  if (attached.has(Probe::kPageTableCopy)) fork.page_table_copy_ns = raw.save.page_table_copy_ns;
+  if (attached.has(Probe::kReclaim)) fork.reclaim_ns = raw.save.reclaim_ns;
+  if (attached.has(Probe::kCpuWait)) fork.off_cpu_ns = raw.save.off_cpu_ns;
   return fork;
+}
+
+template <size_t kSize>
+std::string text_of(const char (&characters)[kSize]) {
+  return {characters, strnlen(characters, kSize)};
+}
+
+StallEvent decode_stall(const cowbell_event& raw) {
+  const cowbell_account& spent = raw.stall.account;
+  return {.duration_ns = raw.duration_ns,
+          .on_command_thread = raw.on_command_thread != 0,
+          .thread_name = text_of(raw.stall.thread_name),
+          .account = {.running_ns = spent.running_ns,
+                      .cpu_wait_ns = spent.cpu_wait_ns,
+                      .blocked_ns = spent.blocked_ns,
+                      .stopped_ns = spent.stopped_ns,
+                      .stolen_ns = spent.stolen_ns,
+                      .throttled_ns = spent.throttled_ns,
+                      .fork_ns = spent.fork_ns,
+                      .cow_fault_ns = spent.cow_fault_ns,
+                      .reclaim_ns = spent.reclaim_ns,
+                      .compaction_ns = spent.compaction_ns,
+                      .sync_ns = spent.sync_ns,
+                      .user_ticks = spent.user_ticks,
+                      .kernel_ticks = spent.kernel_ticks,
+                      .reads = spent.reads,
+                      .major_faults = spent.major_faults,
+                      .rival_pid = static_cast<int>(spent.rival_pid),
+                      .rival_name = text_of(spent.rival_name)}};
+}
+
+FileType file_type_of(unsigned mode) {
+  if (mode == 0) return FileType::kNone;
+  if (S_ISREG(mode) || S_ISDIR(mode)) return FileType::kFile;
+  if (S_ISFIFO(mode)) return FileType::kPipe;
+  return S_ISSOCK(mode) ? FileType::kSocket : FileType::kDevice;
 }
 
 }  // namespace
@@ -83,7 +106,10 @@ KernelFigures decode_figures(const cowbell_counters& live, const Attachments& at
       syncs.duration[kind] = decode_histogram(live.sync[kind]);
     }
   }
-  figures.command_thread = decode_times(live, attached);
+  if (read_live(live.loop.seen) != 0) {
+    figures.loop = {read_live(live.loop.turn_started_ns), ThreadState(read_live(live.loop.state)),
+                    read_live(live.loop.has_waiters) != 0, read_live(live.loop.turns_ns)};
+  }
   return figures;
 }
 
@@ -93,12 +119,25 @@ KernelEvent decode_event(const cowbell_event& raw, const Attachments& attached) 
     event.detail = decode_fork(raw, attached);
   } else if (raw.type == COWBELL_EVENT_CHILD_EXIT) {
     event.detail = ChildExitEvent{static_cast<int>(raw.child_pid), raw.status, raw.duration_ns,
-                                  decode_totals(raw.totals)};
+                                  decode_totals(raw.save.totals)};
+  } else if (raw.type == COWBELL_EVENT_STALL) {
+    event.detail = decode_stall(raw);
   } else {
-    event.detail = DelayEvent{DelayKind(raw.delay), raw.duration_ns, FileKind(raw.file),
-                              raw.on_command_thread != 0, raw.in_child != 0};
+    event.detail = QuietTurnEvent{};
   }
   return event;
+}
+
+StackSample decode_sample(const cowbell_turn_sample& raw) {
+  return {.weight_ns = raw.user.weight,
+          .blocked = raw.blocked != 0,
+          .in_kernel = raw.in_kernel != 0,
+          .call = raw.call,
+          .file_type = file_type_of(raw.file_mode),
+          .descriptor = raw.descriptor,
+          .file_name = raw.file_mode != 0 ? text_of(raw.file_name) : "",
+          .user_copy = {reinterpret_cast<const char*>(&raw.user),
+                        offsetof(cowbell_stack_sample, stack) + raw.user.stack_size}};
 }
 
 }  // namespace cowbell::agent

@@ -2,10 +2,13 @@
 
 // From the probes' raw counters and events to the agent's, less what no attached probe measures.
 
+#include <chrono>
+
 #include "agent/sources/kernel/attachments.h"
 #include "agent/sources/kernel/events.h"
 #include "agent/sources/kernel/figures.h"
 #include "probes/shared.h"
+#include "probes/stacks.h"
 
 namespace cowbell::agent {
 
@@ -14,7 +17,14 @@ inline uint64_t read_live(const __u64& counter) {
   return __atomic_load_n(&counter, __ATOMIC_RELAXED);
 }
 
+// The clock that the probes read, which no test can move.
+inline uint64_t kernel_now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 KernelFigures decode_figures(const cowbell_counters& live, const Attachments& attached);
 KernelEvent decode_event(const cowbell_event& raw, const Attachments& attached);
+// Without its kernel frames.
+StackSample decode_sample(const cowbell_turn_sample& raw);
 
 }  // namespace cowbell::agent

@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "agent/sources/kernel/figures.h"
+#include "agent/sources/kernel/stall_event.h"
 
 namespace cowbell::agent {
 
@@ -47,27 +48,14 @@ struct ChildExitEvent {
   CopyTotals totals;
 };
 
-enum class DelayKind {
-  kSync,       // By any thread or child.
-  kDiskWrite,  // By any thread or child.
-  kReclaim,    // This and the rest: only the command thread's.
-  kCompaction,
-  kCpuWait,
-};
-
-// One wait that took ProbeOptions::slow_ns or longer.
-struct DelayEvent {
-  DelayKind kind = DelayKind::kSync;
-  uint64_t duration_ns = 0;
-  FileKind file = FileKind::kOther;  // Of a sync or a write.
-  bool on_command_thread = false;
-  bool in_child = false;
-};
+// The command thread has run for a while with no client waiting. It may be stuck, or be working in
+// short slices; the heartbeat that this wakes the watcher to send shows which.
+struct QuietTurnEvent {};
 
 struct KernelEvent {
   TargetId target = 0;
   uint64_t ended_ns = 0;
-  std::variant<ForkEvent, ChildExitEvent, DelayEvent> detail;
+  std::variant<ForkEvent, ChildExitEvent, QuietTurnEvent, StallEvent> detail;
 };
 
 }  // namespace cowbell::agent

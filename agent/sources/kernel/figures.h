@@ -50,16 +50,14 @@ struct SyncFigures {
   uint64_t oldest_in_flight_ns = 0;         // 0 when every sync has returned.
 };
 
-// Where the time of the command thread (the process's first thread) went. The difference between
-// two readings explains a stall between them. What has not ended yet is not included.
-struct CommandThreadTimes {
-  std::optional<uint64_t> fork_ns;
-  std::optional<uint64_t> cow_fault_ns;  // Less the reclaim, compaction and CPU wait inside them.
-  std::optional<uint64_t> sync_ns;
-  std::optional<uint64_t> disk_write_ns;  // Writes to regular files.
-  std::optional<uint64_t> reclaim_ns;     // Direct reclaim, the host's or the cgroup's.
-  std::optional<uint64_t> compaction_ns;
-  std::optional<uint64_t> cpu_wait_ns;  // Runnable but not running: a busy host, or throttling.
+enum class ThreadState { kRunning, kCpuWait, kBlocked, kStopped };
+
+// The event loop of the command thread, which is the process's first thread.
+struct LoopFigures {
+  uint64_t turn_started_ns = 0;  // CLOCK_MONOTONIC; 0 while it waits for clients.
+  ThreadState state = ThreadState::kRunning;
+  bool has_waiters = false;
+  uint64_t turns_ns = 0;  // The least that its finished turns can have taken, in all.
 };
 
 struct KernelFigures {
@@ -70,7 +68,7 @@ struct KernelFigures {
   std::optional<uint64_t> thp_splits;
   std::optional<CollapseFigures> thp_collapses;
   std::optional<SyncFigures> syncs;
-  CommandThreadTimes command_thread;
+  std::optional<LoopFigures> loop;  // Empty until the thread has been seen to wait for clients.
 };
 
 }  // namespace cowbell::agent

@@ -51,11 +51,19 @@ Result<KernelSupport> KernelSupport::read() {
   }
   KernelSupport support;
   support.types_.reset(types, btf__free);
+  // The newest of the BPF functions that the probes call. Vendors add such to older versions.
+  if (btf__find_by_name_kind(types, "bpf_task_pt_regs", BTF_KIND_FUNC) < 0) {
+    return fail("the kernel lacks bpf_task_pt_regs, which came with Linux 5.15");
+  }
   return support;
 }
 
 Status KernelSupport::check(std::string_view section) const {
   const size_t slash = section.find('/');
+  if (section == "uprobe" &&
+      btf__find_by_name_kind(types_.get(), "bpf_uprobe_multi_link", BTF_KIND_STRUCT) < 0) {
+    return fail("the kernel has no uprobe links, which came with Linux 6.6");
+  }
   if (slash == std::string_view::npos) return {};
   const std::string_view kind = kind_of_section(section);
   const std::string name(section.substr(slash + 1));

@@ -3,6 +3,7 @@
 // The agent's whole view of the BPF programs in probes/.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,7 +15,7 @@
 
 namespace cowbell::agent {
 
-// kAuto takes, probe by probe, the first of fentry, kprobes and tracepoints that attaches.
+// kAuto takes, probe by probe, the first of fentry, kprobes, uprobes and tracepoints that attaches.
 enum class ProbeTier { kAuto, kFunction, kKprobe, kTracepoint, kOff };
 // "auto", "function", "kprobe", "tracepoint" or "off".
 Result<ProbeTier> parse_probe_tier(std::string_view name);
@@ -22,20 +23,23 @@ Result<ProbeTier> parse_probe_tier(std::string_view name);
 struct ProbeOptions {
   ProbeTier tier = ProbeTier::kAuto;
   uint32_t max_targets = 64;
-  uint64_t slow_ns = 5'000'000;  // The shortest wait that becomes a DelayEvent.
+  uint64_t stall_ns = 10'000'000;  // The shortest turn that is a stall.
 };
 
 struct ProbeStatus {
   std::string probe;      // Such as "fork" or "cow".
-  std::string mechanism;  // "fentry", "kprobe", "tracepoint", "perf_event" or "none".
+  std::string mechanism;  // Such as "fentry" or "tracepoint"; "none" if it is off.
   bool attached = false;
   // Why it is off or, if it is attached, why a preferred mechanism was passed over. One line.
   std::string obstacle;
 };
 
 struct ProbeLosses {
-  uint64_t lost_events = 0;  // The ring buffer was full. Counters and histograms lose nothing.
-  uint64_t full_maps = 0;    // A thread or a sync could not be tracked.
+  uint64_t lost_events = 0;    // A buffer was full. Counters and histograms lose nothing.
+  uint64_t full_maps = 0;      // A thread or a sync could not be tracked.
+  uint64_t lost_samples = 0;   // Stacks of a stall.
+  uint64_t lost_returns = 0;   // A fork or a sync ended unseen.
+  uint64_t unseen_faults = 0;  // Taken after a fork, before the fault probes were attached.
 };
 
 // Safe to call from any thread.
@@ -60,10 +64,13 @@ class Probes {
   // Current at the call, and cheap enough to call many times a second.
   virtual KernelFigures read(TargetId target) const = 0;
 
-  // Polls readable when take_events() has something; -1 if no probe is attached.
-  virtual int event_descriptor() const = 0;
-  // Does not block.
-  virtual std::vector<KernelEvent> take_events() = 0;
+  // All that has happened to `target` since the last call. Does not block.
+  virtual std::vector<KernelEvent> take_events(TargetId target) = 0;
+  // `listener` is called, on any thread, when the target has new events, until it is replaced or
+  // the target is removed. It must not call the probes.
+  virtual void listen(TargetId target, std::function<void()> listener) = 0;
+  // Whether the probes that are attached only around saves are attached now.
+  virtual bool armed() const = 0;
 };
 
 // Never fails: what could not be attached is in statuses(), and its figures are empty.

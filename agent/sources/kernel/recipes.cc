@@ -1,64 +1,73 @@
 #include "agent/sources/kernel/recipes.h"
 
-#include "probes/shared.h"
+#include "skeletons/calls.skel.h"
 #include "skeletons/collapses.skel.h"
-#include "skeletons/delays.skel.h"
 #include "skeletons/faults.skel.h"
 #include "skeletons/files.skel.h"
 #include "skeletons/fork.skel.h"
 #include "skeletons/processes.skel.h"
+#include "skeletons/reclaim.skel.h"
+#include "skeletons/scheduler.skel.h"
 #include "skeletons/syscalls.skel.h"
 
 namespace cowbell::agent {
 namespace {
 
 template <typename Skeleton>
-ProgramGroup group_of(std::string_view prefix) {
+ProgramGroup group_of(std::string_view prefix, Occasion occasion = Occasion::kAlways) {
   size_t size = 0;
   const void* bytes = Skeleton::elf_bytes(&size);
-  return {{static_cast<const char*>(bytes), size}, prefix};
+  return {{static_cast<const char*>(bytes), size}, prefix, occasion};
 }
 
 std::vector<Recipe> all_recipes() {
   using enum Probe;
   using enum Mechanism;
-  const ProgramGroup syscalls = group_of<syscalls_bpf>("syscalls");
+  using enum Occasion;
+  const ProgramGroup scheduler = group_of<scheduler_bpf>("scheduler");
+  const ProgramGroup calls = group_of<calls_bpf>("calls");
+  const ProgramGroup address_space_lock = group_of<fork_bpf>("copy_tracepoint");
   return {
       {kProcesses, kTracepoint, group_of<processes_bpf>("processes")},
+      {kStalls, kTracepoint, scheduler},
+      {kCpuWait, kTracepoint, scheduler},
 
       {kFork, kFentry, group_of<fork_bpf>("fork_fentry")},
       {kFork, kKprobe, group_of<fork_bpf>("fork_kprobe")},
-      {kFork, kTracepoint, syscalls, COWBELL_CALL_FORK},
+      {kFork, kUprobe, calls},
+      {kFork, kTracepoint, address_space_lock},
 
-      {kPageTableCopy, kFentry, group_of<fork_bpf>("copy_fentry"), 0, kFork},
-      {kPageTableCopy, kKprobe, group_of<fork_bpf>("copy_kprobe"), 0, kFork},
-      {kPageTableCopy, kTracepoint, group_of<fork_bpf>("copy_tracepoint"), 0, kFork},
+      {kPageTableCopy, kFentry, group_of<fork_bpf>("copy_fentry"), kFork},
+      {kPageTableCopy, kKprobe, group_of<fork_bpf>("copy_kprobe"), kFork},
+      {kPageTableCopy, kTracepoint, address_space_lock, kFork},
 
       {kCow, kFentry, group_of<faults_bpf>("cow_fentry")},
       {kCow, kKprobe, group_of<faults_bpf>("cow_kprobe")},
-      {kCow, kTracepoint, group_of<faults_bpf>("cow_tracepoint"), 0, {}, {}, true},
+      {kCow, kTracepoint, group_of<faults_bpf>("cow_tracepoint", kWhileCopying), kFork, {}, true},
 
-      {kCowTime, kFentry, group_of<faults_bpf>("cow_fentry"), 0, kCow, kFentry},
-      {kCowTime, kKprobe, group_of<faults_bpf>("cow_kprobe"), 0, kCow, kKprobe},
-      {kCowTime, kPerfEvent, group_of<faults_bpf>("cow_perf_event"), 0, kCow, kTracepoint},
+      {kCowTime, kFentry, group_of<faults_bpf>("cow_fentry"), kCow, kFentry},
+      {kCowTime, kKprobe, group_of<faults_bpf>("cow_kprobe"), kCow, kKprobe},
+      {kCowTime, kPerfEvent, group_of<faults_bpf>("cow_perf_event", kWhileCopying), kCow,
+       kTracepoint},
 
       {kThpSplit, kFentry, group_of<faults_bpf>("split_fentry")},
       {kThpSplit, kKprobe, group_of<faults_bpf>("split_kprobe")},
-      {kThpSplit, kTracepoint, group_of<faults_bpf>("split_tracepoint"), 0, kCow, kTracepoint},
+      {kThpSplit, kTracepoint, group_of<faults_bpf>("split_tracepoint", kWhileCopying), kCow,
+       kTracepoint},
 
       {kSync, kFentry, group_of<files_bpf>("sync_fentry")},
       {kSync, kKprobe, group_of<files_bpf>("sync_kprobe")},
-      {kSync, kTracepoint, syscalls, COWBELL_CALL_SYNC},
+      {kSync, kUprobe, calls},
+      {kSync, kScheduler, scheduler},
 
-      {kDiskWrite, kFentry, group_of<files_bpf>("write_fentry")},
-      {kDiskWrite, kKprobe, group_of<files_bpf>("write_kprobe")},
-      {kDiskWrite, kTracepoint, syscalls, COWBELL_CALL_WRITE},
+      {kChildSync, kFentry, group_of<files_bpf>("sync_fentry"), kSync, kFentry},
+      {kChildSync, kKprobe, group_of<files_bpf>("sync_kprobe"), kSync, kKprobe},
+      {kChildSync, kTracepoint, group_of<syscalls_bpf>("syscalls", kWhileChildLives), kFork},
 
       // These have tracepoints of their own, which no function probe would better.
       {kThpCollapse, kTracepoint, group_of<collapses_bpf>("collapse")},
-      {kReclaim, kTracepoint, group_of<delays_bpf>("reclaim")},
-      {kCompaction, kTracepoint, group_of<delays_bpf>("compaction")},
-      {kCpuWait, kTracepoint, group_of<delays_bpf>("cpu_wait")},
+      {kReclaim, kTracepoint, group_of<reclaim_bpf>("reclaim")},
+      {kCompaction, kTracepoint, group_of<reclaim_bpf>("compaction")},
   };
 }
 

@@ -13,6 +13,8 @@ namespace cowbell::agent {
 // In the order of loading: a probe comes after those that it needs.
 enum class Probe : uint8_t {
   kProcesses,
+  kStalls,
+  kCpuWait,
   kFork,
   kPageTableCopy,
   kCow,
@@ -20,18 +22,21 @@ enum class Probe : uint8_t {
   kThpSplit,
   kThpCollapse,
   kSync,
-  kDiskWrite,
+  kChildSync,
   kReclaim,
   kCompaction,
-  kCpuWait,
 };
-inline constexpr std::array<std::string_view, 12> kProbeNames{
-    "processes",    "fork",  "page_table_copy", "cow",     "cow_time",   "thp_split",
-    "thp_collapse", "fsync", "disk_write",      "reclaim", "compaction", "cpu_wait"};
+inline constexpr std::array<std::string_view, 13> kProbeNames{
+    "processes",   "stalls",   "cpu_wait",  "fork",         "page_table_copy",
+    "cow",         "cow_time", "thp_split", "thp_collapse", "fsync",
+    "child_fsync", "reclaim",  "compaction"};
 
-enum class Mechanism : uint8_t { kFentry, kKprobe, kTracepoint, kPerfEvent };
-inline constexpr std::array<std::string_view, 4> kMechanismNames{"fentry", "kprobe", "tracepoint",
-                                                                 "perf_event"};
+enum class Mechanism : uint8_t { kFentry, kKprobe, kUprobe, kTracepoint, kPerfEvent, kScheduler };
+inline constexpr std::array<std::string_view, 6> kMechanismNames{
+    "fentry", "kprobe", "uprobe", "tracepoint", "perf_event", "scheduler"};
+
+// When a group is attached. One that every process pays for must not be attached always.
+enum class Occasion : uint8_t { kAlways, kWhileCopying, kWhileChildLives };
 
 inline std::string_view name_of(Probe probe) { return kProbeNames[size_t(probe)]; }
 inline std::string_view name_of(Mechanism how) { return kMechanismNames[size_t(how)]; }
@@ -40,13 +45,13 @@ inline std::string_view name_of(Mechanism how) { return kMechanismNames[size_t(h
 struct ProgramGroup {
   std::string_view object;  // The ELF file's bytes.
   std::string_view prefix;
+  Occasion occasion = Occasion::kAlways;
 };
 
 struct Recipe {
   Probe probe;
   Mechanism mechanism;
-  ProgramGroup programs;     // Recipes may share a group, which is then attached once.
-  uint64_t traced_call = 0;  // The cowbell_call to switch on.
+  ProgramGroup programs;  // Recipes may share a group, which is then attached once.
   // A probe that must be attached first and, if it matters, how.
   std::optional<Probe> needs;
   std::optional<Mechanism> needs_mechanism;

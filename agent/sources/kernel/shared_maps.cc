@@ -6,11 +6,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <string>
 #include <utility>
 
+#include "agent/sources/kernel/decode.h"
 #include "common/descriptor.h"
 
 namespace cowbell::agent {
@@ -65,6 +67,9 @@ Result<std::unique_ptr<SharedMaps>> SharedMaps::open(const BpfObject& core, uint
 }
 
 uint64_t SharedMaps::oldest_sync_start_ns(TargetId target) const {
+  const cowbell_counters& counts = counters(target);
+  // Spares the walk through the map.
+  if (read_live(counts.totals.syncs) == read_live(counts.syncs_begun)) return 0;
   uint64_t oldest = 0;
   for (const auto& [thread, sync] : entries_of<cowbell_sync>(syncs_)) {
     if (sync.target == target && (oldest == 0 || sync.started_ns < oldest)) {
@@ -72,6 +77,11 @@ uint64_t SharedMaps::oldest_sync_start_ns(TargetId target) const {
     }
   }
   return oldest;
+}
+
+bool SharedMaps::has_children() const {
+  return std::ranges::any_of(entries_of<cowbell_process>(processes_),
+                             [](const auto& entry) { return entry.second.parent != 0; });
 }
 
 Result<uint32_t> SharedMaps::host_pid(int pid) const {
@@ -97,7 +107,9 @@ Status SharedMaps::watch(TargetId target, int pid) const {
   for (const auto& [earlier, process] : entries_of<cowbell_process>(processes_)) {
     if (process.target == target && process.parent == 0) bpf_map_delete_elem(processes_, &earlier);
   }
-  const cowbell_process server{.target = target, .agent_pid = static_cast<uint32_t>(pid)};
+  counters_.get()[target].loop = {};
+  const cowbell_process server{
+      .target = target, .agent_pid = static_cast<uint32_t>(pid), .born_ns = kernel_now_ns()};
   if (bpf_map_update_elem(processes_, &*key, &server, BPF_ANY) != 0) {
     return fail_errno("cannot watch process " + std::to_string(pid), errno);
   }
@@ -107,6 +119,9 @@ Status SharedMaps::watch(TargetId target, int pid) const {
 void SharedMaps::unwatch(TargetId target) const {
   for (const auto& [pid, process] : entries_of<cowbell_process>(processes_)) {
     if (process.target == target) bpf_map_delete_elem(processes_, &pid);
+  }
+  for (const auto& [thread, sync] : entries_of<cowbell_sync>(syncs_)) {
+    if (sync.target == target) bpf_map_delete_elem(syncs_, &thread);
   }
 }
 

@@ -23,6 +23,8 @@ class SharedMaps {
   cowbell_globals& globals() const { return *globals_; }
   const cowbell_counters& counters(TargetId target) const { return counters_.get()[target]; }
   void reset_counters(TargetId target) const { counters_.get()[target] = {}; }
+  // Whether any watched server has a living child.
+  bool has_children() const;
   // When the oldest sync that has not returned began; 0 if there is none.
   uint64_t oldest_sync_start_ns(TargetId target) const;
 

@@ -45,8 +45,6 @@ def fork_and_stall(agent, server, name):
     server("DEBUG", "SLEEP", 0.3)
     wait_until(lambda: len(agent.api(f"saves?target={name}")) == saves + 1, "the save")
     assert agent.api(f"saves?target={name}")[-1]["fork_seconds"] > 0
-    if server.directives.get("requirepass"):
-        return
     wait_until(lambda: any(stall["duration_seconds"] > 0.2
                            for stall in agent.api(f"stalls?target={name}")), "the stall")
 

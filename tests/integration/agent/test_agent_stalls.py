@@ -1,37 +1,39 @@
-"""Real stalls of each kind, on our server and on Redis, and the cause that the agent names."""
+"""What the agent makes of stalls: records, stacks, patterns, and what is no stall."""
 
 import contextlib
+import json
 import os
+import shutil
 import signal
 import subprocess
-import sys
 import time
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, await_state, child_of,
                          fill, start_held_save)
 from harness import wait_until
+from harness.bystander import Bystander
 from harness.cgroup import Cgroup
+from stall_scenes import SPIN, add_big_set
+
+RELEASED_RECORDS = Path(__file__).with_name("released_records")
 
 
-def stall_of(agent, action, prepare=lambda: None):
-    """The longest stall during `action`. It is tried again only if other processes took the CPU."""
-    for _ in range(4):
-        prepare()
-        await_fresh_poll(agent)
-        began = time.time() * 1000
-        action()
-        ended = time.time() * 1000
-        await_fresh_poll(agent)
-        stalls = [stall for stall in agent.api("stalls") if stall["started_unix_ms"] <= ended
-                  and stall["started_unix_ms"] + stall["duration_seconds"] * 1000 >= began]
-        assert stalls, f"no stall in {ended - began:.0f} ms"
-        longest = max(stalls, key=lambda stall: stall["duration_seconds"])
-        if "busy host" not in longest["evidence"]:
-            break
-    print(longest)
-    return longest
+def await_stalls(agent, count=1, **fields):
+    def found():
+        stalls = [stall for stall in agent.api("stalls") if fields.items() <= stall.items()]
+        return len(stalls) >= count and stalls
+
+    return wait_until(found, f"{count} stalls with {fields}")
+
+
+def watching(start_agent, *servers, **options):
+    agent = start_agent(*servers, **options)
+    await_fresh_poll(agent)
+    return agent
 
 
 def on_base_pages(start, **options):
@@ -40,112 +42,120 @@ def on_base_pages(start, **options):
 
 @pytest.mark.parametrize("probes", ["auto", "off"])
 def test_a_slow_command_is_named_without_its_arguments(either, start_agent, probes):
-    agent = start_agent(either, probes=probes)
-    stall = stall_of(agent, lambda: either("DEBUG", "SLEEP", "0.4012345"))
-    assert stall["cause"] == "slow_command"
+    agent = watching(start_agent, either, probes=probes)
+    either("DEBUG", "SLEEP", "0.4012345")
+    stall, = await_stalls(agent, cause="slow_command")
     assert stall["evidence"].startswith("DEBUG took")
-    assert stall["duration_seconds"] >= 0.4
-    assert "4012345" not in agent.get("/api/v1/stalls")
+    assert stall["duration_seconds"] >= 0.395
+    assert ("split_seconds" in stall) == (probes == "auto")
+    assert "0.4012345" not in stall["evidence"] + json.dumps([
+        stack["frames"] for stack in stall.get("stacks", [])])
     metrics = agent.metrics()
     assert metrics("cowbell_stalls_total", cause="slow_command") == 1
-    assert metrics("cowbell_stall_seconds_total", cause="slow_command") == stall["duration_seconds"]
+    assert metrics("cowbell_stall_seconds_total", cause="slow_command") == pytest.approx(
+        stall["duration_seconds"])
 
 
-def test_the_slow_log_shows_stalls_without_a_heartbeat(either, start_agent):
-    agent = start_agent(either, heartbeat_ms=0)
-    await_fresh_poll(agent)
-    either("DEBUG", "SLEEP", 0.1)
-    wait_until(lambda: agent.metrics()("cowbell_stalls_total", cause="slow_command") == 1)
-    assert either.info("commandstats").get("cmdstat_ping") is None
+def test_without_probes_the_slow_log_shows_stalls_between_heartbeats(reference, start_agent):
+    agent = watching(start_agent, reference, heartbeat_ms=0, probes="off")
+    reference("DEBUG", "SLEEP", 0.1)
+    await_stalls(agent, cause="slow_command")
 
 
-@pytest.mark.parametrize("probes", ["auto", "off"])
-def test_fork(start_either, start_agent, probes):
-    server = on_base_pages(start_either)
-    fill(server, 400)
-    agent = start_agent(server, stall_threshold_ms=2, heartbeat_ms=1, probes=probes)
-
-    def fork():
-        server("BGSAVE")
-
-    def end_any_child():
-        if server.info("persistence")["rdb_bgsave_in_progress"]:
-            os.kill(child_of(server), signal.SIGKILL)
-        await_no_child(server)
-
-    server("CONFIG", "SET", "rdb-key-save-delay", 100_000)
-    stall = stall_of(agent, fork, end_any_child)
-    assert stall["cause"] == "fork"
-    assert ("page tables" in stall["evidence"]) == (probes == "auto")
+def test_without_probes_a_stop_and_a_pause_are_named(reference, start_agent):
+    agent = watching(start_agent, reference, probes="off")
+    os.kill(reference.pid, signal.SIGSTOP)
+    await_state(agent, "stalled")
+    os.kill(reference.pid, signal.SIGCONT)
+    await_stalls(agent, cause="stopped")
+    reference("CLIENT", "PAUSE", 500)
+    await_stalls(agent, cause="paused")
 
 
-def test_cow_faults(start_either, start_agent):
-    server = on_base_pages(start_either)
-    pages = 30_000
-    every_page = [word for page in range(pages) for word in ("INCRBY", "u8", page * 4096 * 8, 1)]
-    server("SETRANGE", "big", pages * 4096, "x")
-    server("BITFIELD", "big", *every_page)
-    server("MSET", "a", 1, "b", 2, "c", 3)
-    agent = start_agent(server, stall_threshold_ms=20, heartbeat_ms=5)
-
-    def share_the_pages():
-        if server.info("persistence")["rdb_bgsave_in_progress"]:
-            os.kill(child_of(server), signal.SIGKILL)
-        await_no_child(server)
-        start_held_save(server)
-
-    stall = stall_of(agent, lambda: server("BITFIELD", "big", *every_page), share_the_pages)
-    assert stall["cause"] == "cow"
+def test_without_a_password_stacks_name_the_command(start_redis, start_agent):
+    server = start_redis(requirepass="not the agent's")
+    server("DEBUG", "POPULATE", 400_000, "key", 1)
+    (server.dir / "pid").write_text(str(server.pid))
+    (server.dir / "agent.toml").write_text(
+        f'[[target]]\nurl = "{server.url}"\npid-file = "{server.dir}/pid"\n')
+    agent = start_agent(config=server.dir / "agent.toml")
+    wait_until(lambda: agent.metrics()("cowbell_fork_duration_seconds_count") == 0)
+    server("PING")
+    server("KEYS", "*a*b*c*")
+    await_stalls(agent, cause="slow_command", command="KEYS")
 
 
-def test_disk(start_either, start_agent):
-    server = start_either(rdbcompression="no", rdbchecksum="no")
-    fill(server, 150)
-    agent = start_agent(server, stall_threshold_ms=20, heartbeat_ms=5)
-    assert stall_of(agent, lambda: server("SAVE"))["cause"] == "disk"
+def test_a_stall_that_keeps_no_client_waiting_is_seen(start_redis, start_agent):
+    """The agent is its only client, and its heartbeat is slow."""
+    server = start_redis(lazyfree_lazy_expire="no")
+    add_big_set(server, 800_000)
+    agent = watching(start_agent, server, heartbeat_ms=1000)
+    server("PEXPIRE", "big", 200)
+    await_stalls(agent, cause="expiry")
 
 
-# Each page is mapped many times over, so taking one back costs far more than filling a new one.
-HOLD_A_FILE = """
-import mmap, sys
-with open(sys.argv[1], "wb+") as file:
-    file.truncate(100 << 20)
-    views = [mmap.mmap(file.fileno(), 0) for _ in range(40)]
-for view in views:
-    view.madvise(mmap.MADV_RANDOM)
-    view[::4096]
-print(flush=True)
-sys.stdin.read()
-"""
+def test_work_in_short_slices_is_no_stall(start_either, start_agent):
+    server = start_either(maxmemory_policy="allkeys-lru")
+    server("DEBUG", "POPULATE", 300_000, "key", 50)
+    agent = watching(start_agent, server, heartbeat_ms=1000, stall_threshold_ms=50)
+    before = server.info("cpu")["used_cpu_user"]
+    server("CONFIG", "SET", "maxmemory", "8mb")
+    wait_until(lambda: agent.api("targets")[0]["used_memory_bytes"] < 9 * MB)
+    assert server.info("cpu")["used_cpu_user"] - before > 0.1
+    server("DEBUG", "SLEEP", 0.06)
+    await_stalls(agent, command="DEBUG")
+    assert [it for it in agent.api("stalls") if it["split_seconds"]["user"] > 0.05] == []
 
 
-def test_reclaim(start_either, start_agent):
-    with Cgroup("memory") as group, contextlib.ExitStack() as holders:
-        group.limit_memory(128 * MB)
-        server = on_base_pages(start_either, prefix=group.prefix)
-        agent = start_agent(server, stall_threshold_ms=20, heartbeat_ms=5)
-
-        def fill_the_group_with_a_mapped_file():
-            server("FLUSHALL")
-            holders.close()
-            holder = holders.enter_context(subprocess.Popen(
-                [*group.prefix, sys.executable, "-c", HOLD_A_FILE, server.dir / "ballast"],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-            assert holder.stdout.readline()
-
-        stall = stall_of(agent, lambda: fill(server, 80), fill_the_group_with_a_mapped_file)
-        assert stall["cause"] == "reclaim"
-        assert 0 < agent.metrics()("cowbell_memory_headroom_bytes", scope="cgroup") < 48 * MB
+SOAK_SECONDS = float(os.environ.get("COWBELL_SATURATION_SECONDS", 1.5))
 
 
-def test_cpu_throttling(start_either, start_agent):
-    with Cgroup("cpu") as group:
-        server = start_either(prefix=group.prefix)
-        group.limit_cpu(20_000, 300_000)
-        agent = start_agent(server)
-        stall = stall_of(agent, lambda: server("EVAL", "for i = 1, 2e7 do end", 0))
-        assert stall["cause"] == "cpu_throttling"
-        assert agent.metrics()("cowbell_cpu_throttled_seconds_total") > 0.2
+@contextlib.contextmanager
+def saturating(server, *options):
+    command = ["nice", "redis-benchmark", "-p", str(server.port), "-t", "set,get", "-r", "10000",
+               "-l", "-q", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as load:
+        try:
+            yield
+            assert load.poll() is None
+        finally:
+            load.kill()
+
+
+@pytest.mark.timeout(SOAK_SECONDS + 300)
+@pytest.mark.parametrize("transport", ["tcp", "unix"])
+def test_saturating_load_gives_no_stall_that_a_client_did_not_see(start_either, start_agent,
+                                                                  tmp_path, transport):
+    server = start_either(unixsocket=tmp_path / "s")
+    agent = watching(start_agent, server)
+    stalls = {}
+    with Bystander(server.port, pause=0.001, shortest=0.002) as bystander, saturating(
+            server, "-c", 50, "-P", 16, *(["-s", tmp_path / "s"] if transport == "unix" else [])):
+        began = time.time()
+        while time.time() < began + SOAK_SECONDS:
+            time.sleep(min(SOAK_SECONDS, 5))
+            stalls |= {stall["id"]: stall for stall in agent.api("stalls")}
+    commands = server.info("stats")["total_commands_processed"]
+    causes = [stall["cause"] for stall in stalls.values()]
+    print(f"{commands} commands; stalls:", {cause: causes.count(cause) for cause in set(causes)})
+    assert commands > 2000
+    for stall in stalls.values():
+        start = stall["started_unix_ms"] / 1000
+        end = start + stall["duration_seconds"]
+        # A client may be answered just as a turn begins, and the server lose its CPU afterwards.
+        unserved = sum(sorted((min(end, wait.answered) - max(start, wait.earliest)
+                               for wait in bystander.waits if wait.answered > start
+                               and wait.earliest < end), reverse=True)[:2])
+        tolerance = max(0.2 * stall["duration_seconds"], 0.008)
+        assert start < began or unserved >= stall["duration_seconds"] - tolerance, stall
+
+
+def test_a_stall_under_saturating_load_is_named(either, start_agent):
+    agent = watching(start_agent, either)
+    with saturating(either, "-c", 20, "-P", 16):
+        wait_until(lambda: either.info("stats")["total_commands_processed"] > 2000)
+        either("EVAL", SPIN, 0, 30_000_000)
+        await_stalls(agent, cause="slow_command", command="EVAL")
 
 
 def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
@@ -164,43 +174,14 @@ def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
         as_the_server_saw_it = server.info("stats")["latest_fork_usec"] / 1e6
         assert save["fork_page_table_seconds"] < as_the_server_saw_it / 3
         assert save["fork_throttled_seconds"] <= save["fork_off_cpu_seconds"]
+        assert any("in a fork" in it["evidence"] for it in await_stalls(agent, cause="cpu_throttling"))
         assert agent.metrics()("cowbell_stalls_total", cause="fork") == 0
-        assert agent.metrics()("cowbell_stalls_total", cause="cpu_throttling") > 0
-
-
-def test_eviction(start_either, start_agent):
-    server = start_either(maxmemory_policy="allkeys-lru", maxmemory_eviction_tenacity=100)
-    agent = start_agent(server, stall_threshold_ms=20, heartbeat_ms=5)
-
-    def refill():
-        server("CONFIG", "SET", "maxmemory", 0)
-        server("DEBUG", "POPULATE", 300_000, "key", 50)
-
-    def evict():
-        server("CONFIG", "SET", "maxmemory", "10mb")
-        server("SET", "one", "more")
-
-    assert stall_of(agent, evict, refill)["cause"] == "eviction"
-
-
-def test_expiry(start_either, start_agent):
-    server = start_either(lazyfree_lazy_expire="no")
-    agent = start_agent(server, stall_threshold_ms=5, heartbeat_ms=2)
-
-    def build():
-        for start in range(0, 600_000, 50_000):
-            server("SADD", "big", *(b"member:%d" % n for n in range(start, start + 50_000)))
-
-    def expire():
-        server("PEXPIRE", "big", 1)
-        wait_until(lambda: server("DBSIZE") == 0)
-
-    assert stall_of(agent, expire, build)["cause"] == "expiry"
+        assert agent.metrics()("cowbell_cpu_throttled_seconds_total") > 0
 
 
 def test_a_stopped_server_is_stalled_and_delays_nothing(start_either, start_agent):
     stopped, other = start_either(), start_either()
-    agent = start_agent(stopped, other)
+    agent = watching(start_agent, stopped, other)
     os.kill(stopped.pid, signal.SIGSTOP)
     await_state(agent, "stalled", target=stopped.url)
     # The server is still stopped, so none of this can have waited for it.
@@ -208,24 +189,95 @@ def test_a_stopped_server_is_stalled_and_delays_nothing(start_either, start_agen
     wait_until(lambda: agent.metrics()("redis_db_keys", target=other.url, db="db0") == 1)
     metrics = agent.metrics()
     assert metrics("redis_up", target=stopped.url) == 1
+    ongoing = agent.api(f"targets?target={stopped.url}")[0]["ongoing_stall"]
+    assert ongoing["state"] == "stopped"
     wait_until(lambda: agent.metrics()("redis_up", target=stopped.url) == 0)
     assert metrics("redis_memory_used_bytes", target=stopped.url) is not None
     assert metrics("cowbell_target_state", target=other.url, state="up") == 1
+    assert agent.metrics()("cowbell_stall_in_progress_seconds", target=stopped.url) > 14
     assert agent.tool("doctor").returncode == 2
 
     os.kill(stopped.pid, signal.SIGCONT)
-    await_state(agent, "up", target=stopped.url)
-    stall = max(agent.api(f"stalls?target={stopped.url}"), key=lambda it: it["duration_seconds"])
-    assert stall["cause"] == "unknown" and "stopped" in stall["evidence"]
-    assert stall["duration_seconds"] > 1
+    stall, = await_stalls(agent, cause="stopped")
+    assert stall["id"] == ongoing["id"] and stall["duration_seconds"] > 14
+    assert agent.metrics()("cowbell_stall_in_progress_seconds", target=stopped.url) < 14
 
 
-def test_a_busy_script_is_one_stall(start_either, start_agent):
-    server = start_either(busy_reply_threshold=100)
-    agent = start_agent(server)
-    server.client().send("EVAL", "while true do end", 0)
-    await_state(agent, "stalled")
-    server("SCRIPT", "KILL")
-    await_state(agent, "up")
-    long_ones = [stall for stall in agent.api("stalls") if stall["duration_seconds"] > 0.9]
-    assert [stall["cause"] for stall in long_ones] == ["slow_command"]
+def test_a_stall_is_kept_if_the_server_or_the_agent_does_not_outlive_it(start_redis, start_agent):
+    killed, stopped = start_redis(), start_redis()
+    agent = watching(start_agent, killed, stopped)
+    killed.shared.send("DEBUG", "SLEEP", 1000)
+    os.kill(stopped.pid, signal.SIGSTOP)
+    for server in (killed, stopped):
+        await_state(agent, "stalled", target=server.url)
+    killed.kill()
+    wait_until(lambda: any(stall["split_seconds"]["blocked"] > 0.9
+                           for stall in agent.api(f"stalls?target={killed.url}")))
+    agent.stop()
+    stall, = await_stalls(agent.start(), cause="stopped")
+    assert "had not ended" in stall["evidence"] and stall["duration_seconds"] > 0.9
+
+
+def test_report_shows_one_stall_in_full(start_redis, start_agent, tmp_path):
+    """Debian's Redis is stripped, so the names come from its dynamic symbols."""
+    server = start_redis()
+    server("DEBUG", "POPULATE", 400_000, "key", 1)
+    agent = watching(start_agent, server)
+    server("KEYS", "*a*b*c*")
+    stall, = await_stalls(agent, command="KEYS")
+    assert stall["id"] in agent.tool("report").stdout
+    assert stall["advice"] in agent.tool("doctor").stdout
+    shown = agent.tool("report", "--stall", stall["id"][:8], "--flame-graph", tmp_path / "f.svg")
+    for text in ("KEYS took", stall["advice"], "running its own code", "keysCommand"):
+        assert text in shown.stdout, shown.stderr
+    titles = [title.text for title in ElementTree.parse(tmp_path / "f.svg").iterfind(".//{*}title")]
+    share = next(title for title in titles if title.startswith("keysCommand")).split()[-1]
+    assert float(share.rstrip("%")) > 70
+    split = stall["split_seconds"]
+    assert sum(stack["seconds"] for stack in stall["stacks"]) == pytest.approx(
+        split["user"] + split["kernel"] + split["blocked"], rel=0.05)
+    assert json.loads(agent.tool("report", "--stall", stall["id"], "--json").stdout) == stall
+    missing = agent.tool("report", "--stall", "nothing")
+    assert missing.returncode == 3 and "no stall" in missing.stderr
+    agent.stop()
+    assert await_stalls(agent.start(), id=stall["id"]) == [stall]
+
+
+def test_stalls_that_recur_with_each_save_are_said_to(start_redis, start_agent):
+    server = start_redis()
+    agent = watching(start_agent, server)
+    for count in range(1, 4):
+        await_no_child(server)
+        server("DEBUG", "SLEEP", 0)
+        server.shared.pipeline([("BGSAVE",), ("DEBUG", "SLEEP", 0.5)])
+        stalls = await_stalls(agent, count, command="DEBUG")
+        await_saves(agent, count)
+    assert "pattern" not in stalls[1] and "with each save" in stalls[2]["pattern"]
+    assert "with each save" in agent.tool("doctor").stdout
+
+
+def test_a_stall_during_another_servers_save_says_so(start_redis, start_agent):
+    stalled, saving = start_redis(), start_redis()
+    saving("MSET", "a", 1, "b", 2, "c", 3)
+    agent = watching(start_agent, stalled, saving)
+    stalled("DEBUG", "SLEEP", 0.05)
+    assert "coincides" not in await_stalls(agent, command="DEBUG")[0]
+    start_held_save(saving)
+    wait_until(lambda: agent.metrics()("cowbell_save_in_progress", target=saving.url, kind="rdb"))
+    stalled("DEBUG", "SLEEP", 0.3)
+    assert await_stalls(agent, 2, command="DEBUG")[1]["coincides"] == f"a snapshot of {saving.url}"
+
+
+def test_records_of_the_first_version_open_whole(start_agent):
+    released, = RELEASED_RECORDS.glob("*.jsonl")
+    lines = [json.loads(line) for line in released.read_text().splitlines()]
+    agent = start_agent("unix:///nonexistent/redis.sock")
+    agent.stop()
+    shutil.copy(released, agent.state_dir / "records")
+    agent.start()
+    for kind in ("save", "stall"):
+        old = [line[kind] for line in lines if kind in line]
+        new = agent.api(f"{kind}s")
+        assert len(old) == len(new) > 0
+        assert all(before.items() <= after.items() for before, after in zip(old, new))
+    assert len({stall["id"] for stall in new}) == len(new)

@@ -7,7 +7,6 @@
 #include "agent/model/forecast.h"
 #include "agent/model/save_tracker.h"
 #include "agent/model/server_figures.h"
-#include "agent/model/stall_tracker.h"
 #include "agent/model/sync_loop.h"
 
 namespace cowbell::agent {
@@ -119,66 +118,6 @@ TEST_F(SaveTrackerTest, AThrottledForkIsSplitAndLeftOutOfTheForecast) {
   const SaveRecord save = finish();
   EXPECT_EQ(save.fork_throttled_seconds, 0.49);
   EXPECT_NEAR(forecast_next_save({save}, {}).fork_seconds.value_or(0), 0.01, 1e-9);
-}
-
-class StallTrackerTest : public testing::Test {
- protected:
-  StallTrackerTest() { tracker_.exchanged({975 * kMs, 975 * kMs}, times_); }
-
-  StallTracker tracker_{50 * kMs};
-  CommandThreadTimes times_{0, 0, 0, 0, 0, 0, 0};
-};
-
-TEST_F(StallTrackerTest, AForkAndTheHeartbeatThatItDelayedAreOneStall) {
-  tracker_.observe(
-      {0, 1100 * kMsInNs,
-       ForkEvent{.child_pid = 7, .on_command_thread = true, .duration_ns = 120 * kMsInNs}});
-  times_.fork_ns = 120 * kMsInNs;
-  tracker_.exchanged({1000 * kMs, 1100 * kMs}, times_);
-  const std::vector<StallRecord> stalls = tracker_.polled(poll_at(1101), {});
-  ASSERT_EQ(stalls.size(), 1);
-  EXPECT_EQ(stalls[0].cause, StallCause::kFork);
-  EXPECT_EQ(stalls[0].started_unix_ms, 980);
-  EXPECT_EQ(stalls[0].duration_seconds, 0.12);
-}
-
-TEST_F(StallTrackerTest, AChildsSlowSyncIsNoStall) {
-  tracker_.observe({0, 1100 * kMsInNs, DelayEvent{.duration_ns = 900 * kMsInNs, .in_child = true}});
-  EXPECT_FALSE(tracker_.wants_poll());
-}
-
-TEST_F(StallTrackerTest, SteadyBackgroundWorkIsNotBlamed) {
-  tracker_.polled(poll_at(-100, "expire_cycle_cpu_milliseconds:0 evicted_keys:0"), {});
-  tracker_.polled(poll_at(400, "expire_cycle_cpu_milliseconds:125 evicted_keys:50000"), {});
-  tracker_.exchanged({1000 * kMs, 1100 * kMs}, times_);
-  const auto after = poll_at(1100, "expire_cycle_cpu_milliseconds:275 evicted_keys:110000");
-  EXPECT_EQ(tracker_.polled(after, {}).at(0).cause, StallCause::kUnknown);
-}
-
-TEST(ExplainStall, TheDeepestCauseWins) {
-  StallClues clues{.seconds = 1, .slow_commands = {{.duration_us = 1000 * kMs, .name = "BGSAVE"}}};
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kSlowCommand);
-  clues.spent.fork_ns = 900 * kMsInNs;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kFork);
-  clues.spent.compaction_ns = 700 * kMsInNs;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kReclaim);
-  clues.throttled_seconds = 0.8;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kCpuThrottling);
-}
-
-TEST(ExplainStall, ACommandThatOnlyLostTheCpuIsNotSlow) {
-  StallClues clues{.seconds = 1, .slow_commands = {{.duration_us = 1000 * kMs, .name = "SET"}}};
-  clues.spent.cpu_wait_ns = 950 * kMsInNs;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kUnknown);
-  EXPECT_EQ(explain_stall(clues).evidence, "it waited 950 ms for a CPU on a busy host");
-  clues.spent.cpu_wait_ns = 500 * kMsInNs;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kSlowCommand);
-  EXPECT_EQ(explain_stall(clues).evidence,
-            "SET took 1.0 s; it waited 500 ms for a CPU on a busy host");
-  // Without the wait it would have been nowhere near a stall.
-  clues.threshold_seconds = 1;
-  clues.spent.cpu_wait_ns = 700 * kMsInNs;
-  EXPECT_EQ(explain_stall(clues).cause, StallCause::kUnknown);
 }
 
 SaveRecord save_that_needed(int64_t megabytes, SaveOutcome outcome = SaveOutcome::kOk) {

@@ -181,7 +181,7 @@ TEST_F(StoreTest, AHungDiskLosesNothingOnceItReturns) {
 TEST_F(StoreTest, RefusesAnotherVersion) {
   reopened().add(StallRecord{1});
   worker_.drain();
-  std::ofstream(file()) << R"({"format":"cowbell-records","version":2})";
+  std::ofstream(file()) << R"({"format":"cowbell-records","version":3})";
   EXPECT_THAT(RecordStore::open(folder_, "redis://a:1").error().message,
               HasSubstr("not version 1"));
 }
