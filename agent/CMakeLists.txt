@@ -37,7 +37,7 @@ find_package(CURL REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(cowbell ${sources})
 target_include_directories(cowbell PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_formats CURL::libcurl)
+target_link_libraries(cowbell PRIVATE cowbell_agent_daemon cowbell_config CURL::libcurl)
 target_link_options(cowbell PRIVATE LINKER:--as-needed)
 
 add_subdirectory(profile)

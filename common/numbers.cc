@@ -2,6 +2,7 @@
 
 #include <fast_float/fast_float.h>
 
+#include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <charconv>
@@ -14,6 +15,8 @@ namespace {
 
 // Room for the largest long double in fixed notation, and Redis's limit on one's text.
 constexpr size_t kLongDoubleChars = 5 * 1024;
+
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
 template <typename Float>
 std::optional<Float> parse_with_libc(std::string_view text, Float (*convert)(const char*, char**)) {
@@ -55,10 +58,30 @@ std::optional<long double> parse_long_double(std::string_view text) {
 NumberText::NumberText(int64_t value)
     : size_(std::to_chars(digits_.begin(), digits_.end(), value).ptr - digits_.begin()) {}
 
-NumberText::NumberText(double value)
-    : size_(
-          std::to_chars(digits_.begin(), digits_.end(), value, std::chars_format::general, 17).ptr -
-          digits_.begin()) {}
+NumberText::NumberText(double value) {
+  const auto write = [&](auto... what) {
+    size_ = std::to_chars(digits_.begin(), digits_.end(), what...).ptr - digits_.begin();
+  };
+  if (value != 0 && std::abs(value) <= 0x1p62 && value == std::trunc(value)) {
+    write(static_cast<int64_t>(value));
+    return;
+  }
+  write(value, std::chars_format::scientific);
+  const size_t mark = view().find('e');
+  if (mark == std::string_view::npos) return;
+  int exponent = 0;
+  std::from_chars(&digits_[mark + 2], digits_.begin() + size_, exponent);
+  const int count = static_cast<int>(std::ranges::count_if(view().substr(0, mark), is_digit));
+  const int last_place = (digits_[mark + 1] == '-' ? -exponent : exponent) - (count - 1);
+  if (last_place >= 0 && last_place < 8) {
+    size_ = std::remove(digits_.begin(), digits_.begin() + mark, '.') - digits_.begin();
+    size_ = std::fill_n(digits_.begin() + size_, last_place, '0') - digits_.begin();
+  } else if (last_place < 0 && (last_place > -7 || exponent < 4)) {
+    write(value, std::chars_format::fixed);
+  } else if (exponent < 10) {
+    digits_[mark + 2] = digits_[--size_];  // An exponent has no leading zero.
+  }
+}
 
 std::string format_long_double(long double value) {
   std::array<char, kLongDoubleChars> buffer;

@@ -20,7 +20,7 @@ std::optional<long double> parse_long_double(std::string_view text);
 class NumberText {
  public:
   explicit NumberText(int64_t value);
-  // As "%.17g", with "inf" and "-inf".
+  // The fewest digits that read back as the same number, laid out as Redis 7.2 and later do.
   explicit NumberText(double value);
 
   std::string_view view() const { return {digits_.data(), size_}; }

@@ -24,8 +24,8 @@ AGENT_LAYERS = ["common", "probes"] + folders(
 EXCEPTIONS = {
     "probes": ["probes"],
     "server/net": CORE + ["server/net"],
-    # `cowbell check` reads data files with the server's own code.
-    "agent/cli": AGENT_LAYERS[:AGENT_LAYERS.index("agent/cli") + 1] + STORE + FORMATS,
+    # `cowbell check` reads data files and configurations with the server's own code.
+    "agent/cli": AGENT_LAYERS[:AGENT_LAYERS.index("agent/cli") + 1] + CORE,
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:common|server|agent|probes|tests|\.\.)/[^">]+)')
 

@@ -25,7 +25,7 @@ cowbell_library(cowbell_scripting features/scripting
 cowbell_library(cowbell_persistence features/persistence cowbell_core)
 cowbell_library(cowbell_replication features/replication cowbell_persistence)
 cowbell_library(cowbell_migration features/migration cowbell_core)
-cowbell_library(cowbell_admin features/admin cowbell_acl cowbell_scripting cowbell_persistence)
+cowbell_library(cowbell_admin features/admin cowbell_acl cowbell_scripting cowbell_replication)
 
 cowbell_library(cowbell_net net cowbell_core OpenSSL::SSL PkgConfig::systemd)
 

@@ -34,6 +34,7 @@
 #include "server/features/clients/client_report.h"
 #include "server/features/clients/commands.h"
 #include "server/features/diagnostics/commands.h"
+#include "server/features/diagnostics/hot_keys.h"
 #include "server/features/diagnostics/latency_monitor.h"
 #include "server/features/diagnostics/monitors.h"
 #include "server/features/diagnostics/slow_log.h"
@@ -110,10 +111,10 @@ struct Engine::Parts {
   SlowLog slow_log{world.clock, config, settings.commands, calls, hooks};
   LatencyMonitor latency{world.clock, settings.commands, commands, hooks, info};
   Monitors monitors{world.clock, config, status.load, calls, observers, hooks};
+  HotKeys hot_keys{world.clock, random, observers};
 
   // The rest of core, which sees `acl` as AccessControl and `latency` as LatencyRecorder.
-  Admission admission{settings.replication, evictor, status,  commands,
-                      transactions,         pauses,  latency, acl};
+  Admission admission{settings, evictor, status, commands, transactions, pauses, latency, acl};
   Dispatcher dispatcher{world.clock,   settings,         keyspace,  status.role,
                         status.stream, status.write_log, stats,     calls,
                         commands,      observers,        clients,   transactions,
@@ -173,8 +174,9 @@ struct Engine::Parts {
   PrimaryLink primary_link{world.clock, world.host,    settings,    keyspace,    status.write_log,
                            status.load, status.script, status.role, clients,     hooks,
                            history,     replicas,      applier,     persistence, data_swap};
-  AckWaits ack_waits{world.clock, settings.process, status.script, status.role, blocking,
-                     pauses,      shutdown,         history,       replicas};
+  AckWaits ack_waits{world.clock, settings.process, status.script, status.role,
+                     blocking,    pauses,           shutdown,      history,
+                     replicas,    status.write_log, append_log};
   LocalExpiry local_expiry{keyspace, status.role, changes};
   Replication replication{world.clock, config,      settings.replication,
                           keyspace,    status.role, calls,
@@ -206,6 +208,7 @@ void Engine::Parts::add_commands() {
   add_tracking_commands(commands, tracking, clients);  // Subcommands of CLIENT.
   add_acl_commands(commands, acl, hooks, world.clock);
   add_diagnostics_commands(commands, slow_log, latency, monitors);
+  add_hot_keys_commands(commands, hot_keys);
   add_memory_commands(commands, memory_info, huge_pages);
   add_keystats_commands(commands, key_stats);
   add_script_commands(commands, scripts);
@@ -213,10 +216,12 @@ void Engine::Parts::add_commands() {
   add_persistence_commands(commands, persistence, restore);
   add_replication_commands(commands, replication, crash_recovery, status.role, world.clock);
   add_migrate_commands(commands, migration_links);
-  add_cluster_commands(commands);
+  add_cluster_commands(commands, status.stream);
+  add_module_commands(commands);
   add_command_commands(commands);
   add_config_commands(commands, config, acl, hooks, first_base_waits);
-  add_debug_commands(commands, data_swap, status.load, expirer, transactions);
+  add_debug_commands(commands,
+                     {data_swap, status.load, expirer, transactions, ticker, config, acl, history});
   add_server_commands(commands, world.clock, info, shutdown, status.script);
 }
 
@@ -224,6 +229,7 @@ Engine::Engine(Config& config, Settings& settings, const Environment& environmen
     : parts_(new Parts{config, settings, environment}) {
   parts_->add_commands();
   parts_->acl.create_default_user();
+  follow_import_mode(config, settings.commands, parts_->pauses);
   FunctionLibraries& libraries = parts_->scripts.libraries();
   parts_->snapshots.set_libraries({
       .sources = [&libraries] { return libraries.sources(); },
@@ -252,6 +258,7 @@ void Engine::tick() {
   Parts& parts = *parts_;
   parts.shutdown.tick();
   parts.tracking.tick();
+  parts.hot_keys.tick();
   parts.server_info.tick();
   parts.memory_info.tick();
   // There is one child at a time, so a rewrite or a save goes before a full sync.

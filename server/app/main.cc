@@ -33,7 +33,8 @@ int main(int argc, char** argv) {
   const std::vector<std::string_view> arguments(argv + 1, argv + argc);
   const std::string_view first = arguments.empty() ? "" : arguments.front();
   if (first == "-v" || first == "--version") {
-    std::printf("Cowbell server v=%s, compatible with Redis server v=7.0.15\n", version());
+    std::printf("Cowbell server v=%s, compatible with Redis server v=%s\n", version(),
+                kRedisVersion);
     return EXIT_SUCCESS;
   }
   if (first == "-h" || first == "--help") {

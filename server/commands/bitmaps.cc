@@ -104,26 +104,62 @@ void fold_bitmaps(std::string& result, Arguments sources, Operation operation) {
   }
 }
 
+// The bits that exactly one source has.
+std::string bits_of_one(Arguments sources, size_t size) {
+  std::string odd(size, '\0');
+  std::string several(size, '\0');
+  for (const std::string_view source : sources) {
+    for (size_t at = 0; at < source.size(); ++at) {
+      several[at] = char(several[at] | (odd[at] & source[at]));
+      odd[at] = char(odd[at] ^ source[at]);
+    }
+  }
+  const std::string_view mask = several;
+  fold_bitmaps(odd, {&mask, 1}, [](auto left, auto right) { return left & ~right; });
+  return odd;
+}
+
+std::string combined_bitmaps(std::string_view operation, Arguments sources, size_t size) {
+  if (operation == "ONE") return bits_of_one(sources, size);
+  std::string result(size, operation == "NOT" || operation == "AND" ? '\xff' : '\0');
+  if (operation == "AND") {
+    fold_bitmaps(result, sources, std::bit_and());
+  } else if (operation == "OR") {
+    fold_bitmaps(result, sources, std::bit_or());
+  } else if (operation == "XOR" || operation == "NOT") {
+    fold_bitmaps(result, sources, std::bit_xor());
+  } else if (operation == "DIFF") {
+    fold_bitmaps(result, sources.first(1), std::bit_or());
+    fold_bitmaps(result, sources.subspan(1), [](auto left, auto right) { return left & ~right; });
+  } else {
+    fold_bitmaps(result, sources.subspan(1), std::bit_or());
+    const bool keeps = operation == "ANDOR";
+    fold_bitmaps(result, sources.first(1),
+                 [keeps](auto left, auto right) { return left & (keeps ? right : ~right); });
+  }
+  return result;
+}
+
 void bitmap_combine(Call& call) {
-  const bool inverts = call.is(1, "not");
-  const bool intersects = call.is(1, "and");
-  const bool unites = call.is(1, "or");
-  if (!inverts && !intersects && !unites && !call.is(1, "xor")) refuse_syntax();
-  if (inverts && call.size() != 4) refuse("BITOP NOT must be called with a single source key.");
+  const std::string operation = to_upper(call[1]);
+  const bool compares = operation == "DIFF" || operation == "DIFF1" || operation == "ANDOR";
+  if (!compares && operation != "AND" && operation != "OR" && operation != "XOR" &&
+      operation != "NOT" && operation != "ONE") {
+    refuse_syntax();
+  }
+  if (operation == "NOT" && call.size() != 4)
+    refuse("BITOP NOT must be called with a single source key.");
+  if (compares && call.size() < 5)
+    refuse("BITOP " + operation + " must be called with at least two source keys.");
+
   std::vector<std::string_view> sources;
   size_t size = 0;
   for (const std::string_view key : call.words().subspan(3))
     size = std::max(size, sources.emplace_back(read_bitmap(call, key)).size());
+  const std::string result = combined_bitmaps(operation, sources, size);
 
-  std::string result(size, inverts || intersects ? '\xff' : '\0');
-  if (intersects) {
-    fold_bitmaps(result, sources, std::bit_and());
-  } else if (unites) {
-    fold_bitmaps(result, sources, std::bit_or());
-  } else {
-    fold_bitmaps(result, sources, std::bit_xor());
-  }
   if (size != 0) {
+    call.replacing(call.database(), call[2], Type::kString);
     call.database().put(call[2], make_edited_string(call.keyspace().heap(), result));
     call.changed(call[2], KeyEvent::kString, "set");
   } else if (call.remove(call[2])) {

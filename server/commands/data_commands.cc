@@ -6,6 +6,7 @@ namespace cowbell {
 
 void add_data_commands(CommandTable& table) {
   table.add(bitmaps_commands());
+  table.add(counters_commands());
   table.add(databases_commands());
   table.add(dump_restore_commands());
   table.add(expire_commands());
@@ -22,7 +23,9 @@ void add_data_commands(CommandTable& table) {
   table.add(sorted_set_ranges_commands());
   table.add(sorted_sets_commands());
   table.add(sorting_commands());
+  table.add(stream_deletes_commands());
   table.add(stream_groups_commands());
+  table.add(stream_idempotence_commands());
   table.add(stream_info_commands());
   table.add(stream_pending_commands());
   table.add(stream_reads_commands());

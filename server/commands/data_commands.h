@@ -11,6 +11,7 @@ class CommandTable;
 void add_data_commands(CommandTable& table);
 
 CommandFamily bitmaps_commands();
+CommandFamily counters_commands();
 CommandFamily databases_commands();
 CommandFamily dump_restore_commands();
 CommandFamily expire_commands();
@@ -27,7 +28,9 @@ CommandFamily sorted_set_algebra_commands();
 CommandFamily sorted_set_ranges_commands();
 CommandFamily sorted_sets_commands();
 CommandFamily sorting_commands();
+CommandFamily stream_deletes_commands();
 CommandFamily stream_groups_commands();
+CommandFamily stream_idempotence_commands();
 CommandFamily stream_info_commands();
 CommandFamily stream_pending_commands();
 CommandFamily stream_reads_commands();

@@ -36,14 +36,10 @@ void database_swapdb(Call& call) {
   to_integer_in(call[2], INT32_MIN, INT32_MAX, "invalid second DB index");
   Database& first = call.to_database(call[1]);
   Database& second = call.to_database(call[2]);
-  const auto report = [&] {
-    for (const Database* database : {&first, &second})
-      call.changes().database_changing(database->number());
-  };
   if (&first != &second) {
-    report();
+    for (const Database* each : {&first, &second}) call.changes().database_changing(each->number());
     first.swap_contents(second);
-    report();
+    for (const Database* each : {&first, &second}) call.changes().database_swapped(each->number());
   }
   call.changed_everything(1);
   call.reply().ok();

@@ -15,7 +15,8 @@ namespace {
 void key_dump(Call& call) {
   const Entry* entry = call.read(call[1]);
   if (entry == nullptr) return call.reply().null();
-  call.reply().bulk(rdb::dump_value(entry->value(), call.settings().persistence.rdbcompression));
+  call.reply().bulk(rdb::dump_value(entry->value(), call.settings().persistence.rdbcompression,
+                                    call.settings().persistence.rdb_format == RdbFormat::kValkey));
 }
 
 struct RestoreOptions {
@@ -74,6 +75,7 @@ void key_restore(Call& call) {
     if (call.remove(key)) call.log_as({"DEL", key});
     return;
   }
+  call.replacing(call.database(), key, (*value)->value().type);
   Entry* entry = call.database().put_anew(key, (*value)->release(), expiry);
   entry->set_access(options.access.value_or(call.keyspace().access().for_new_key()));
   call.changed(key, KeyEvent::kGeneric, "restore");

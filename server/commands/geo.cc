@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "server/commands/support/geo_polygon.h"
 #include "server/commands/support/sorted_set_access.h"
 #include "server/core/command.h"
 #include "server/store/types/geography.h"
@@ -28,10 +29,8 @@ double meters_per_unit(const Call& call, size_t index) {
 
 void reply_point(Reply& reply, geo::Point point) {
   reply.array(2);
-  for (const double degrees : {point.longitude, point.latitude}) {
-    const std::string text = format_long_double(degrees);
-    reply.resp3() ? reply.raw(fmt::format(",{}\r\n", text)) : reply.bulk(text);
-  }
+  reply.number(point.longitude);
+  reply.number(point.latitude);
 }
 
 void reply_distance(Reply& reply, double distance) { reply.bulk(fmt::format("{:.4f}", distance)); }
@@ -129,7 +128,7 @@ class PlaceSearch {
     area_.center = geo::from_score(*score);
   }
 
-  // These four take the index of their first word, and return that of the word after their last.
+  // These take the index of their first word, and return that of the word after their last.
   size_t read_radius(size_t at) {
     const double radius = to_double(call_[at], "need numeric radius");
     if (radius < 0) refuse("radius cannot be negative");
@@ -148,7 +147,21 @@ class PlaceSearch {
     return at + 3;
   }
 
+  size_t read_polygon(size_t at) {
+    const int64_t corners = to_integer(call_[at++], "invalid number of vertices");
+    if (corners < 3 || size_t(corners) > (call_.size() - at) / 2)
+      refuse("GEOSEARCH BYPOLYGON must have at least 3 vertices");
+    polygon_.emplace();
+    for (; std::ssize(polygon_->corners) < corners; at += 2)
+      polygon_->corners.push_back(to_point(call_, at));
+    area_ = polygon_->bounds();
+    return at;
+  }
+
   size_t read_area_option(size_t at) {
+    if (polygon_) refuse_syntax();
+    if (has(at, "bypolygon", 2) && !by_radius_ && !area_.is_box && !from_point_ && !from_member_)
+      return read_polygon(at + 1);
     if (has(at, "byradius", 2) && !area_.is_box) return read_radius(at + 1);
     if (has(at, "bybox", 3) && !by_radius_) return read_box(at + 1);
     if (has(at, "frommember", 1) && !from_point_) {
@@ -198,7 +211,7 @@ class PlaceSearch {
       refuse(fmt::format("{} is not compatible with WITHDIST, WITHHASH and WITHCOORD options",
                          by_options() ? "GEOSEARCHSTORE" : "STORE option in GEORADIUS"));
     }
-    if (by_options() && !from_member_ && !from_point_)
+    if (by_options() && !from_member_ && !from_point_ && !polygon_)
       refuse(
           fmt::format("exactly one of FROMMEMBER or FROMLONLAT can be specified for {}", call_[0]));
     if (by_options() && !by_radius_ && !area_.is_box)
@@ -210,8 +223,12 @@ class PlaceSearch {
     constexpr size_t kStride = 256;  // So that ANY stops soon after it has enough.
     const size_t enough = takes_any_ ? *most_ : SIZE_MAX;
     std::vector<Found> found;
+    const geo::Point center = polygon_ ? polygon_->center() : area_.center;
     const auto consider = [&](const ScoredMember& place) {
-      const std::optional<double> meters = area_.distance_to(geo::from_score(place.score));
+      const geo::Point point = geo::from_score(place.score);
+      if (polygon_ && !polygon_->contains(point)) return;
+      const std::optional<double> meters =
+          polygon_ ? geo::meters_between(center, point) : area_.distance_to(point);
       if (meters && found.size() < enough)
         found.push_back({std::string(place.member), place.score, *meters / unit_});
     };
@@ -261,6 +278,7 @@ class PlaceSearch {
   SearchForm form_;
   SortedSetView set_;
   geo::Area area_;
+  std::optional<geo::Polygon> polygon_;
   double unit_ = 1;
   Order order_ = Order::kNone;
   std::optional<size_t> most_;
@@ -307,8 +325,8 @@ CommandFamily geo_commands() {
     {"georadius_ro", places_search<SearchForm::kAroundPoint>, -6, kReadOnly, kAclGeo, {kReads}, "Gives the places near a point."},
     {"georadiusbymember", places_search<SearchForm::kAroundMember>, -5, kGrows, kAclGeo, {kReads, kMayStore}, "Gives or stores the places near another.", find_radius_keys},
     {"georadiusbymember_ro", places_search<SearchForm::kAroundMember>, -5, kReadOnly, kAclGeo, {kReads}, "Gives the places near another."},
-    {"geosearch", places_search<SearchForm::kByOptions>, -7, kReadOnly, kAclGeo, {kReads}, "Gives the places in a circle or a box."},
-    {"geosearchstore", places_search<SearchForm::kByOptionsAndStoring>, -8, kGrows, kAclGeo, {key_at(1, kKeyOW | kKeyUpdate), key_at(2, kKeyRO | kKeyAccess)}, "Stores the places in a circle or a box."},
+    {"geosearch", places_search<SearchForm::kByOptions>, -7, kReadOnly, kAclGeo, {kReads}, "Gives the places in a circle, a box or a polygon."},
+    {"geosearchstore", places_search<SearchForm::kByOptionsAndStoring>, -8, kGrows, kAclGeo, {key_at(1, kKeyOW | kKeyUpdate), key_at(2, kKeyRO | kKeyAccess)}, "Stores the places in a circle, a box or a polygon."},
   };
   // clang-format on
   return kCommands;

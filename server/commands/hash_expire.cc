@@ -207,6 +207,9 @@ struct FieldOptions {
           if (++i == call.size()) refuse("missing expire time");
           expiry = to_field_expiry(call, call[i], in_seconds ? 1000 : 1, absolute);
         }
+      } else if (sets && (call.is(i, "xx") || call.is(i, "nx"))) {
+        if (key_must_exist == call.is(i, "nx")) refuse_syntax();
+        key_must_exist = call.is(i, "xx");
       } else if (sets && (call.is(i, "fxx") || call.is(i, "fnx"))) {
         if (must_exist) refuse("Only one of FXX or FNX arguments can be specified");
         must_exist = call.is(i, "fxx");
@@ -220,6 +223,7 @@ struct FieldOptions {
   Arguments fields;
   std::optional<int64_t> expiry;
   std::optional<bool> must_exist;
+  std::optional<bool> key_must_exist;
 };
 
 void field_get_and_expire(Call& call) {
@@ -243,6 +247,7 @@ void field_set_and_expire(Call& call) {
   const FieldOptions options(call, true);
   const Arguments pairs = options.fields;
   KeyCell cell = open_hash(call, call[1], pairs, 2);
+  if (options.key_must_exist == !cell.exists()) return call.reply().integer(0);
   for (size_t i = 0; options.must_exist && i < pairs.size(); i += 2) {
     if (LiveHash(call, cell.value()).find(pairs[i]).has_value() != *options.must_exist)
       return call.reply().integer(0);

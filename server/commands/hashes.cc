@@ -137,7 +137,7 @@ void hash_scan(Call& call) {
     return hash.scan(cursor, [&](const HashField& field) {
       if (!scan.admits(field.name)) return;
       scan.add(field.name);
-      scan.add(field.value);
+      if (!scan.names_only()) scan.add(field.value);
     });
   });
 }

@@ -1,4 +1,5 @@
 #include "server/commands/support/scan.h"
+#include "server/core/change_feed.h"
 #include "server/core/command.h"
 #include "server/store/keyspace/keyspace.h"
 
@@ -22,11 +23,14 @@ void key_del(Call& call) {
 }
 void key_unlink(Call& call) { delete_keys(call, Freeing::kLazily); }
 
-template <const Entry* (Call::*kLookUp)(std::string_view) const>
+template <bool kTouches>
 void count_existing_keys(Call& call) {
   int64_t found = 0;
-  for (const std::string_view key : call.words().subspan(1))
-    found += (call.*kLookUp)(key) != nullptr ? 1 : 0;
+  for (const std::string_view key : call.words().subspan(1)) {
+    if (call.peek(key) == nullptr) continue;
+    if (kTouches) call.database().find(key);  // Even under CLIENT NO-TOUCH.
+    ++found;
+  }
   call.reply().integer(found);
 }
 
@@ -42,6 +46,7 @@ void key_rename(Call& call) {
   if (entry == nullptr) refuse("no such key");
   const bool moves = call[1] != call[2] && !(only_if_missing && database.find(call[2]) != nullptr);
   if (moves) {
+    call.replacing(database, call[2], entry->type());
     database.move_to(*entry, database, call[2]);
     call.changed(call[1], KeyEvent::kGeneric, "rename_from");
     call.changed(call[2], KeyEvent::kGeneric, "rename_to", 0);
@@ -79,12 +84,19 @@ void key_copy(Call& call) {
     return call.reply().integer(0);
   Value value = entry->value();
   if (value.boxed != nullptr) value.boxed = value.boxed->clone();
+  call.replacing(*target, call[2], value.type);
   target->put_anew(call[2], value, entry->deadline());
   call.changed_in(*target, call[2], KeyEvent::kGeneric, "copy_to");
   call.reply().integer(1);
 }
 
+// The keys that a command comes across by chance have nothing to do with each other.
+void log_expiries_singly(const Call& call) {
+  if (!call.nested()) call.changes().unwrap_unit();
+}
+
 void key_randomkey(Call& call) {
+  log_expiries_singly(call);
   const Entry* entry = call.database().random_entry();
   entry != nullptr ? call.reply().bulk(entry->key()) : call.reply().null();
 }
@@ -118,6 +130,7 @@ void key_scan(Call& call) {
   };
   scan.run(start, [&](uint64_t cursor) { return call.database().table().scan(cursor, visit); });
   // A look-up expires them, which must wait until the table is no longer being walked.
+  log_expiries_singly(call);
   for (const std::string& key : expired_keys) call.database().peek(key);
 }
 
@@ -129,14 +142,14 @@ CommandFamily keys_commands() {
   static constexpr Command kCommands[] = {
     {"copy", key_copy, -3, kWrite | kDenyOom, kAclKeyspace, {key_at(1, kKeyRO | kKeyAccess), key_at(2, kKeyOW | kKeyUpdate)}, "Copies a key."},
     {"del", key_del, -2, kWrite, kAclKeyspace, {keys_in(1, -1, kKeyRM | kKeyDelete)}, "Deletes keys."},
-    {"exists", count_existing_keys<&Call::peek>, -2, kReadOnly | kFast, kAclKeyspace, {keys_in(1, -1, kKeyRO)}, "Counts the keys that exist."},
+    {"exists", count_existing_keys<false>, -2, kReadOnly | kFast, kAclKeyspace, {keys_in(1, -1, kKeyRO)}, "Counts the keys that exist."},
     {"keys", key_keys, 2, kReadOnly, kAclKeyspace | kAclDangerous, {}, "Lists every key that matches a pattern."},
     {"move", key_move, 3, kWrite | kFast, kAclKeyspace, {key_at(1, kKeyRW | kKeyAccess | kKeyUpdate)}, "Moves a key to another database."},
     {"randomkey", key_randomkey, 1, kReadOnly, kAclKeyspace, {}, "Names a key at random."},
     {"rename", key_rename, 3, kWrite, kAclKeyspace, {kTakes, key_at(2, kKeyOW | kKeyUpdate)}, "Renames a key."},
     {"renamenx", key_rename, 3, kWrite | kFast, kAclKeyspace, {kTakes, key_at(2, kKeyOW | kKeyInsert)}, "Renames a key if the new name is free."},
     {"scan", key_scan, -2, kReadOnly, kAclKeyspace, {}, "Lists keys, a few at a time."},
-    {"touch", count_existing_keys<&Call::read>, -2, kReadOnly | kFast, kAclKeyspace, {keys_in(1, -1, kKeyRO)}, "Marks keys as just used."},
+    {"touch", count_existing_keys<true>, -2, kReadOnly | kFast, kAclKeyspace, {keys_in(1, -1, kKeyRO)}, "Marks keys as just used."},
     {"type", key_type, 2, kReadOnly | kFast, kAclKeyspace, {key_at(1, kKeyRO)}, "Gives a key's type."},
     {"unlink", key_unlink, -2, kWrite | kFast, kAclKeyspace, {keys_in(1, -1, kKeyRM | kKeyDelete)}, "Deletes keys, and frees large values in the background."},
   };

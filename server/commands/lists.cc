@@ -57,6 +57,7 @@ bool pop_from_first_list(Call& call, Arguments keys, ListEnd end, std::optional<
     if (!cell.exists()) continue;
     call.reply().array(2);
     call.reply().bulk(key);
+    if (most) most = std::min(*most, ListView(cell.value()).size());
     pop_from_list(call, cell, end, most);
     const std::string_view pop = end == ListEnd::kHead ? "LPOP" : "RPOP";
     if (most) {
@@ -141,8 +142,10 @@ void list_blocking_move(Call& call) {
   const ListEnd from_end = to_list_end(from);
   const ListEnd to_end = to_list_end(to);
   const int64_t deadline = call.to_block_deadline(call.words().back());
-  if (move_between_lists(call, from_end, to_end))
-    return call.log_as({"LMOVE", call[1], call[2], from, to});
+  if (move_between_lists(call, from_end, to_end)) {
+    return has_ends ? call.log_as({"LMOVE", call[1], call[2], from, to})
+                    : call.log_as({"RPOPLPUSH", call[1], call[2]});
+  }
   if (!call.may_block()) return call.reply().null();
   call.block(call.words().subspan(1, 1), Type::kList, deadline);
 }
@@ -278,14 +281,14 @@ CommandFamily lists_commands() {
     {"rpushx", list_push<ListEnd::kTail, true>, -3, kWrite | kDenyOom | kFast, kAclList, {key_at(1, kKeyRW | kKeyInsert)}, "Adds elements at the tail of a list that exists."},
     {"lpop", list_pop<ListEnd::kHead>, -2, kWrite | kFast, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes elements from the head of a list."},
     {"rpop", list_pop<ListEnd::kTail>, -2, kWrite | kFast, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes elements from the tail of a list."},
-    {"blpop", list_blocking_pop<ListEnd::kHead>, -3, kWrite | kNoScript | kBlocking, kAclList, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the head of one of several lists, waiting if need be."},
-    {"brpop", list_blocking_pop<ListEnd::kTail>, -3, kWrite | kNoScript | kBlocking, kAclList, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the tail of one of several lists, waiting if need be."},
+    {"blpop", list_blocking_pop<ListEnd::kHead>, -3, kWrite | kBlocking, kAclList, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the head of one of several lists, waiting if need be."},
+    {"brpop", list_blocking_pop<ListEnd::kTail>, -3, kWrite | kBlocking, kAclList, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the tail of one of several lists, waiting if need be."},
     {"lmpop", list_multi_pop<false>, -4, kWrite, kAclList, {keys_counted_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes elements from the first of several lists that has any."},
     {"blmpop", list_multi_pop<true>, -5, kWrite | kBlocking, kAclList, {keys_counted_at(2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes elements from one of several lists, waiting if need be."},
     {"lmove", list_move, 5, kWrite | kDenyOom, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves an element from an end of one list to an end of another."},
     {"rpoplpush", list_move, 3, kWrite | kDenyOom, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves the tail of one list to the head of another."},
-    {"blmove", list_blocking_move, 6, kWrite | kDenyOom | kNoScript | kBlocking, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves an element between lists, waiting if need be."},
-    {"brpoplpush", list_blocking_move, 4, kWrite | kDenyOom | kNoScript | kBlocking, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves the tail of one list to the head of another, waiting if need be."},
+    {"blmove", list_blocking_move, 6, kWrite | kDenyOom | kBlocking, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves an element between lists, waiting if need be."},
+    {"brpoplpush", list_blocking_move, 4, kWrite | kDenyOom | kBlocking, kAclList, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete), key_at(2, kKeyRW | kKeyInsert)}, "Moves the tail of one list to the head of another, waiting if need be."},
     {"llen", list_length, 2, kReadOnly | kFast, kAclList, {key_at(1, kKeyRO)}, "Counts the elements of a list."},
     {"lindex", list_index, 3, kReadOnly, kAclList, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the element at an index."},
     {"lset", list_set, 4, kWrite | kDenyOom, kAclList, {key_at(1, kKeyRW | kKeyUpdate)}, "Replaces the element at an index."},

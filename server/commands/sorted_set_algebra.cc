@@ -15,7 +15,7 @@ namespace cowbell {
 namespace {
 
 enum class ZsetOperation { kUnion, kIntersection, kDifference, kIntersectionSize };
-enum class ScoreAggregate { kSum, kMin, kMax };
+enum class ScoreAggregate { kSum, kMin, kMax, kCount };
 
 // A set's members all have the score 1.
 struct ScoredSource {
@@ -99,10 +99,12 @@ class ZsetAlgebra {
           source.weight = to_double(call[++i], "weight value is not a float");
       } else if (weighs && following > 0 && call.is(i, "aggregate")) {
         ++i;
-        if (!call.is(i, "sum") && !call.is(i, "min") && !call.is(i, "max")) refuse_syntax();
+        if (!call.is(i, "sum") && !call.is(i, "min") && !call.is(i, "max") && !call.is(i, "count"))
+          refuse_syntax();
         aggregate_ = call.is(i, "sum")   ? ScoreAggregate::kSum
                      : call.is(i, "min") ? ScoreAggregate::kMin
-                                         : ScoreAggregate::kMax;
+                     : call.is(i, "max") ? ScoreAggregate::kMax
+                                         : ScoreAggregate::kCount;
       } else if (!stores && !counts && call.is(i, "withscores")) {
         with_scores_ = true;
       } else if (counts && following > 0 && call.is(i, "limit")) {
@@ -115,8 +117,13 @@ class ZsetAlgebra {
 
   std::span<const ScoredSource> others() const { return std::span(sources_).subspan(1); }
 
+  double weighted(const ScoredSource& source, double score) const {
+    return aggregate_ == ScoreAggregate::kCount ? source.weight : score * source.weight;
+  }
+
   double aggregated(double total, double score) const {
-    if (aggregate_ == ScoreAggregate::kSum) return nan_as_zero(total + score);
+    if (aggregate_ == ScoreAggregate::kSum || aggregate_ == ScoreAggregate::kCount)
+      return nan_as_zero(total + score);
     return aggregate_ == ScoreAggregate::kMin ? std::min(total, score) : std::max(total, score);
   }
 
@@ -124,7 +131,7 @@ class ZsetAlgebra {
     Scores scores(sources_.back().size());
     for (const ScoredSource& source : sources_) {
       source.for_each([&](const ScoredMember& scored) {
-        const double score = nan_as_zero(scored.score * source.weight);
+        const double score = nan_as_zero(weighted(source, scored.score));
         const auto [place, is_new] = scores.try_emplace(std::string(scored.member), score);
         if (!is_new) place->second = aggregated(place->second, score);
       });
@@ -135,11 +142,11 @@ class ZsetAlgebra {
   Scores intersect() const {
     Scores scores;
     sources_[0].for_each([&](const ScoredMember& scored) {
-      double total = nan_as_zero(scored.score * sources_[0].weight);
+      double total = nan_as_zero(weighted(sources_[0], scored.score));
       for (const ScoredSource& source : others()) {
         const std::optional<double> score = source.score(scored.member);
         if (!score) return;
-        total = aggregated(total, *score * source.weight);
+        total = aggregated(total, weighted(source, *score));
       }
       scores.emplace(scored.member, total);
     });

@@ -79,11 +79,17 @@ void zset_scores(Call& call) {
 
 template <Direction kDirection>
 void zset_rank(Call& call) {
+  if (call.size() > 4) call.refuse_arity();
+  const bool with_score = call.size() == 4;
+  if (with_score && !call.is(3, "withscore")) refuse_syntax();
   const SortedSetView set = read_sorted_set(call, call[1]);
   const std::optional<size_t> rank = set.rank(call[2]);
-  if (!rank) return call.reply().null();
-  call.reply().integer(
+  Reply& reply = call.reply();
+  if (!rank) return with_score ? reply.null_array() : reply.null();
+  if (with_score) reply.array(2);
+  reply.integer(
       static_cast<int64_t>(kDirection == Direction::kForward ? *rank : set.size() - 1 - *rank));
+  if (with_score) reply_optional_score(reply, set.score(call[2]));
 }
 
 void zset_random(Call& call) {
@@ -111,11 +117,7 @@ void zset_scan(Call& call) {
     return SortedSetView(*value).scan(cursor, [&](const ScoredMember& scored) {
       if (!scan.admits(scored.member)) return;
       scan.add(scored.member);
-      // Redis shows a small set's scores as it stores them, and so whole ones without an exponent.
-      const double score = scored.score;
-      const bool as_integer =
-          value->boxed == nullptr && std::abs(score) <= 0x1p62 && score == std::trunc(score);
-      scan.add(as_integer ? NumberText(static_cast<int64_t>(score)) : NumberText(score));
+      if (!scan.names_only()) scan.add(NumberText(scored.score));
     });
   });
 }
@@ -146,7 +148,9 @@ bool pop_from_first_zset(Call& call, Arguments keys, bool lowest, std::optional<
     call.reply().bulk(key);
     if (most) call.reply().array(count);
     pop_scored_members(call, cell, lowest, count, most.has_value());
-    call.log_as({lowest ? "ZPOPMIN" : "ZPOPMAX", key, NumberText(static_cast<int64_t>(count))});
+    const std::string_view pop = lowest ? "ZPOPMIN" : "ZPOPMAX";
+    most ? call.log_as({pop, key, NumberText(static_cast<int64_t>(count))})
+         : call.log_as({pop, key});
     return true;
   }
   return false;
@@ -191,14 +195,14 @@ CommandFamily sorted_sets_commands() {
     {"zcard", zset_size, 2, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO)}, "Counts the members of a sorted set."},
     {"zscore", zset_score, 3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a member's score."},
     {"zmscore", zset_scores, -3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives the scores of several members."},
-    {"zrank", zset_rank<Direction::kForward>, 3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a member's place, from the lowest score."},
-    {"zrevrank", zset_rank<Direction::kBackward>, 3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a member's place, from the highest score."},
+    {"zrank", zset_rank<Direction::kForward>, -3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a member's place, from the lowest score."},
+    {"zrevrank", zset_rank<Direction::kBackward>, -3, kReadOnly | kFast, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives a member's place, from the highest score."},
     {"zrandmember", zset_random, -2, kReadOnly, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Gives members chosen at random."},
     {"zscan", zset_scan, -3, kReadOnly, kAclSortedSet, {key_at(1, kKeyRO | kKeyAccess)}, "Goes through a sorted set, a few members at a time."},
     {"zpopmin", zset_pop<true>, -2, kWrite | kFast, kAclSortedSet, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the members with the lowest scores."},
     {"zpopmax", zset_pop<false>, -2, kWrite | kFast, kAclSortedSet, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the members with the highest scores."},
-    {"bzpopmin", zset_blocking_pop<true>, -3, kWrite | kNoScript | kBlocking | kFast, kAclSortedSet, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the lowest member of one of several sorted sets, waiting if need be."},
-    {"bzpopmax", zset_blocking_pop<false>, -3, kWrite | kNoScript | kBlocking | kFast, kAclSortedSet, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the highest member of one of several sorted sets, waiting if need be."},
+    {"bzpopmin", zset_blocking_pop<true>, -3, kWrite | kBlocking | kFast, kAclSortedSet, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the lowest member of one of several sorted sets, waiting if need be."},
+    {"bzpopmax", zset_blocking_pop<false>, -3, kWrite | kBlocking | kFast, kAclSortedSet, {keys_in(1, -2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes the highest member of one of several sorted sets, waiting if need be."},
     {"zmpop", zset_multi_pop<false>, -4, kWrite, kAclSortedSet, {keys_counted_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes members from the first of several sorted sets that has any."},
     {"bzmpop", zset_multi_pop<true>, -5, kWrite | kBlocking, kAclSortedSet, {keys_counted_at(2, kKeyRW | kKeyAccess | kKeyDelete)}, "Takes members from one of several sorted sets, waiting if need be."},
   };

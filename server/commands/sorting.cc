@@ -52,7 +52,7 @@ struct SortOptions {
   static void require_all_keys(const Call& call, std::string_view option) {
     const Principal* user = call.client().user;
     if (user == nullptr || user->unrestricted()) return;
-    if (!user->may_read_any_key_with(call.command(), call.words())) {
+    if (!user->may_read_any_key_with(call.command(), call.words(), call.database().number())) {
       refuse(fmt::format("{} option of SORT denied due to insufficient ACL permissions.", option));
     }
   }

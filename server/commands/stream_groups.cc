@@ -1,5 +1,7 @@
 // XGROUP: a stream's groups and their consumers.
 
+#include <algorithm>
+#include "common/numbers.h"
 #include "server/commands/support/stream_access.h"
 #include "server/core/client.h"
 #include "server/core/help.h"
@@ -13,7 +15,7 @@ struct GroupOptions {
       if (may_make_stream && call.is(i, "mkstream")) {
         makes_stream = true;
       } else if (call.is(i, "entriesread") && i + 1 < call.size()) {
-        entries_read = to_integer(call[++i]);
+        entries_read = to_integer(call[entries_read_at = ++i]);
         // A count that has wrapped around comes back from the log.
         if (entries_read < GroupPosition::kUnknown && !call.client().is_replayed())
           refuse("value for ENTRIESREAD must be positive or -1");
@@ -25,6 +27,7 @@ struct GroupOptions {
 
   bool makes_stream = false;
   int64_t entries_read = GroupPosition::kUnknown;
+  size_t entries_read_at = 0;
 };
 
 KeyCell open_stream_of_group(const Call& call, bool may_be_missing = false) {
@@ -45,14 +48,31 @@ StreamId last_id_in(const KeyCell& cell) {
   return cell.exists() ? StreamView(cell.value()).history().last_id : StreamId();
 }
 
+// A group cannot have read more than the stream has had. What is logged is the count as it became.
+int64_t settle_entries_read(const Call& call, const KeyCell& cell, const GroupOptions& options) {
+  if (call.client().is_replayed() || options.entries_read < 0) return options.entries_read;
+  const uint64_t added = cell.exists() ? StreamView(cell.value()).history().entries_added : 0;
+  return int64_t(std::min<uint64_t>(options.entries_read, added));
+}
+
+void log_entries_read(Call& call, const GroupOptions& options, int64_t entries_read) {
+  if (entries_read == options.entries_read) return;
+  const NumberText count(entries_read);
+  std::vector<std::string_view> effect(call.words().begin(), call.words().end());
+  effect[options.entries_read_at] = count;
+  call.log_as(effect);
+}
+
 void group_create(Call& call) {
   const GroupOptions options(call, true);
   KeyCell cell = open_stream_of_group(call, options.makes_stream);
   if (call.size() > 8) call.refuse_subcommand_syntax();
   const StreamId id = call[4] == "$" ? last_id_in(cell) : to_stream_id(call[4]);
   const bool existed = cell.exists();
-  if (!StreamEditor(cell).add_group(call[3], {id, options.entries_read}))
+  const int64_t entries_read = settle_entries_read(call, cell, options);
+  if (!StreamEditor(cell).add_group(call[3], {id, entries_read}))
     refuse_with_code("BUSYGROUP Consumer Group name already exists");
+  log_entries_read(call, options, entries_read);
   if (existed) {
     stream_group_changed(call, call[2], "xgroup-create");
   } else {
@@ -66,8 +86,9 @@ void group_set_id(Call& call) {
   KeyCell cell = open_stream_of_group(call);
   GroupEditor group = edit_named_group(call, cell);
   if (call.size() > 7) call.refuse_subcommand_syntax();
-  group.set_position(
-      {call[4] == "$" ? last_id_in(cell) : to_stream_bound(call[4]), options.entries_read});
+  const int64_t entries_read = settle_entries_read(call, cell, options);
+  group.set_position({call[4] == "$" ? last_id_in(cell) : to_stream_bound(call[4]), entries_read});
+  log_entries_read(call, options, entries_read);
   stream_group_changed(call, call[2], "xgroup-setid");
   call.reply().ok();
 }

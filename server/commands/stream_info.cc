@@ -46,13 +46,15 @@ void describe_pending(Reply& reply, const StreamGroup& group, const StreamConsum
                       size_t most) {
   const size_t size = consumer != nullptr ? consumer->pending.size() : group.pending.size();
   describe_figure(reply, "pel-count", size);
+  if (consumer == nullptr && group.released_count() != 0)
+    describe_figure(reply, "nacked-count", group.released_count());
   reply.bulk("pending");
   reply.array(std::min(size, most));
   group.walk_pending({}, consumer, [&](const PendingEntry& entry) {
     reply.array(consumer != nullptr ? 3 : 4);
     reply_stream_id(reply, entry.id);
     if (consumer == nullptr) reply.bulk(entry.consumer());
-    reply.integer(entry.delivered_ms);
+    reply.integer(std::max<int64_t>(entry.delivered_ms, 0));
     reply.integer(static_cast<int64_t>(entry.deliveries));
     return --most != 0;
   });
@@ -64,17 +66,36 @@ void describe_in_full(Reply& reply, const StreamView& stream, size_t most) {
   reply.bulk("groups");
   reply.array(stream.groups().size());
   stream.groups().for_each([&](const StreamGroup& group) {
-    begin_named(reply, 7, group.name());
+    begin_named(reply, group.released_count() != 0 ? 8 : 7, group.name());
     describe_position(reply, stream, group.position);
     describe_pending(reply, group, nullptr, most);
     reply.bulk("consumers");
     reply.array(group.consumers.size());
     group.consumers.for_each([&](const StreamConsumer& consumer) {
-      begin_named(reply, 4, consumer.name());
+      begin_named(reply, 5, consumer.name());
       describe_figure(reply, "seen-time", consumer.seen_ms);
+      describe_figure(reply, "active-time", consumer.active_ms);
       describe_pending(reply, group, &consumer, most);
     });
   });
+}
+
+void describe_idempotence(Call& call, const StreamIdempotence& idempotence) {
+  size_t producers = 0;
+  size_t messages = 0;
+  std::string_view latest;
+  idempotence.records().for_each([&](const StreamIdempotence::Record& record) {
+    if (!idempotence.is_recent(record, call.now_ms())) return;
+    ++messages;
+    if (std::exchange(latest, record.producer()) != record.producer()) ++producers;
+  });
+  Reply& reply = call.reply();
+  describe_figure(reply, "idmp-duration", idempotence.limits.seconds);
+  describe_figure(reply, "idmp-maxsize", idempotence.limits.per_producer);
+  describe_figure(reply, "pids-tracked", producers);
+  describe_figure(reply, "iids-tracked", messages);
+  describe_figure(reply, "iids-added", idempotence.counters.added);
+  describe_figure(reply, "iids-duplicates", idempotence.counters.duplicates);
 }
 
 void describe_stream(Call& call) {
@@ -86,7 +107,10 @@ void describe_stream(Call& call) {
   const int64_t count = has_count ? to_integer(call[5]) : -1;
 
   Reply& reply = call.reply();
-  reply.map(in_full ? 9 : 10);
+  // Older client libraries fail on a field that they do not know, so these are given only where
+  // they say something.
+  const bool is_idempotent = stream.idempotence().in_use();
+  reply.map((in_full ? 9 : 10) + (is_idempotent ? 6 : 0));
   describe_figure(reply, "length", stream.size());
   describe_figure(reply, "radix-tree-keys", stream.blocks().size());
   describe_figure(reply, "radix-tree-nodes", stream.blocks().node_count());
@@ -94,6 +118,7 @@ void describe_stream(Call& call) {
   describe_id(reply, "max-deleted-entry-id", stream.history().max_deleted_id);
   describe_figure(reply, "entries-added", stream.history().entries_added);
   describe_id(reply, "recorded-first-entry-id", stream.first_id());
+  if (is_idempotent) describe_idempotence(call, stream.idempotence());
   if (in_full)
     return describe_in_full(reply, stream, count < 0 ? 10 : count == 0 ? SIZE_MAX : count);
 
@@ -126,10 +151,11 @@ void describe_stream_consumers(Call& call) {
   Reply& reply = call.reply();
   reply.array(group->consumers.size());
   group->consumers.for_each([&](const StreamConsumer& consumer) {
-    begin_named(reply, 3, consumer.name());
+    begin_named(reply, 4, consumer.name());
     describe_figure(reply, "pending", consumer.pending.size());
-    describe_figure(reply, "idle",
-                    call.now_ms() - std::clamp<int64_t>(consumer.seen_ms, 0, call.now_ms()));
+    describe_figure(reply, "idle", idle_ms_since(call, consumer.seen_ms));
+    describe_figure(reply, "inactive",
+                    consumer.active_ms < 0 ? -1 : idle_ms_since(call, consumer.active_ms));
   });
 }
 

@@ -18,9 +18,9 @@ const StreamGroup& read_required_group(const Call& call) {
   return *group;
 }
 
-// A loaded file may give any time at all.
-int64_t idle_ms_of(const Call& call, const PendingEntry& entry) {
-  return call.now_ms() - std::clamp<int64_t>(entry.delivered_ms, 0, call.now_ms());
+// An entry that XNACK has released is anyone's at once.
+bool is_idle_for(const Call& call, const PendingEntry& entry, int64_t least_ms) {
+  return entry.is_released() || idle_ms_since(call, entry.delivered_ms) >= least_ms;
 }
 
 void pending_acknowledge(Call& call) {
@@ -79,12 +79,12 @@ void pending_list(Call& call) {
   int64_t count = 0;
   group.walk_pending(first, consumer, [&](const PendingEntry& entry) {
     if (count >= most || entry.id > last) return false;
-    if (idle_ms_of(call, entry) < least_idle_ms) return true;
+    if (!is_idle_for(call, entry, least_idle_ms)) return true;
     ++count;
     reply.array(4);
     reply_stream_id(reply, entry.id);
     reply.bulk(entry.consumer());
-    reply.integer(idle_ms_of(call, entry));
+    reply.integer(entry.is_released() ? -1 : idle_ms_since(call, entry.delivered_ms));
     reply.integer(static_cast<int64_t>(entry.deliveries));
     return true;
   });
@@ -137,14 +137,19 @@ struct Claim {
     }
     // A rewritten log has no other way to say that a deleted entry is still pending.
     const bool restores = call.client().kind == Client::Kind::kLog && only_ids;
-    if (pending != nullptr ? idle_ms_of(call, *pending) < least_idle_ms
+    if (pending != nullptr ? !is_idle_for(call, *pending, least_idle_ms)
                            : !forces || (!entry && !restores)) {
       return Outcome::kLeft;
     }
     entry && !only_ids ? reply_stream_entry(reply, *entry) : reply_stream_id(reply, id);
     const uint64_t before = pending != nullptr ? pending->deliveries : 1;
-    session.deliver({&id, 1}, delivered_ms,
-                    deliveries != kCountsOn ? deliveries : before + (only_ids ? 0 : 1));
+    session.deliver(id, delivered_ms,
+                    deliveries != kCountsOn ? deliveries
+                    : only_ids              ? before
+                                            : one_more_delivery(before));
+    session.set_active();
+    // Readers that wait with CLAIM may now have an entry sooner.
+    call.wake_waiters_at(call[1], call.now_ms());
     return Outcome::kClaimed;
   }
 
@@ -174,6 +179,7 @@ void pending_claim(Call& call) {
   for (const StreamId id : ids)
     claimed += claim.apply(call, session, id, call.reply()) == Claim::Outcome::kClaimed ? 1 : 0;
   call.reply().finish(start, claimed);
+  session.finish();
 }
 
 void pending_claim_idle(Call& call) {
@@ -215,6 +221,7 @@ void pending_claim_idle(Call& call) {
       ++rank;
     }
   }
+  session.finish();
   reply.array(3);
   reply_stream_id(reply, rank < pending.size() ? pending[rank].id : StreamId());
   reply.array(claimed);

@@ -51,7 +51,7 @@ class StreamRead {
       ids.push_back(id_words_[i] == "$" ? after[i].text() : std::string(id_words_[i]));
     std::vector<std::string_view> retry(call_.words().begin(), call_.words().end());
     std::copy(ids.begin(), ids.end(), retry.end() - std::ssize(ids));
-    call_.block(keys_, Type::kStream, *deadline_ms_, retry);
+    block(*deadline_ms_, retry);
   }
 
  private:
@@ -71,6 +71,10 @@ class StreamRead {
       require_group("GROUP");
       group_ = call_[++i];
       consumer_ = call_[++i];
+    } else if (more >= 1 && call_.is(i, "claim")) {
+      require_group("CLAIM");
+      least_idle_ms_ = to_integer(call_[++i], "min-idle-time is not an integer or out of range");
+      if (*least_idle_ms_ < 0) refuse("min-idle-time must be a positive integer");
     } else if (call_.is(i, "noack")) {
       require_group("NOACK");
       awaits_ack_ = false;
@@ -80,8 +84,6 @@ class StreamRead {
   }
 
   int64_t to_deadline(std::string_view word) const {
-    if (call_.client().kind == Client::Kind::kScript)
-      refuse(fmt::format("{} command is not allowed with BLOCK option from scripts", call_[0]));
     const int64_t wait_ms = to_integer(word, "timeout is not an integer or out of range");
     if (wait_ms < 0) refuse("timeout is negative");
     if (call_.ready_key()) return 0;  // The first run's deadline stands.
@@ -89,16 +91,32 @@ class StreamRead {
     return is_endless ? 0 : call_.now_ms() + wait_ms;
   }
 
+  // "$" comes after the last entry, and "+" just before it.
+  static StreamId after_end(const std::optional<Value>& value, std::string_view word) {
+    if (!value) return {};
+    const StreamView stream(*value);
+    if (word == "$") return stream.history().last_id;
+    return stream.size() == 0 ? StreamId() : stream.blocks().back().last_live.previous().value();
+  }
+
+  // A group's readers all wait for its next entry, unless they also claim.
+  void block(int64_t deadline_ms, Arguments retry = {}) {
+    call_.block(keys_, Type::kStream, deadline_ms, retry, least_idle_ms_ ? std::nullopt : group_);
+    for (const auto& [key, unix_ms] : claimable_at_) call_.wake_waiters_at(key, unix_ms);
+  }
+
   StreamId starting_point(size_t i) const {
     const std::optional<Value> value = call_.read(keys_[i], Type::kStream);
     if (group_ && find_stream_group(value, *group_) == nullptr)
       refuse_missing_key_or_group(keys_[i], *group_, " in XREADGROUP with GROUP option");
-    if (id_words_[i] == "$") {
-      if (!group_) return value ? StreamView(*value).history().last_id : StreamId();
-      refuse(
-          "The $ ID is meaningless in the context of XREADGROUP: you want to read the history of "
-          "this consumer by specifying a proper ID, or use the > ID to get new messages. The $ ID "
-          "would just return an empty result set.");
+    if (id_words_[i] == "$" || id_words_[i] == "+") {
+      if (!group_) return after_end(value, id_words_[i]);
+      refuse(fmt::format(
+          "The {0} ID is meaningless in the context of XREADGROUP: you want to read the history of "
+          "this consumer by specifying a proper ID, or use the > ID to get new messages. The {0} "
+          "ID "
+          "would just return an empty result set.",
+          id_words_[i]));
     }
     if (id_words_[i] != ">") return to_stream_id(id_words_[i]);
     if (group_) return kUndelivered;
@@ -119,53 +137,105 @@ class StreamRead {
 
     const size_t i = std::find(keys_.begin(), keys_.end(), key) - keys_.begin();
     const Reply::Deferred start = call_.reply().defer();
-    if (serve(key, value, group_ ? kUndelivered : to_stream_id(id_words_[i])))
-      return call_.reply().finish(start, 1, outer_kind());
-    call_.block(keys_, Type::kStream, 0);
+    const StreamId after = group_                ? kUndelivered
+                           : id_words_[i] == "+" ? after_end(value, "+")
+                                                 : to_stream_id(id_words_[i]);
+    if (serve(key, value, after)) return call_.reply().finish(start, 1, outer_kind());
+    block(0);
   }
 
   Reply::Aggregate outer_kind() const {
     return call_.reply().resp3() ? Reply::Aggregate::kMap : Reply::Aggregate::kArray;
   }
 
+  static bool has_entries_after(const StreamView& stream, StreamId id) {
+    return stream.size() != 0 && stream.blocks().back().last_live > id;
+  }
+
+  void begin_entries_of(std::string_view key) const {
+    if (!call_.reply().resp3()) call_.reply().array(2);
+    call_.reply().bulk(key);
+  }
+
   // Replies with the key and its entries, unless there is nothing to say.
   bool serve(std::string_view key, const std::optional<Value>& value, StreamId after) {
     if (!value) return false;
-    const StreamView stream(*value);
-    const bool is_history = group_ && after != kUndelivered;
-    if (group_ && !is_history) after = find_stream_group(value, *group_)->position.last_delivered;
-    if (!is_history && (stream.size() == 0 || stream.blocks().back().last_live <= after))
-      return false;
-
-    Reply& reply = call_.reply();
-    if (!reply.resp3()) reply.array(2);
-    reply.bulk(key);
-    const StreamId first = after.next().value_or(after);
     if (!group_) {
-      reply_stream_range(reply, stream, first, StreamId::max(), most_);
+      const StreamView stream(*value);
+      if (!has_entries_after(stream, after)) return false;
+      begin_entries_of(key);
+      reply_stream_range(call_.reply(), stream, after.next().value(), StreamId::max(), most_);
       return true;
     }
     ConsumerSession session(call_, key, *group_, consumer_);
-    session.attend();
-    is_history ? deliver_again(session, first) : deliver_new(session, first);
-    return true;
+    bool served = true;
+    if (after == kUndelivered) {
+      served = deliver_new(session, key);
+    } else {
+      begin_entries_of(key);
+      deliver_again(session, after.next().value());
+    }
+    session.finish();
+    return served;
   }
 
-  void deliver_new(ConsumerSession& session, StreamId first) {
-    Reply& reply = call_.reply();
-    const StreamView stream = session.stream();
-    GroupPosition position = session.group().position;
+  // For CLAIM, the idlest first. If there are none, it notes when there will be one.
+  std::vector<StreamId> claimable_entries(ConsumerSession& session, std::string_view key) {
     std::vector<StreamId> ids;
-    const Reply::Deferred start = reply.defer();
-    stream.walk(first, StreamId::max(), Direction::kForward, [&](const StreamEntry& entry) {
-      position = stream.advanced(position, entry.id);
-      reply_stream_entry(reply, entry);
-      ids.push_back(entry.id);
+    if (!least_idle_ms_) return ids;
+    session.order_by_idleness();
+    session.group().by_idleness.walk(0, Direction::kForward, [&](const IdleEntry& pending) {
+      if (!session.stream().find(pending.id)) return true;
+      if (pending.delivered_ms >= 0 &&
+          idle_ms_since(call_, pending.delivered_ms) < *least_idle_ms_) {
+        if (*least_idle_ms_ <= INT64_MAX - pending.delivered_ms)
+          claimable_at_.emplace_back(key, pending.delivered_ms + *least_idle_ms_);
+        return false;
+      }
+      ids.push_back(pending.id);
       return ids.size() < most_;
     });
-    reply.finish(start, ids.size());
-    if (awaits_ack_) session.deliver(ids, call_.now_ms(), 1);
-    session.move_to(position);
+    return ids;
+  }
+
+  void reply_delivered(const StreamEntry& entry, int64_t idle_ms, uint64_t deliveries) const {
+    reply_stream_entry(call_.reply(), entry, least_idle_ms_ ? 2 : 0);
+    if (!least_idle_ms_) return;
+    call_.reply().integer(idle_ms);
+    call_.reply().integer(static_cast<int64_t>(deliveries));
+  }
+
+  bool deliver_new(ConsumerSession& session, std::string_view key) {
+    const std::vector<StreamId> claimed = claimable_entries(session, key);
+    const StreamView stream = session.stream();
+    GroupPosition position = session.group().position;
+    const bool has_new = has_entries_after(stream, position.last_delivered);
+    if (claimed.empty() && !has_new) return false;
+
+    begin_entries_of(key);
+    const Reply::Deferred start = call_.reply().defer();
+    for (const StreamId id : claimed) {
+      const PendingEntry pending = *session.group().find_pending(id);
+      reply_delivered(stream.find(id).value(), idle_ms_since(call_, pending.delivered_ms),
+                      pending.deliveries);
+      session.deliver(id, call_.now_ms(), one_more_delivery(pending.deliveries));
+    }
+    std::vector<StreamId> ids;
+    if (has_new && claimed.size() < most_) {
+      stream.walk(position.last_delivered.next().value(), StreamId::max(), Direction::kForward,
+                  [&](const StreamEntry& entry) {
+                    position = stream.advanced(position, entry.id);
+                    reply_delivered(entry, 0, 0);
+                    ids.push_back(entry.id);
+                    return claimed.size() + ids.size() < most_;
+                  });
+    }
+    call_.reply().finish(start, claimed.size() + ids.size());
+    for (size_t i = 0; awaits_ack_ && i < ids.size(); ++i)
+      session.deliver(ids[i], call_.now_ms(), 1);
+    if (awaits_ack_ || !claimed.empty()) session.set_active();
+    if (!ids.empty()) session.move_to(position);
+    return true;
   }
 
   void deliver_again(ConsumerSession& session, StreamId first) {
@@ -180,7 +250,7 @@ class StreamRead {
     for (const PendingEntry& each : pending) {
       if (const std::optional<StreamEntry> entry = session.stream().find(each.id)) {
         reply_stream_entry(reply, *entry);
-        session.deliver({&each.id, 1}, call_.now_ms(), each.deliveries + 1);
+        session.deliver(each.id, call_.now_ms(), one_more_delivery(each.deliveries));
       } else {
         reply.array(2);
         reply_stream_id(reply, each.id);
@@ -197,6 +267,8 @@ class StreamRead {
   std::optional<int64_t> deadline_ms_;
   size_t most_ = SIZE_MAX;  // From each stream.
   bool awaits_ack_ = true;
+  std::optional<int64_t> least_idle_ms_;  // CLAIM.
+  std::vector<std::pair<std::string_view, int64_t>> claimable_at_;
 };
 
 template <bool kForGroup>

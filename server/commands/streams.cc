@@ -3,75 +3,15 @@
 #include <algorithm>
 #include <vector>
 
+#include "server/commands/support/digests.h"
 #include "server/commands/support/stream_access.h"
+#include "server/commands/support/stream_trimming.h"
 #include "server/core/client.h"
 #include "server/core/command.h"
 #include "server/store/types/encoding_limits.h"
 
 namespace cowbell {
 namespace {
-
-// The options of XADD and XTRIM.
-class TrimOptions {
- public:
-  TrimOptions(const Call& call, bool adds) {
-    for (; end < call.size(); ++end) {
-      const bool has_value = end + 1 < call.size();
-      if (has_value && (call.is(end, "maxlen") || call.is(end, "minid"))) {
-        read_threshold(call);
-      } else if (has_value && call.is(end, "limit")) {
-        limit_ = to_integer(call[++end]);
-        if (*limit_ < 0) refuse("The LIMIT argument must be >= 0.");
-      } else if (adds && call.is(end, "nomkstream")) {
-        creates = false;
-      } else if (adds) {
-        break;
-      } else {
-        refuse_syntax();
-      }
-    }
-  }
-
-  // Checks the options against each other.
-  std::optional<StreamTrim> to_trim(const Call& call, bool required) const {
-    if (limit_.value_or(0) != 0 && !trim_)
-      refuse("syntax error, LIMIT cannot be used without specifying a trimming strategy");
-    if (required && !trim_) refuse("syntax error, XTRIM must be called with a trimming strategy");
-    if (call.client().is_replayed()) return trim_;
-    if (!trim_ || !trim_->whole_blocks_only) {
-      if (limit_) refuse("syntax error, LIMIT cannot be used without the special ~ option");
-      return trim_;
-    }
-    const int64_t per_block =
-        std::min<int64_t>(call.context().limits.stream_node_max_entries, 10000);
-    const int64_t most = limit_.value_or(100 * (per_block > 0 ? per_block : 100));
-    StreamTrim limited = *trim_;
-    if (most != 0) limited.most = most;
-    return limited;
-  }
-
-  size_t end = 2;  // The first word that is not an option.
-  bool creates = true;
-
- private:
-  void read_threshold(const Call& call) {
-    if (trim_) refuse("syntax error, MAXLEN and MINID options at the same time are not compatible");
-    StreamTrim& trim = trim_.emplace();
-    const bool by_size = call.is(end++, "maxlen");
-    if (end + 1 < call.size() && (call[end] == "~" || call[end] == "="))
-      trim.whole_blocks_only = call[end++] == "~";
-    if (!by_size) {
-      trim.min_id = to_stream_id(call[end]);
-    } else if (const int64_t size = to_integer(call[end]); size >= 0) {
-      trim.max_size = size;
-    } else {
-      refuse("The MAXLEN argument must be >= 0.");
-    }
-  }
-
-  std::optional<StreamTrim> trim_;
-  std::optional<int64_t> limit_;
-};
 
 // The ID that XADD is asked for: "*", "ms-*" or a whole one.
 class WantedId {
@@ -99,23 +39,35 @@ class WantedId {
   bool picks_sequence_ = false;
 };
 
-size_t trim_stream(Call& call, StreamEditor& stream, const std::optional<StreamTrim>& trim) {
-  const size_t erased = trim ? stream.trim(*trim) : 0;
-  if (erased != 0) call.changed(call[1], KeyEvent::kStream, "xtrim", erased);
-  return erased;
+// Answers an XADD whose message the stream has had before, and otherwise returns false.
+bool answer_duplicate(Call& call, KeyCell& cell, const TrimOptions::Origin& origin) {
+  if (!cell.exists()) return false;
+  const std::optional<StreamId> id =
+      StreamView(cell.value()).idempotence().find(origin.producer, *origin.message, call.now_ms());
+  // A Redis primary passes duplicates on with their "*", and has decided that they are.
+  if (!id && !call.client().is_replayed()) return false;
+  ++StreamEditor(cell).idempotence().counters.duplicates;
+  reply_stream_id(call.reply(), id.value_or(StreamId()));
+  return true;
 }
 
-// A trim is logged as the length that it left, since a replica's blocks may be cut differently.
 void stream_add(Call& call) {
-  const TrimOptions options(call, true);
-  const WantedId wanted(options.end < call.size() ? call[options.end] : "*");
-  const std::optional<StreamTrim> trim = options.to_trim(call, false);
+  TrimOptions options(call, true);
+  const std::string_view id_word = options.end < call.size() ? call[options.end] : "*";
+  const WantedId wanted(id_word);
+  if (options.origin && id_word != "*" && !call.client().is_replayed())
+    refuse("syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs");
+  options.settle(call, false);
   const Arguments fields = call.words().subspan(std::min(options.end + 1, call.size()));
   if (fields.empty() || fields.size() % 2 != 0) call.refuse_arity();
   if (wanted.is_zero()) refuse("The ID specified in XADD must be greater than 0-0");
 
   KeyCell cell = call.open(call[1], Type::kStream);
   if (!cell.exists() && !options.creates) return call.reply().null();
+  std::optional<TrimOptions::Origin> origin = options.origin;
+  const std::string digest = origin && !origin->message ? digest_of_message(fields) : "";
+  if (!digest.empty()) origin->message = digest;
+  if (origin && id_word == "*" && answer_duplicate(call, cell, *origin)) return;
   const StreamId id = wanted.after(
       cell.exists() ? StreamView(cell.value()).history().last_id : StreamId(), call.now_ms());
   size_t bytes = 0;
@@ -124,30 +76,39 @@ void stream_add(Call& call) {
 
   StreamEditor stream(cell);
   stream.append(id, fields);
+  if (origin) {
+    StreamIdempotence& idempotence = idempotence_of(call, stream);
+    idempotence.forget_some(stream.account(), call.now_ms());
+    idempotence.remember(stream.account(), origin->producer, *origin->message, id);
+    ++idempotence.counters.added;
+  }
   call.changed(call[1], KeyEvent::kStream, "xadd");
-  const bool trimmed = trim_stream(call, stream, trim) != 0;
+  if (options.keeps_references()) options.trim(call, stream);
 
   const std::string id_text = id.text();
-  const NumberText size(static_cast<int64_t>(stream.view().size()));
+  const std::vector<std::string> head = options.logged_words(call, stream.view());
   std::vector<std::string_view> effect;
-  effect.reserve(fields.size() + 5);
-  effect.assign({"XADD", call[1]});
-  if (trimmed) effect.insert(effect.end(), {"MAXLEN", size});
+  effect.reserve(head.size() + fields.size() + 4);
+  effect.assign(head.begin(), head.end());
+  if (origin) effect.insert(effect.end(), {"IDMP", origin->producer, *origin->message});
   effect.push_back(id_text);
   effect.insert(effect.end(), fields.begin(), fields.end());
   call.log_as(effect);
+  if (!options.keeps_references()) options.trim(call, stream);
   call.reply().bulk(id_text);
 }
 
 void stream_trim(Call& call) {
-  const std::optional<StreamTrim> trim = TrimOptions(call, false).to_trim(call, true);
+  TrimOptions options(call, false);
+  options.settle(call, true);
   KeyCell cell = call.open(call[1], Type::kStream);
   if (!cell.exists()) return call.reply().integer(0);
   StreamEditor stream(cell);
-  const size_t erased = trim_stream(call, stream, trim);
-  if (erased != 0)
-    call.log_as(
-        {"XTRIM", call[1], "MAXLEN", NumberText(static_cast<int64_t>(stream.view().size()))});
+  const size_t erased = options.trim(call, stream);
+  if (erased != 0 && options.keeps_references()) {
+    const std::vector<std::string> effect = options.logged_words(call, stream.view());
+    call.log_as(std::vector<std::string_view>(effect.begin(), effect.end()));
+  }
   call.reply().integer(static_cast<int64_t>(erased));
 }
 

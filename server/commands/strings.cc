@@ -2,57 +2,15 @@
 #include <cmath>
 
 #include "common/numbers.h"
+#include "server/commands/support/digests.h"
 #include "server/commands/support/expiry_options.h"
+#include "server/commands/support/string_options.h"
 #include "server/core/command.h"
 #include "server/store/keyspace/keyspace.h"
 #include "server/store/types/string_value.h"
 
 namespace cowbell {
 namespace {
-
-// The options of SET and GETEX.
-struct StringOptions {
-  enum class Timing { kNone, kEx, kPx, kExAt, kPxAt, kKeep, kPersist };
-
-  bool only_if_missing = false;
-  bool only_if_present = false;
-  bool returns_old = false;
-  Timing timing = Timing::kNone;
-  std::string_view amount;
-
-  bool has_expiry() const { return timing >= Timing::kEx && timing <= Timing::kPxAt; }
-  int64_t expiry(const Call& call) const {
-    constexpr std::array kForms{kInSeconds, kInMilliseconds, kAtSecond, kAtMillisecond};
-    return to_key_expiry(call, amount, kForms[size_t(timing) - size_t(Timing::kEx)], 1);
-  }
-
-  static StringOptions read(const Call& call, size_t first, bool for_set) {
-    StringOptions options;
-    for (size_t i = first; i < call.size(); ++i) {
-      const auto timed = [&](std::string_view name, Timing named) {
-        if (!call.is(i, name) || (options.timing != Timing::kNone && options.timing != named))
-          return false;
-        options.timing = named;
-        return true;
-      };
-      if (for_set && call.is(i, "nx") && !options.only_if_present) {
-        options.only_if_missing = true;
-      } else if (for_set && call.is(i, "xx") && !options.only_if_missing) {
-        options.only_if_present = true;
-      } else if (for_set && call.is(i, "get")) {
-        options.returns_old = true;
-      } else if (i + 1 < call.size() &&
-                 (timed("ex", Timing::kEx) || timed("px", Timing::kPx) ||
-                  timed("exat", Timing::kExAt) || timed("pxat", Timing::kPxAt))) {
-        options.amount = call[++i];
-      } else if (!(for_set ? timed("keepttl", Timing::kKeep)
-                           : timed("persist", Timing::kPersist))) {
-        refuse_syntax();
-      }
-    }
-    return options;
-  }
-};
 
 // Returns whether there was one.
 bool reply_with_string(Call& call, std::string_view key) {
@@ -64,34 +22,42 @@ bool reply_with_string(Call& call, std::string_view key) {
 // Returns false if a condition prevented it.
 bool store_string(Call& call, std::string_view key, std::string_view bytes,
                   const StringOptions& options = {}) {
-  int64_t expiry =
-      options.timing == StringOptions::Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
-  if (options.has_expiry()) expiry = options.expiry(call);
+  const int64_t expiry =
+      options.timing == StringOptions::Timing::kNone ? kNoDeadline : options.expiry(call);
   if (options.returns_old) reply_with_string(call, key);
   Database& database = call.database();
   const uint64_t hash = database.table().hash(key);
   Entry* old = database.peek(hash, key);
   if (old != nullptr ? options.only_if_missing : options.only_if_present) return false;
 
+  if (options.condition) {
+    if (old != nullptr && old->type() != Type::kString) refuse_wrong_type();
+    if (old != nullptr ? !options.condition->holds_for(string_of(old->value()))
+                       : options.condition->wants_equal) {
+      return false;
+    }
+  }
+  if (old != nullptr) call.replacing(database, key, Type::kString);
   database.put(hash, old, key, make_string(call.keyspace().heap(), bytes), expiry);
   call.changed(key, KeyEvent::kString, "set");
-  if (options.has_expiry()) {
-    call.changed(key, KeyEvent::kGeneric, "expire", 0);
-    call.log_as({"SET", key, bytes, "PXAT", NumberText(expiry)});
-  }
+  if (options.has_expiry()) call.changed(key, KeyEvent::kGeneric, "expire", 0);
+  if (options.has_expiry() || options.returns_old || options.condition)
+    log_as_set(call, key, bytes, expiry);
   return true;
 }
 
 void string_set(Call& call) {
-  const StringOptions options =
-      call.size() == 3 ? StringOptions{} : StringOptions::read(call, 3, true);
+  const StringOptions options = call.size() == 3
+                                    ? StringOptions{}
+                                    : StringOptions::read(call, 3, StringOptions::Syntax::kSet);
   const bool stored = store_string(call, call[1], call[2], options);
   if (!options.returns_old) stored ? call.reply().ok() : call.reply().null();
 }
 
+// A condition on the value tells what the value is, so it needs the right to read too.
 void find_set_key(Arguments words, KeyVisitor& visitor) {
   const bool reads = std::any_of(words.begin() + 3, words.end(), [](std::string_view word) {
-    return equals_ignoring_case(word, "get");
+    return equals_ignoring_case(word, "get") || ValueCondition::named(word, "");
   });
   visitor.visit(words[1], reads ? kKeyRW | kKeyAccess | kKeyUpdate : kKeyOW | kKeyUpdate);
 }
@@ -118,6 +84,62 @@ void string_mset(Call& call) {
   only_if_missing ? call.reply().integer(1) : call.reply().ok();
 }
 
+void string_mset_timed(Call& call) {
+  const size_t pairs = to_integer_in(call[1], 1, INT32_MAX, "invalid numkeys value");
+  const size_t end = 2 + 2 * pairs;
+  if (end > call.size()) refuse("wrong number of key-value pairs");
+  const StringOptions options = StringOptions::read(call, end, StringOptions::Syntax::kMSetEx);
+  const int64_t expiry = options.expiry(call);
+  Database& database = call.database();
+  for (size_t i = 2; i < end && (options.only_if_missing || options.only_if_present); i += 2) {
+    if ((database.find(call[i]) != nullptr) != options.only_if_present)
+      return call.reply().integer(0);
+  }
+  for (size_t i = 2; i < end; i += 2) {
+    call.replacing(database, call[i], Type::kString);
+    database.put(call[i], make_string(call.keyspace().heap(), call[i + 1]), expiry);
+    if (options.has_expiry()) call.changed(call[i], KeyEvent::kGeneric, "expire", 0);
+    call.changed(call[i], KeyEvent::kString, "set");
+    log_as_set(call, call[i], call[i + 1], expiry);
+  }
+  call.reply().integer(1);
+}
+
+void string_digest(Call& call) {
+  const std::optional<Value> value = call.read(call[1], Type::kString);
+  value ? call.reply().bulk(digest_of_string(string_of(*value))) : call.reply().null();
+}
+
+void delete_string_if(Call& call, bool holds) {
+  call.reply().integer(holds ? 1 : 0);
+  if (!holds) return;
+  const bool lazily = call.keyspace().settings().lazyfree_lazy_user_del;
+  call.database().erase(*call.database().peek(call[1]), Freeing{lazily});
+  call.changed(call[1], KeyEvent::kGeneric, "del");
+  call.log_as({"DEL", call[1]});
+}
+
+void string_delete_if(Call& call) {
+  if (call.size() == 2) return delete_string_if(call, call.database().peek(call[1]) != nullptr);
+  if (call.size() != 4) call.refuse_arity();
+  const Entry* entry = call.read(call[1]);
+  if (entry == nullptr) return call.reply().integer(0);
+  if (entry->type() != Type::kString)
+    refuse("Key should be of string type if conditions are specified");
+  const std::optional<ValueCondition> condition = ValueCondition::named(call[2], call[3]);
+  if (!condition) refuse("Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
+  delete_string_if(call, condition->holds_for(string_of(entry->value())));
+}
+
+void find_delex_key(Arguments words, KeyVisitor& visitor) {
+  visitor.visit(words[1], words.size() == 2 ? kKeyRM | kKeyDelete : kKeyRW | kKeyDelete);
+}
+
+void string_delete_if_equal(Call& call) {
+  const KeyCell cell = call.open(call[1], Type::kString);
+  delete_string_if(call, cell.exists() && string_of(cell.value()) == call[2]);
+}
+
 void string_get(Call& call) { reply_with_string(call, call[1]); }
 
 void string_mget(Call& call) {
@@ -134,10 +156,11 @@ void string_getdel(Call& call) {
   if (!reply_with_string(call, call[1])) return;
   call.remove(call[1]);
   call.changed_everything(1);
+  call.log_as({"DEL", call[1]});
 }
 
 void string_getex(Call& call) {
-  const StringOptions options = StringOptions::read(call, 2, false);
+  const StringOptions options = StringOptions::read(call, 2, StringOptions::Syntax::kGetEx);
   if (!reply_with_string(call, call[1])) return;
   Entry& entry = *call.database().peek(call[1]);
   if (options.has_expiry()) {
@@ -191,40 +214,6 @@ void string_append(Call& call) {
   call.reply().integer(int64_t(call[2].size()));
 }
 
-void add_to_counter(Call& call, int64_t amount) {
-  KeyCell cell = call.open(call[1], Type::kString);
-  int64_t value = cell.exists() ? to_integer(string_of(cell.value())) : 0;
-  if (__builtin_add_overflow(value, amount, &value))
-    refuse("increment or decrement would overflow");
-  cell.assign({Type::kString, Encoding::kPlain, NumberText(value)});
-  call.changed(call[1], KeyEvent::kString, "incrby");
-  call.reply().integer(value);
-}
-
-void string_incr(Call& call) { add_to_counter(call, 1); }
-void string_decr(Call& call) { add_to_counter(call, -1); }
-void string_incrby(Call& call) { add_to_counter(call, to_integer(call[2])); }
-
-void string_decrby(Call& call) {
-  const int64_t amount = to_integer(call[2]);
-  if (amount == INT64_MIN) refuse("decrement would overflow");
-  add_to_counter(call, -amount);
-}
-
-void string_incrbyfloat(Call& call) {
-  KeyCell cell = call.open(call[1], Type::kString);
-  const std::optional<long double> old =
-      cell.exists() ? parse_long_double(string_of(cell.value())) : 0.0L;
-  const std::optional<long double> amount = parse_long_double(call[2]);
-  if (!old || !amount) refuse("value is not a valid float");
-  if (!std::isfinite(*old + *amount)) refuse("increment would produce NaN or Infinity");
-  const std::string sum = format_long_double(*old + *amount);
-  cell.assign(make_string(call.keyspace().heap(), sum));
-  call.changed(call[1], KeyEvent::kString, "incrbyfloat");
-  call.log_as({"SET", call[1], sum, "KEEPTTL"});
-  call.reply().bulk(sum);
-}
-
 }  // namespace
 
 CommandFamily strings_commands() {
@@ -236,18 +225,17 @@ CommandFamily strings_commands() {
   // clang-format off
   static constexpr Command kCommands[] = {
     {"append", string_append, 3, kGrows | kFast, kAclString, {key_at(1, kKeyRW | kKeyInsert)}, "Adds to the end of a string."},
-    {"decr", string_decr, 2, kGrows | kFast, kAclString, {kUpdates}, "Takes one from a counter."},
-    {"decrby", string_decrby, 3, kGrows | kFast, kAclString, {kUpdates}, "Takes an amount from a counter."},
+    {"delex", string_delete_if, -2, kWrite | kFast, kAclString, {key_at(1, kKeyRW | kKeyDelete | kKeyVariable)}, "Deletes a key if its string or its digest is, or is not, a given one.", find_delex_key},
+    {"delifeq", string_delete_if_equal, 3, kWrite | kFast, kAclString, {key_at(1, kKeyRM | kKeyDelete)}, "Deletes a key if it holds a given string."},
+    {"digest", string_digest, 2, kReadOnly | kFast, kAclString, {kReads}, "Gives a hash of a string."},
     {"get", string_get, 2, kReadOnly | kFast, kAclString, {kReads}, "Gives a key's string."},
     {"getdel", string_getdel, 2, kWrite | kFast, kAclString, {key_at(1, kKeyRW | kKeyAccess | kKeyDelete)}, "Gives a string and deletes its key."},
     {"getex", string_getex, -2, kWrite | kFast, kAclString, {kUpdates}, "Gives a string and changes its expiry time."},
     {"getrange", string_getrange, 4, kReadOnly, kAclString, {kReads}, "Gives part of a string."},
     {"getset", string_getset, 3, kGrows | kFast, kAclString, {kUpdates}, "Stores a string and gives the one before."},
-    {"incr", string_incr, 2, kGrows | kFast, kAclString, {kUpdates}, "Adds one to a counter."},
-    {"incrby", string_incrby, 3, kGrows | kFast, kAclString, {kUpdates}, "Adds an amount to a counter."},
-    {"incrbyfloat", string_incrbyfloat, 3, kGrows | kFast, kAclString, {kUpdates}, "Adds a fraction to a counter."},
     {"mget", string_mget, -2, kReadOnly | kFast, kAclString, {keys_in(1, -1, kKeyRO | kKeyAccess)}, "Gives several keys' strings."},
     {"mset", string_mset, -3, kGrows, kAclString, {keys_in(1, -1, kKeyOW | kKeyUpdate, 2)}, "Stores several strings."},
+    {"msetex", string_mset_timed, -4, kGrows, kAclString, {keys_counted_at(1, kKeyOW | kKeyUpdate, 2)}, "Stores several strings with one expiry time."},
     {"msetnx", string_mset, -3, kGrows, kAclString, {keys_in(1, -1, kKeyOW | kKeyInsert, 2)}, "Stores several strings if none of the keys exists."},
     {"psetex", string_set_timed<Timing::kPx>, 4, kGrows, kAclString, {kOverwrites}, "Stores a string for some milliseconds."},
     {"set", string_set, -3, kGrows, kAclString, {key_at(1, kKeyRW | kKeyAccess | kKeyUpdate | kKeyVariable)}, "Stores a string.", find_set_key},

@@ -18,6 +18,9 @@ enum ShutdownFlag : uint32_t {
   kShutdownNoSave = 1 << 1,
   kShutdownNow = 1 << 2,
   kShutdownForce = 1 << 3,
+  // Valkey's, which matter only in a cluster.
+  kShutdownSafe = 1 << 4,
+  kShutdownFailover = 1 << 5,
 };
 
 struct ProcessSettings {
@@ -53,6 +56,8 @@ struct SecuritySettings {
   Gate enable_protected_configs = Gate::kNo;
   Gate enable_debug_command = Gate::kNo;
   Gate enable_module_command = Gate::kNo;
+  // Whatever it says, every payload is checked in full.
+  uint8_t sanitize_dump_payload = 1;
   std::vector<DeferredLine> users;
   std::vector<DeferredLine> renamed_commands;
 };
@@ -81,9 +86,21 @@ struct TlsSettings {
   int64_t session_cache_timeout = 300;
 };
 
-// The bits of notify-keyspace-events. Those below these two are the classes of KeyEvent.
+// The bits of notify-keyspace-events. The others are the classes of KeyEvent.
 inline constexpr uint32_t kNotifyKeyspace = 1 << 12;
 inline constexpr uint32_t kNotifyKeyevent = 1 << 13;
+
+enum class EndpointType : uint8_t { kIp, kHostname, kUnknown };
+
+// Each directive's name starts with "cluster-".
+struct ClusterSettings {
+  bool single_shard = false;
+  std::string announce_ip;
+  std::string announce_hostname;
+  int64_t announce_port = 0;
+  int64_t announce_tls_port = 0;
+  EndpointType preferred_endpoint_type = EndpointType::kIp;
+};
 
 struct CommandSettings {
   int64_t busy_reply_threshold = 5000;
@@ -92,6 +109,15 @@ struct CommandSettings {
   int64_t tracking_table_max_keys = 1000000;
   int64_t slowlog_log_slower_than = 10000;
   int64_t slowlog_max_len = 128;
+  int64_t slowlog_entry_max_argc = 32;
+  int64_t slowlog_entry_max_string_len = 128;
+  int64_t commandlog_request_larger_than = 1 << 20;
+  int64_t commandlog_large_request_max_len = 128;
+  int64_t commandlog_reply_larger_than = 1 << 20;
+  int64_t commandlog_large_reply_max_len = 128;
+  int64_t stream_idmp_duration = 100;
+  int64_t stream_idmp_maxsize = 100;
+  bool import_mode = false;
   int64_t latency_monitor_threshold = 0;
   bool latency_tracking = true;
   std::vector<double> latency_tracking_info_percentiles{50, 99, 99.9};

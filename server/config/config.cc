@@ -97,8 +97,16 @@ Status Config::load_file(const std::string& path) {
 Status Config::load_text(std::string_view text, std::string_view name) {
   const Result<std::vector<ConfigLine>> lines = parse_config_text(text, name);
   COWBELL_TRY(lines);
-  for (const ConfigLine& line : *lines) COWBELL_TRY(load_line(line));
+  for (const ConfigLine& line : *lines) {
+    const Status loaded = load_line(line);
+    if (!loaded && !on_bad_line_) return loaded;
+    if (!loaded) on_bad_line_(loaded.error().message);
+  }
   return {};
+}
+
+Status Config::try_value(const Directive& directive, std::string_view value) {
+  return assign(directive, value);
 }
 
 Status Config::load_line(const ConfigLine& line) {
@@ -138,9 +146,15 @@ Status Config::load_directive(const std::string& name, Arguments values, const C
   const bool repeated = !given_.insert(directive).second;
   if (include_depth_ > 0) given_by_includes_.insert(directive);
   if (directive->has(kInert) && !repeated) without_effect_.emplace_back(directive->name);
-  if (name != "save" || !repeated) return assign(*directive, values);
+  if (name != "save") return assign(*directive, values);
 
-  // The first `save` replaces the default rules, and later ones add to it.
+  // The first `save` replaces the default rules, and later ones add to it. But as in Redis, once an
+  // included file has been read, each one replaces all that came before.
+  const std::string replaced = std::exchange(latest_save_, include_depth_ == 0 ? line.origin : "");
+  if (has_included_ && !replaced.empty() && !settings_.persistence.save.empty())
+    without_effect_.push_back(
+        fmt::format("save at {} (after an include only the last counts)", replaced));
+  if (!repeated || has_included_) return assign(*directive, values);
   std::vector<SaveRule>& rules = settings_.persistence.save;
   std::vector<SaveRule> earlier = std::exchange(rules, {});
   Status status = assign(*directive, values);
@@ -172,6 +186,7 @@ Status Config::include(const std::string& pattern) {
     const Status status = load_file(path);
     --include_depth_;
     COWBELL_TRY(status);
+    has_included_ = true;
   }
   return {};
 }

@@ -24,6 +24,13 @@ class Config {
   Status load(Arguments command_line);
   // The contents of a file called `name`.
   Status load_text(std::string_view text, std::string_view name);
+  // For a check: has a load report each bad line, as "ORIGIN: why", and go on.
+  void on_bad_line(std::function<void(const std::string&)> report) {
+    on_bad_line_ = std::move(report);
+  }
+  // For a check: sets a value as CONFIG GET gives it, and applies nothing.
+  static Status try_value(const Directive& directive, std::string_view value);
+
   // Absolute, or empty if there is none.
   const std::string& file() const { return file_; }
   // Directives that were given but do nothing here, each once.
@@ -36,12 +43,17 @@ class Config {
   const std::vector<Directive>& directives() const { return directives_; }
   // By any of its names, in any letter case. Null if there is none.
   const Directive* find(std::string_view name) const;
+  const std::string& default_of(const Directive& directive) const {
+    return defaults_.at(&directive);
+  }
+
   // Names and values in turn; all are set or none. An error is CONFIG SET's, without "ERR".
   Status set(Arguments pairs, bool may_set_guarded = true);
   // Makes the file hold the present values, and keeps its comments and order. `users` are the
   // rests of its `user` lines.
-  Status rewrite(const std::vector<std::string>& users) const;
-  std::string rewritten(std::string_view text, const std::vector<std::string>& users) const;
+  Status rewrite(const std::vector<std::string>& users, bool with_defaults = false) const;
+  std::string rewritten(std::string_view text, const std::vector<std::string>& users,
+                        bool with_defaults = false) const;
 
  private:
   struct Listener {
@@ -59,12 +71,15 @@ class Config {
   std::map<std::string_view, const Directive*> by_name_;
   std::map<const Directive*, std::string> defaults_;
   std::vector<Listener> listeners_;
+  std::function<void(const std::string&)> on_bad_line_;
   std::string file_;
   std::vector<std::string> without_effect_;
   std::set<const Directive*> given_;
   std::set<const Directive*> given_by_includes_;
   int include_depth_ = 0;
   int included_files_ = 0;
+  bool has_included_ = false;
+  std::string latest_save_;  // Its origin, unless it was in an included file.
 };
 
 }  // namespace cowbell

@@ -22,10 +22,11 @@ std::deque<std::string> values_of(const Directive& directive) {
   return {shown.empty() ? quote("") : shown};
 }
 
-// A later line does not replace what an included file says of these two.
-void cancel_included(const Directive& directive, std::deque<std::string>& values) {
-  if (directive.name == "save" && values.front() != quote("")) values.push_front(quote(""));
-  if (directive.name == "replicaof" && values.empty()) values.emplace_back("no one");
+// After an include each `save` line replaces the one before, so all the rules go on one. And the
+// lack of a `replicaof` line would leave an included one in force.
+void adapt_to_includes(const Directive& directive, bool included, std::deque<std::string>& values) {
+  if (directive.name == "save" && values.size() > 1) values = {directive.syntax.show()};
+  if (directive.name == "replicaof" && included && values.empty()) values.emplace_back("no one");
 }
 
 // In lower case, or empty.
@@ -36,14 +37,15 @@ std::string first_word_of(std::string_view line) {
 
 }  // namespace
 
-std::string Config::rewritten(std::string_view text, const std::vector<std::string>& users) const {
+std::string Config::rewritten(std::string_view text, const std::vector<std::string>& users,
+                              bool with_defaults) const {
   // What is still to be written, by directive.
   std::map<std::string_view, std::deque<std::string>> pending{
       {"user", {users.begin(), users.end()}}};
   const auto add_pending = [&](const Directive& directive) {
     const auto [values, is_new] = pending.try_emplace(directive.name, values_of(directive));
-    if (is_new && given_by_includes_.contains(&directive))
-      cancel_included(directive, values->second);
+    if (is_new && has_included_)
+      adapt_to_includes(directive, given_by_includes_.contains(&directive), values->second);
   };
   const auto line_of = [](std::string_view name, const std::string& value) {
     return std::string(name) + " " + value + "\n";
@@ -72,7 +74,7 @@ std::string Config::rewritten(std::string_view text, const std::vector<std::stri
   }
 
   for (const Directive& directive : directives_) {
-    if (given_by_includes_.contains(&directive) ||
+    if ((with_defaults && !directive.has(kUnlisted)) || given_by_includes_.contains(&directive) ||
         directive.syntax.show() != defaults_.at(&directive))
       add_pending(directive);
   }
@@ -86,10 +88,10 @@ std::string Config::rewritten(std::string_view text, const std::vector<std::stri
   return result + added;
 }
 
-Status Config::rewrite(const std::vector<std::string>& users) const {
+Status Config::rewrite(const std::vector<std::string>& users, bool with_defaults) const {
   const Result<std::string> text = read_config_file(file_);
   if (!text && text.error().code != ENOENT) return Failure(text.error());
-  return replace_config_file(file_, rewritten(text.value_or(""), users));
+  return replace_config_file(file_, rewritten(text.value_or(""), users, with_defaults));
 }
 
 }  // namespace cowbell

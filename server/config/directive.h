@@ -29,6 +29,7 @@ enum DirectiveFlag : uint8_t {
   kGuarded = 1 << 2,   // CONFIG SET needs enable-protected-configs.
   kUnlisted = 1 << 3,  // CONFIG GET shows it only when asked by name.
   kInert = 1 << 4,     // Accepted and remembered, but without effect.
+  kFixed = 1 << 5,     // Inert, and any value but the default is refused.
 };
 
 struct Directive {

@@ -1,6 +1,7 @@
 // Every directive that has an effect. Defaults are the initial values of the settings.
 
 #include <algorithm>
+#include <array>
 
 #include "common/kernel.h"
 #include "server/config/syntax.h"
@@ -19,6 +20,17 @@ Syntax frequency(int64_t& hz) {
     return status;
   };
   return clamped;
+}
+
+// Redis 8 and Valkey each have a name for emptying the server before the load, as `disabled` does.
+Syntax diskless_load(DisklessLoad& value) {
+  Syntax named = choice(value, {"disabled", "on-empty-db", "swapdb"});
+  named.parse = [parse = named.parse](Arguments words) {
+    constexpr std::array<std::string_view, 1> kDisabled{"disabled"};
+    const std::string word = to_lower(words[0]);
+    return parse(word == "flushdb" || word == "flush-before-load" ? Arguments(kDisabled) : words);
+  };
+  return named;
 }
 
 std::vector<Directive> directives_of(NetworkSettings& network) {
@@ -143,6 +155,8 @@ std::vector<Directive> directives_of(PersistenceSettings& persistence) {
        plain_name(persistence.dbfilename, "dbfilename can't be a path, just a filename"), kGuarded},
       {"stop-writes-on-bgsave-error", yes_no(persistence.stop_writes_on_bgsave_error)},
       {"rdbcompression", yes_no(persistence.rdbcompression)},
+      {"rdb-format", choice(persistence.rdb_format, {"redis", "valkey"})},
+      {"rdb-del-sync-files", yes_no(persistence.rdb_del_sync_files)},
       {"rdbchecksum", yes_no(persistence.rdbchecksum), kStartOnly},
       {"rdb-save-incremental-fsync", yes_no(persistence.rdb_save_incremental_fsync)},
       {"rdb-key-save-delay", integer(persistence.rdb_key_save_delay, INT32_MIN, INT32_MAX),
@@ -193,8 +207,7 @@ std::vector<Directive> directives_of(ReplicationSettings& replication) {
       {"repl-diskless-sync-delay", integer(replication.repl_diskless_sync_delay, 0, INT32_MAX)},
       {"repl-diskless-sync-max-replicas",
        integer(replication.repl_diskless_sync_max_replicas, 0, INT32_MAX)},
-      {"repl-diskless-load",
-       choice(replication.repl_diskless_load, {"disabled", "on-empty-db", "swapdb"})},
+      {"repl-diskless-load", diskless_load(replication.repl_diskless_load)},
       {"repl-ping-replica-period", integer(replication.repl_ping_replica_period, 1, INT32_MAX), 0,
        "repl-ping-slave-period"},
       {"recover-from-replicas", choice(replication.recover_from_replicas, {"auto", "yes", "no"})},
@@ -212,6 +225,7 @@ std::vector<Directive> directives_of(SecuritySettings& security) {
   return {
       {"requirepass", text(security.requirepass), kSecret},
       {"aclfile", text(security.aclfile), kStartOnly},
+      {"sanitize-dump-payload", choice(security.sanitize_dump_payload, {"no", "yes", "clients"})},
       {"acllog-max-len", integer(security.acllog_max_len)},
       {"acl-pubsub-default", choice(security.acl_pubsub_default, {"allchannels", "resetchannels"})},
       {"enable-protected-configs",
@@ -223,6 +237,18 @@ std::vector<Directive> directives_of(SecuritySettings& security) {
   };
 }
 
+std::vector<Directive> directives_of(ClusterSettings& cluster) {
+  return {
+      {"cluster-single-shard", yes_no(cluster.single_shard)},
+      {"cluster-announce-ip", text(cluster.announce_ip)},
+      {"cluster-announce-hostname", text(cluster.announce_hostname)},
+      {"cluster-announce-port", integer(cluster.announce_port, 0, 65535)},
+      {"cluster-announce-tls-port", integer(cluster.announce_tls_port, 0, 65535)},
+      {"cluster-preferred-endpoint-type",
+       choice(cluster.preferred_endpoint_type, {"ip", "hostname", "unknown-endpoint"})},
+  };
+}
+
 std::vector<Directive> directives_of(CommandSettings& commands) {
   return {
       {"busy-reply-threshold", integer(commands.busy_reply_threshold), 0, "lua-time-limit"},
@@ -231,6 +257,15 @@ std::vector<Directive> directives_of(CommandSettings& commands) {
       {"tracking-table-max-keys", integer(commands.tracking_table_max_keys)},
       {"slowlog-log-slower-than", integer(commands.slowlog_log_slower_than, -1)},
       {"slowlog-max-len", integer(commands.slowlog_max_len)},
+      {"slowlog-entry-max-argc", integer(commands.slowlog_entry_max_argc, 2, INT32_MAX)},
+      {"slowlog-entry-max-string-len", bytes(commands.slowlog_entry_max_string_len, 1)},
+      {"commandlog-request-larger-than", integer(commands.commandlog_request_larger_than, -1)},
+      {"commandlog-large-request-max-len", integer(commands.commandlog_large_request_max_len)},
+      {"commandlog-reply-larger-than", integer(commands.commandlog_reply_larger_than, -1)},
+      {"commandlog-large-reply-max-len", integer(commands.commandlog_large_reply_max_len)},
+      {"stream-idmp-duration", integer(commands.stream_idmp_duration, 1, 86400)},
+      {"stream-idmp-maxsize", integer(commands.stream_idmp_maxsize, 1, 10000)},
+      {"import-mode", yes_no(commands.import_mode)},
       {"latency-monitor-threshold", integer(commands.latency_monitor_threshold)},
       {"latency-tracking", yes_no(commands.latency_tracking)},
       {"latency-tracking-info-percentiles",
@@ -247,7 +282,7 @@ std::vector<Directive> effective_directives(Settings& settings) {
                            directives_of(settings.keyspace), directives_of(settings.encoding),
                            directives_of(settings.persistence), directives_of(settings.replication),
                            directives_of(settings.security), directives_of(settings.commands),
-                           directives_of(settings.placement)}) {
+                           directives_of(settings.placement), directives_of(settings.cluster)}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

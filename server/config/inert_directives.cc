@@ -43,17 +43,12 @@ constexpr InertRow kOfRedis7[] = {
     {"cluster-allow-reads-when-down", kSwitch, "no"},
     {"cluster-allow-replica-migration", kSwitch, "yes"},
     {"cluster-announce-bus-port", kNumber, "0"},
-    {"cluster-announce-hostname", kWords, ""},
-    {"cluster-announce-ip", kWords, ""},
-    {"cluster-announce-port", kNumber, "0"},
-    {"cluster-announce-tls-port", kNumber, "0"},
     {"cluster-config-file", kWords, "nodes.conf"},
     {"cluster-enabled", kOnlyDefault, "no"},
     {"cluster-link-sendbuf-limit", kSize, "0"},
     {"cluster-migration-barrier", kNumber, "1"},
     {"cluster-node-timeout", kNumber, "15000"},
     {"cluster-port", kNumber, "0"},
-    {"cluster-preferred-endpoint-type", kWords, "ip"},
     {"cluster-replica-no-failover", kSwitch, "no", "cluster-slave-no-failover"},
     {"cluster-replica-validity-factor", kNumber, "10", "cluster-slave-validity-factor"},
     {"cluster-require-full-coverage", kSwitch, "yes"},
@@ -64,10 +59,8 @@ constexpr InertRow kOfRedis7[] = {
     {"list-compress-depth", kNumber, "0"},
     {"proc-title-template", kWords, "{title} {listen-addr} {server-mode}"},
     {"propagation-error-behavior", kOnlyDefault, "ignore"},
-    {"rdb-del-sync-files", kSwitch, "no"},
     {"repl-disable-tcp-nodelay", kSwitch, "no"},
     {"replica-ignore-disk-write-errors", kSwitch, "no"},
-    {"sanitize-dump-payload", kWords, "no"},
     {"set-proc-title", kSwitch, "yes"},
     {"socket-mark-id", kOnlyDefault, "0"},
     {"tls-cluster", kSwitch, "no"},
@@ -95,16 +88,11 @@ constexpr InertRow kOfOtherVersions[] = {
     {"cluster-slot-migration-log-max-len", kNumber, "1000"},
     {"cluster-slot-migration-write-pause-timeout", kNumber, "10000"},
     {"cluster-slot-stats-enabled", kSwitch, "no"},
-    {"commandlog-large-reply-max-len", kNumber, "128"},
-    {"commandlog-large-request-max-len", kNumber, "128"},
-    {"commandlog-reply-larger-than", kWords, "1048576"},
-    {"commandlog-request-larger-than", kWords, "1048576"},
     {"dual-channel-replication-enabled", kSwitch, "no"},
     {"extended-redis-compatibility", kSwitch, "no"},
     {"gopher-enabled", kOnlyDefault, "no"},
     {"hash-seed", kWords, ""},
     {"hide-user-data-from-log", kSwitch, "no"},
-    {"import-mode", kOnlyDefault, "no"},
     {"key-memory-histograms", kSwitch, "no"},
     {"list-max-ziplist-entries", kNumber, "512"},
     {"list-max-ziplist-value", kSize, "64"},
@@ -125,10 +113,6 @@ constexpr InertRow kOfOtherVersions[] = {
     {"repl-mptcp", kSwitch, "no"},
     {"replica-full-sync-buffer-limit", kSize, "0"},
     {"slot-migration-max-failover-repl-bytes", kWords, "0"},
-    {"slowlog-entry-max-argc", kNumber, "32"},
-    {"slowlog-entry-max-string-len", kSize, "128"},
-    {"stream-idmp-duration", kNumber, "100"},
-    {"stream-idmp-maxsize", kNumber, "100"},
     {"tls-auth-clients-user", kOnlyDefault, "off"},
     {"tls-auto-reload-interval", kOnlyDefault, "0"},
     {"unixsocketgroup", kOnlyDefault, ""},
@@ -148,7 +132,9 @@ Result<std::string> checked_value(const InertRow& row, Arguments words) {
   if (row.kind == kWords) return singly_spaced(syntax::join(words));
   if (row.kind == kOnlyDefault) {
     if (equals_ignoring_case(words[0], row.initial)) return std::string(row.initial);
-    return fail(fmt::format("only {} is supported", quote(row.initial)));
+    const bool is_cluster = row.name == "cluster-enabled";
+    return fail(fmt::format("only {} is supported{}", quote(row.initial),
+                            is_cluster ? "; cluster-single-shard serves cluster clients" : ""));
   }
   bool on = false;
   int64_t number = 0;
@@ -167,6 +153,7 @@ Directive inert_directive(const InertRow& row, uint8_t flags) {
       },
       [value] { return *value; }, row.kind == kWords};
   if (row.kind == kWords) remembered.lines = [value] { return std::vector{quote(*value)}; };
+  if (row.kind == kOnlyDefault) flags |= kFixed;
   return {row.name, std::move(remembered), flags, row.alias};
 }
 

@@ -12,6 +12,7 @@ struct SaveRule {
 };
 
 enum class AppendFsync : uint8_t { kEverySecond, kAlways, kNo };
+enum class RdbFormat : uint8_t { kRedis, kValkey };
 
 // Named after the directives. File names are relative to the working directory, which `dir` sets.
 // All but `appendfilename` and `appenddirname` may change at any time between commands.
@@ -22,6 +23,8 @@ struct PersistenceSettings {
   bool rdbcompression = true;
   bool rdbchecksum = true;
   bool rdb_save_incremental_fsync = true;
+  // Whatever it says, a replica that does not persist keeps no file of a sync.
+  bool rdb_del_sync_files = false;
   // For tests: microseconds for each key, or if negative, one microsecond for that many keys.
   int64_t rdb_key_save_delay = 0;
   int64_t key_load_delay = 0;
@@ -39,6 +42,8 @@ struct PersistenceSettings {
   bool aof_timestamp_enabled = false;
 
   // The rest are not Redis's.
+  // Whose format is written for what version 10 cannot hold, such as TTLs on hash fields.
+  RdbFormat rdb_format = RdbFormat::kRedis;
   // Writers are held back while this many logged bytes wait for the disk.
   int64_t aof_buffer_limit = int64_t{64} << 20;
   // A child that makes no progress for this many seconds is ended. 0 means never.

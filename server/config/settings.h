@@ -23,6 +23,7 @@ struct Settings {
   SecuritySettings security;
   TlsSettings tls;
   CommandSettings commands;
+  ClusterSettings cluster;
 };
 
 }  // namespace cowbell

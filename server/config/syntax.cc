@@ -290,15 +290,15 @@ Syntax primary_address(PrimaryAddress& value) {
 }
 
 Syntax event_classes(uint32_t& value) {
-  // A letter's place is its bit.
-  static constexpr std::string_view kLetters = "g$lshzxetdmnKE";
+  // A letter's place is its bit. The last is for arrays, which never change here.
+  static constexpr std::string_view kLetters = "g$lshzxetdmnKEoca";
   static constexpr uint32_t kAll = (1 << 10) - 1;
   return {[&value](Arguments words) -> Status {
             uint32_t bits = 0;
             for (const char letter : words[0]) {
               const size_t bit = kLetters.find(letter);
               if (bit == kLetters.npos && letter != 'A') {
-                return fail("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.");
+                return fail("Invalid event class character. Use 'Ag$lshzxeKEtmdnoca'.");
               }
               bits |= letter == 'A' ? kAll : 1 << bit;
             }
@@ -308,7 +308,7 @@ Syntax event_classes(uint32_t& value) {
           [&value] {
             const bool all = (value & kAll) == kAll;
             std::string letters = all ? "A" : "";
-            for (const char letter : std::string_view(all ? "nKEm" : "g$lshzxetdnKEm")) {
+            for (const char letter : std::string_view(all ? "nocKEm" : "g$lshzxetdanocKEm")) {
               if ((value >> kLetters.find(letter) & 1) != 0) letters += letter;
             }
             return letters;
@@ -342,8 +342,8 @@ Syntax percentiles(std::vector<double>& value) {
 
 Syntax shutdown_flags(uint32_t& value) {
   // After the first, a name's place is its bit.
-  static constexpr std::array<std::string_view, 5> kNames{"default", "save", "nosave", "now",
-                                                          "force"};
+  static constexpr std::array<std::string_view, 7> kNames{"default", "save", "nosave",  "now",
+                                                          "force",   "safe", "failover"};
   return {[&value](Arguments words) -> Status {
             uint32_t bits = 0;
             for (const std::string_view word : words) {

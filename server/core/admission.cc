@@ -1,6 +1,7 @@
 #include "server/core/admission.h"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "server/config/settings.h"
 #include "server/core/access_control.h"
@@ -28,30 +29,50 @@ EffectiveFlags effective_flags(const Transactions& transactions, const Client& c
   return {command.flags | transaction.flags_of_any, command.flags & transaction.flags_of_all};
 }
 
+bool may_change(const KnownCommand& command, Arguments words) {
+  return command.has(kWrite | kMayReplicate) && !(command.only_reads && command.only_reads(words));
+}
+
 }  // namespace
 
 bool Admission::make_room() {
-  if (!evictor_.has_work() || status_.load.loading || !status_.script.busy_error.empty())
-    return true;
+  // An empty server counts no memory, yet under such a limit even its first key would not fit.
+  constexpr int64_t kLeastUsefulLimit = 4096;
+  const int64_t limit = settings_.keyspace.maxmemory;
+  const bool holds_nothing = limit != 0 && limit < kLeastUsefulLimit;
+  if (!evictor_.has_work() && !holds_nothing) return true;
+  if (status_.load.loading || !status_.script.busy_error.empty()) return true;
   if (pauses_.scope() != PauseScope::kNone) return true;
-  if (status_.role.is_replica && settings_.replica_ignore_maxmemory) return true;
+  if (status_.role.is_replica && settings_.replication.replica_ignore_maxmemory) return true;
+  if (pauses_.importing())
+    return limit == 0 || (!holds_nothing && evictor_.counted_bytes() <= size_t(limit));
   const uint64_t busy_before_us = evictor_.stats().busy_us;
   const bool has_room = evictor_.make_room();
   latency_.record("eviction-cycle", int64_t(evictor_.stats().busy_us - busy_before_us));
-  return has_room;
+  return has_room && !holds_nothing;
+}
+
+bool Admission::may_change_data(const Client& client, const Request& request) const {
+  if (!client.in_multi || request.command->name != "exec")
+    return may_change(*request.command, request.words);
+  return std::ranges::any_of(transactions_.find(client)->queue,
+                             [](const Transaction::Queued& queued) {
+                               return may_change(*queued.command, queued.words.words());
+                             });
 }
 
 std::string_view Admission::write_error() const {
   if (!status_.disk.error.empty()) return status_.disk.error;
   if (status_.stream.too_few_replicas) return "NOREPLICAS Not enough good replicas to write.";
-  if (status_.role.is_replica && settings_.replica_read_only) {
+  if (status_.role.is_replica && settings_.replication.replica_read_only) {
     return "READONLY You can't write against a read only replica.";
   }
   return {};
 }
 
 bool Admission::is_stale() const {
-  return status_.role.is_replica && !status_.role.link_up && !settings_.replica_serve_stale_data;
+  return status_.role.is_replica && !status_.role.link_up &&
+         !settings_.replication.replica_serve_stale_data;
 }
 
 Verdict Admission::admit(Client& client, const Request& request, std::string& error) {
@@ -79,13 +100,20 @@ Verdict Admission::admit(Client& client, const Request& request, std::string& er
       return refused("ERR Command not allowed inside a transaction");
     }
     if (client.user != nullptr && !client.user->unrestricted()) {
-      if (const auto why = access_.check(client, command, request.words, AclContext::kTopLevel))
+      const int database = client.in_multi ? kDatabaseNotKnown : client.database;
+      if (const auto why =
+              access_.check(client, command, request.words, database, AclContext::kTopLevel))
         return refused(*why);
     }
 
     if (!status_.recovery.error.empty() && (flags.of_all & kLoading) == 0 &&
         !command.has(kWhileRecovering)) {
       return refused(status_.recovery.error);
+    }
+    if (client.follows_redirects && status_.role.is_replica &&
+        (writes || ((flags.of_any & kReadOnly) != 0 && !client.reads_replicas))) {
+      const PrimaryAddress& primary = settings_.replication.replicaof;
+      return refused(fmt::format("REDIRECT {}:{}", primary.host, primary.port));
     }
 
     const bool has_room = make_room();
@@ -123,7 +151,7 @@ Verdict Admission::admit(Client& client, const Request& request, std::string& er
 
   if (client.kind == Client::Kind::kLog) return Verdict::kAdmitted;
   if (pauses_.scope() != PauseScope::kNone && client.kind != Client::Kind::kReplica &&
-      (pauses_.scope() == PauseScope::kAll || (flags.of_any & (kWrite | kMayReplicate)) != 0)) {
+      (pauses_.scope() == PauseScope::kAll || may_change_data(client, request))) {
     return Verdict::kPostponed;
   }
   const bool may_log = writes || ((flags.of_any & kMayReplicate) != 0 && !command.has(kPubSub));

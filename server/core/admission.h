@@ -17,7 +17,7 @@ class Pauses;
 class Transactions;
 struct Client;
 struct KnownCommand;
-struct ReplicationSettings;
+struct Settings;
 struct ServerStatus;
 
 struct Request {
@@ -29,7 +29,7 @@ enum class Verdict { kAdmitted, kRefused, kPostponed };
 
 class Admission {
  public:
-  Admission(const ReplicationSettings& settings, Evictor& evictor, const ServerStatus& status,
+  Admission(const Settings& settings, Evictor& evictor, const ServerStatus& status,
             const CommandTable& commands, const Transactions& transactions, const Pauses& pauses,
             LatencyRecorder& latency, AccessControl& access)
       : settings_(settings),
@@ -54,8 +54,9 @@ class Admission {
 
  private:
   bool make_room();
+  bool may_change_data(const Client& client, const Request& request) const;
 
-  const ReplicationSettings& settings_;
+  const Settings& settings_;
   Evictor& evictor_;
   const ServerStatus& status_;
   const CommandTable& commands_;

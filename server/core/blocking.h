@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <map>
 #include <optional>
 #include <set>
 #include <unordered_map>
@@ -30,7 +31,7 @@ class Blocking {
   // Deadlines are Unix times in milliseconds, and 0 means none. Called from a second run, this
   // leaves the client waiting as it was. A stream's readers are also run when it has gone.
   void wait_for_keys(Client& client, const KnownCommand& command, Arguments words, Arguments keys,
-                     Type type, int64_t deadline_ms);
+                     Type type, int64_t deadline_ms, std::optional<std::string_view> rivalry);
   // For any other wait. Whoever ends it early replies and then calls release().
   void wait(Client& client, int64_t deadline_ms, std::function<void(Client&)> reply_at_deadline,
             std::function<void()> on_release = {});
@@ -43,6 +44,8 @@ class Blocking {
     if (!queues_.empty()) mark_ready(queues_.find(KeyView(database, key)));
   }
   void signal_all(int database);
+  // Of several times for one key the earliest holds.
+  void signal_at(int database, std::string_view key, int64_t unix_ms);
   bool has_ready() const { return !ready_.empty(); }
   // Between commands: has `retry` run the command of each client whose key has been signalled.
   using Retry = FunctionRef<void(Client&, const KnownCommand&, Arguments)>;
@@ -56,9 +59,21 @@ class Blocking {
   size_t timed_size() const { return deadlines_.size(); }
 
  private:
+  // The clients of one queue that wait for the same thing; see Call::block.
+  struct Rivals {
+    size_t count = 0;
+    uint64_t failed_in_round = 0;
+  };
+  using Rivalries = std::map<std::string, Rivals, std::less<>>;
+  struct Place {
+    Client* client;
+    std::optional<Rivalries::iterator> rivals;
+  };
   struct Queue {
-    std::list<Client*> clients;
+    std::list<Place> places;
+    Rivalries rivalries;
     bool ready = false;
+    int64_t alarm_ms = 0;
   };
   using Queues = KeyMap<Queue>;
   struct Waiter {
@@ -68,7 +83,7 @@ class Blocking {
     const KnownCommand* command = nullptr;
     OwnedWords words;
     Type type = Type::kString;
-    std::vector<std::pair<Queues::iterator, std::list<Client*>::iterator>> places;
+    std::vector<std::pair<Queues::iterator, std::list<Place>::iterator>> places;
   };
 
   void mark_ready(Queues::iterator queue);
@@ -80,6 +95,8 @@ class Blocking {
   Queues queues_;
   std::deque<KeyName> ready_;
   std::set<std::pair<int64_t, Client*>> deadlines_;
+  std::set<std::pair<int64_t, KeyName>> alarms_;
+  uint64_t round_ = 0;
   const Client* retrying_ = nullptr;
   std::string_view ready_key_;
   bool blocked_again_ = false;

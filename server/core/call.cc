@@ -89,7 +89,9 @@ const Entry* Call::counted(const Entry* entry, std::string_view key) const {
   return entry;
 }
 
-const Entry* Call::read(std::string_view key) const { return counted(database_.find(key), key); }
+const Entry* Call::read(std::string_view key) const {
+  return counted(client_.no_touch ? database_.peek(key) : database_.find(key), key);
+}
 const Entry* Call::peek(std::string_view key) const { return counted(database_.peek(key), key); }
 
 std::optional<Value> Call::read(std::string_view key, Type type) const {
@@ -100,7 +102,9 @@ std::optional<Value> Call::read(std::string_view key, Type type) const {
 }
 
 KeyCell Call::open(std::string_view key, Type type) const {
-  KeyCell cell(database_, key, type);
+  Entry* untouched = client_.no_touch ? database_.peek(key) : nullptr;
+  KeyCell cell =
+      untouched != nullptr ? KeyCell(database_, key, untouched) : KeyCell(database_, key, type);
   if (cell.exists() && cell.entry()->type() != type) refuse_wrong_type();
   return cell;
 }
@@ -116,6 +120,15 @@ void Call::changed_unwatched(std::string_view key, KeyEvent kind, std::string_vi
   changed_everything(1);
   scope_.blocking.signal(database_.number(), key);
   scope_.changes.tell(database_.number(), key, kind, event, &client_);
+}
+
+void Call::replacing(const Database& database, std::string_view key, Type type) const {
+  ChangeFeed& changes = scope_.changes;
+  const Entry* old = changes.has_listeners() ? database.table().find(key) : nullptr;
+  if (old == nullptr || keyspace_.is_due(*old)) return;
+  changes.tell(database.number(), key, KeyEvent::kOverwritten, "overwritten", &client_);
+  if (old->type() != type)
+    changes.tell(database.number(), key, KeyEvent::kTypeChanged, "type_changed", &client_);
 }
 
 bool Call::remove(std::string_view key) {
@@ -151,9 +164,14 @@ int64_t Call::to_block_deadline(std::string_view seconds) const {
 
 bool Call::may_block() const { return client_.kind == Client::Kind::kNormal && !nested(); }
 
-void Call::block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry) {
+void Call::block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry,
+                 std::optional<std::string_view> rivalry) {
   scope_.blocking.wait_for_keys(client_, *client_.last_command, retry.empty() ? words_ : retry,
-                                keys, type, deadline_ms);
+                                keys, type, deadline_ms, rivalry);
+}
+
+void Call::wake_waiters_at(std::string_view key, int64_t unix_ms) const {
+  scope_.blocking.signal_at(database_.number(), key, unix_ms);
 }
 
 std::optional<std::string_view> Call::ready_key() const {

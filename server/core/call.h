@@ -105,6 +105,8 @@ class Call {
   void changed_quietly(std::string_view key) { changed(key, KeyEvent::kUnannounced, ""); }
   // The same, for a change that WATCH ignores, such as one to a consumer group.
   void changed_unwatched(std::string_view key, KeyEvent kind, std::string_view event);
+  // Call before a whole value of `type` takes the place of whatever the key holds.
+  void replacing(const Database& database, std::string_view key, Type type) const;
   // Deletes a key, if it exists, and reports "del": for a collection that has become empty.
   bool remove(std::string_view key);
   // Has the command logged although it reported no key.
@@ -129,7 +131,12 @@ class Call {
   // Parks the client instead of replying. The same command is run again, in order of arrival, when
   // one of the keys holds a value of `type`. At the deadline the reply is a null array. `retry`
   // replaces the words for that run, which may block again and keeps its place if it does.
-  void block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry = {});
+  // Clients that name the same `rivalry`, such as a stream's group, wait for the same thing: once
+  // one of them finds nothing, those behind it are not run.
+  void block(Arguments keys, Type type, int64_t deadline_ms, Arguments retry = {},
+             std::optional<std::string_view> rivalry = {});
+  // Has the clients that wait for this key run again at that time, although it has not changed.
+  void wake_waiters_at(std::string_view key, int64_t unix_ms) const;
   // In such a second run, the key that woke it. Other keys should then be left alone.
   std::optional<std::string_view> ready_key() const;
 

@@ -45,6 +45,11 @@ void ChangeFeed::database_changing(int database) {
   blocking_.signal_all(database);
 }
 
+void ChangeFeed::database_swapped(int database) {
+  transactions_.touch_arrived(database);
+  blocking_.signal_all(database);
+}
+
 void ChangeFeed::flushed() {
   for (KeyListener* listener : listeners_) listener->on_flush();
 }

@@ -31,7 +31,7 @@ class ChangeSink {
 class KeyListener {
  public:
   virtual ~KeyListener() = default;
-  // `by` is null for expiry and eviction. kMiss and kNew are not changes.
+  // `by` is null for expiry and eviction. See is_change() for the kinds that are not changes.
   virtual void on_key_event(int database, std::string_view key, KeyEvent kind,
                             std::string_view event, Client* by) = 0;
   virtual void on_flush() {}
@@ -52,11 +52,13 @@ class ChangeFeed final : public KeyspaceObserver {
                    Client* by);
   // Only the listeners hear of it: no watcher or blocked client does.
   void tell(int database, std::string_view key, KeyEvent kind, std::string_view event, Client* by);
+  bool has_listeners() const { return !listeners_.empty(); }
   void key_missed(int database, std::string_view key, Client* by) {
     if (!listeners_.empty()) tell(database, key, KeyEvent::kMiss, "keymiss", by);
   }
-  // Call before a database is emptied. For a swap, call it both before and after.
+  // Call before a database is emptied or swapped, and the second after a swap.
   void database_changing(int database);
+  void database_swapped(int database);
   void flushed();
   // After flushed(), if the command was FLUSHALL.
   void flushed_all() const;
@@ -82,6 +84,8 @@ class ChangeFeed final : public KeyspaceObserver {
   void begin_unit() { in_unit_ = true; }
   // Returns whether a command in it logged something, as opposed to keys merely expiring.
   bool end_unit();
+  // Leaves the rest of the unit unwrapped, for effects that need not be applied together.
+  void unwrap_unit() { in_unit_ = false; }
   // Forgets what the unit has logged so far, and logs nothing more. Only for a server that is
   // stopping.
   void abandon_unit();

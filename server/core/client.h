@@ -31,7 +31,7 @@ struct Client {
   // What it sends was accepted elsewhere or earlier, and must be applied whatever the limits.
   bool is_replayed() const { return kind == Kind::kPrimary || kind == Kind::kLog; }
   size_t buffer_bytes() const {
-    return reply.buffer().capacity() + queued_bytes +
+    return reply.buffer().capacity() + queued_bytes + subscription_bytes +
            (link != nullptr ? link->input().capacity() + link->unsent().memory : 0);
   }
   // Replies that its socket has not taken yet.
@@ -56,6 +56,10 @@ struct Client {
   bool in_multi = false;
   bool interrupted = false;  // By SHUTDOWN NOSAVE, in a script. The rest of its EXEC is not run.
   bool no_evict = false;
+  bool no_touch = false;           // CLIENT NO-TOUCH.
+  bool is_import_source = false;   // To it, nothing has expired.
+  bool follows_redirects = false;  // CLIENT CAPA redirect.
+  bool reads_replicas = false;     // READONLY.
   bool is_monitor = false;
   bool may_read_stale = false;  // Whatever replica-serve-stale-data says.
   int database = 0;
@@ -65,14 +69,18 @@ struct Client {
   // The AOF position and the replication offset just after its latest write.
   uint64_t log_position = 0;
   int64_t replication_offset = 0;
-  uint64_t errors = 0;         // Replies that were errors, also inside a transaction.
-  size_t queued_bytes = 0;     // Held by MULTI and WATCH.
+  uint64_t errors = 0;      // Replies that were errors, also inside a transaction.
+  size_t queued_bytes = 0;  // Held by MULTI and WATCH.
+  size_t subscription_bytes = 0;
+  uint64_t commands_run = 0;
   ClientLink* link = nullptr;  // Null for scripts and the log.
   uint64_t id = 0;
   int64_t connected_unix_ms = 0;
   int64_t active_unix_ms = 0;
   bool has_spoken = false;  // Set by any input. Replicas clears it, to notice a replica's silence.
   std::string name;
+  std::string library_name;  // CLIENT SETINFO.
+  std::string library_version;
   std::string held_pushes;  // They wait for the end of the reply that is being written.
 };
 

@@ -96,8 +96,8 @@ constexpr KeySpec key_at(int8_t index, uint16_t flags) {
 constexpr KeySpec keys_in(int8_t first, int8_t last, uint16_t flags, int8_t step = 1) {
   return {KeySpec::Kind::kRange, flags, first, last, step};
 }
-constexpr KeySpec keys_counted_at(int8_t index, uint16_t flags) {
-  return {KeySpec::Kind::kCounted, flags, index};
+constexpr KeySpec keys_counted_at(int8_t index, uint16_t flags, int8_t step = 1) {
+  return {KeySpec::Kind::kCounted, flags, index, 0, step};
 }
 // Keys that only CommandRow::find_keys can place.
 constexpr KeySpec keys_unknown(uint16_t flags) { return {KeySpec::Kind::kUnknown, flags}; }

@@ -51,7 +51,7 @@ void KnownCommand::for_each_key(Arguments words,
     if (spec.kind == KeySpec::Kind::kCounted) {
       const int64_t count = first < size ? parse_int64(words[first]).value_or(0) : 0;
       if (count < 0 || count >= size - first) continue;
-      last = first++ + count;
+      last = first++ + count * spec.step;
     }
     for (int64_t i = first; i <= last && i < size; i += spec.step) visit(words[i], spec.flags);
   }

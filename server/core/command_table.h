@@ -35,6 +35,8 @@ struct KnownCommand : Command {
   std::vector<const KnownCommand*> subcommands;
   mutable CommandStats stats;
   std::function<void(Call&)> run_with_parts;  // What `run` calls, for a FeatureCommand.
+  // For a command that runs a script: whether the one that these words name declares `no-writes`.
+  std::function<bool(Arguments)> only_reads;
 };
 
 class CommandTable {
@@ -56,6 +58,10 @@ class CommandTable {
                                      row.keys, row.summary, row.find_keys});
       if (row.run.with_parts != nullptr) bind(known, Bound{row.run.with_parts, parts});
     }
+  }
+
+  void set_only_reads(std::string_view name, std::function<bool(Arguments)> test) {
+    commands_[find_by_name(name)->id].only_reads = std::move(test);
   }
 
   // Containers and subcommands alike.

@@ -147,6 +147,17 @@ void Dispatcher::record_duration(const KnownCommand& command, Arguments words,
   hooks_.slow_command(command, words, microseconds);
 }
 
+void Dispatcher::record_size(const KnownCommand& command, Arguments words, size_t reply_bytes) {
+  constexpr size_t kMostFramingBytes = 16;
+  size_t at_most = kMostFramingBytes;
+  for (const std::string_view word : words) at_most += word.size() + kMostFramingBytes;
+  // As unsigned, a threshold of -1 is never reached.
+  if (at_most > size_t(settings_.commands.commandlog_request_larger_than) ||
+      reply_bytes >= size_t(settings_.commands.commandlog_reply_larger_than)) {
+    hooks_.large_command(command, words, reply_bytes);
+  }
+}
+
 void Dispatcher::reject(Client& client, const KnownCommand* command, std::string_view error) {
   if (command != nullptr) ++command->stats.rejected;
   // The reply would land in the middle of its stream.
@@ -172,7 +183,11 @@ void Dispatcher::execute_alone(Client& client, const KnownCommand& command, Argu
   Client* const outer_client = std::exchange(calls_.client, &client);
   const size_t reply_start = client.reply.buffer().size();
   changes_.begin_unit();
+  const bool imports =
+      client.is_import_source && settings_.commands.import_mode && !keyspace_.replaying();
+  if (imports) keyspace_.set_replaying(true);
   execute(client, command, words);
+  if (imports) keyspace_.set_replaying(false);
   if (changes_.end_unit()) {
     client.log_position = write_log_.appended;
     client.replication_offset = stream_status_.offset;
@@ -210,6 +225,9 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
   ++stats_.commands_processed;
   const bool retried = blocking_.is_retrying(client);
   command.stats.calls += retried ? 0 : 1;
+  client.commands_run += retried ? 0 : 1;
+  const size_t reply_bytes = output.size() - std::min(output.size(), reply_start);
+  if (calls_.depth == 0) record_size(command, words, reply_bytes);
   record_duration(command, words, now_us_ - start_us);
   if (output.size() > reply_start && output.data()[reply_start] == '-') {
     ++command.stats.failed;
@@ -220,8 +238,10 @@ void Dispatcher::execute(Client& client, const KnownCommand& command, Arguments 
     const size_t grown = std::max(keyspace_.live_bytes(), bytes_before) - bytes_before;
     sampler->count(command, words, client.database, grown, !keyspace_.access_log().empty());
   }
-  for (CommandObserver* observer : observers_.all())
+  for (CommandObserver* observer : observers_.all()) {
     observer->after_command(client, command, words, retried);
+    if (calls_.depth == 0) observer->after_request(command, words, now_us_ - start_us, reply_bytes);
+  }
 }
 
 }  // namespace cowbell

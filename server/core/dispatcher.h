@@ -64,6 +64,7 @@ class Dispatcher {
   void reject(Client& client, const KnownCommand* command, std::string_view error);
   void conclude(Client& client, const KnownCommand* command, size_t reply_start);
   void record_duration(const KnownCommand& command, Arguments words, int64_t microseconds);
+  void record_size(const KnownCommand& command, Arguments words, size_t reply_bytes);
 
   const Clock& clock_;
   const Settings& settings_;

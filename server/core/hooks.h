@@ -34,6 +34,8 @@ struct Hooks {
   Hook<Client&> client_gone;
   // After a command that took a millisecond or more, or reached slowlog-log-slower-than.
   Hook<const KnownCommand&, Arguments, int64_t /*microseconds*/> slow_command;
+  // After a client's command whose request or reply may be past its commandlog-...-larger-than.
+  Hook<const KnownCommand&, Arguments, size_t /*reply_bytes*/> large_command;
   Hook<> flushed_all;  // After FLUSHALL.
   // Before the data is replaced as a whole, by a full sync, a restore or a reload.
   Hook<> data_replaced;

@@ -19,6 +19,12 @@ enum class KeyEvent : uint16_t {
   kModule = 1 << 9,
   kMiss = 1 << 10,
   kNew = 1 << 11,
+  // Bits 12 and 13 of notify-keyspace-events choose the channels.
+  kOverwritten = 1 << 14,
+  kTypeChanged = 1 << 15,
 };
+
+// The others only accompany a change, or a read.
+constexpr bool is_change(KeyEvent kind) { return kind < KeyEvent::kMiss; }
 
 }  // namespace cowbell

@@ -22,6 +22,9 @@ class CommandObserver {
   // `retried` marks the second run of a command that had blocked.
   virtual void after_command(const Client& client, const KnownCommand& command, Arguments words,
                              bool retried) = 0;
+  // After a client's own command, with all that it ran.
+  virtual void after_request(const KnownCommand& /*command*/, Arguments /*words*/,
+                             int64_t /*microseconds*/, size_t /*reply_bytes*/) {}
   // For a client with `needs_conclusion`. Returns whether to be called after its next reply too.
   virtual bool after_reply(const Client& /*client*/, std::string_view /*command*/) { return false; }
 };

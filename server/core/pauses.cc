@@ -24,6 +24,11 @@ void Pauses::resume(Purpose purpose) {
   update();
 }
 
+void Pauses::set_importing(bool importing) {
+  importing_ = importing;
+  update();
+}
+
 void Pauses::update() {
   const int64_t now_ms = clock_.unix_ms();
   PauseScope widest = PauseScope::kNone;
@@ -31,7 +36,7 @@ void Pauses::update() {
     if (pause.until_unix_ms <= now_ms) pause = {};
     widest = std::max(widest, pause.scope);
   }
-  keyspace_.hold_deletions(widest != PauseScope::kNone);
+  keyspace_.hold_deletions(widest != PauseScope::kNone || importing_);
   if (widest < std::exchange(scope_, widest)) clients_.resume_postponed();
 }
 

@@ -24,6 +24,10 @@ class Pauses {
   // A second call for one purpose can only widen or lengthen its pause.
   void pause(Purpose purpose, PauseScope scope, int64_t until_unix_ms = INT64_MAX);
   void resume(Purpose purpose);
+  // Under import-mode nothing expires or is evicted, although clients go on.
+  void set_importing(bool importing);
+  bool importing() const { return importing_; }
+
   // The widest pause in force.
   PauseScope scope() const { return scope_; }
   // Ends the pauses whose time is up.
@@ -44,6 +48,7 @@ class Pauses {
   Clients& clients_;
   std::array<Pause, 4> by_purpose_;
   PauseScope scope_ = PauseScope::kNone;
+  bool importing_ = false;
 };
 
 }  // namespace cowbell

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace cowbell {
@@ -50,6 +51,8 @@ struct WriteLog {
   uint64_t appended = 0;
   // What may be acknowledged: written to the kernel, and under `always` synced.
   uint64_t acknowledged = 0;
+  // What would outlast a power cut. Nothing while the AOF is off, or its files lack earlier writes.
+  std::optional<uint64_t> synced;
   // Under `always`, so that nobody reads a value that a power cut could take back.
   bool holds_readers = false;
   // The buffer is at its bound. Writes wait until Clients::resume_postponed() is called.

@@ -12,7 +12,7 @@ bool Ticker::advance(int64_t now_us, size_t clients) {
   while (settings_.dynamic_hz && int64_t(clients) / hz_ > kClientsPerHz) hz_ *= 2;
   hz_ = std::min(hz_, kHighestHz);
   next_us_ = now_us + 1'000'000 / hz_;
-  return true;
+  return !paused_;
 }
 
 }  // namespace cowbell

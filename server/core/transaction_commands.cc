@@ -38,8 +38,8 @@ void multi_exec(Call& call, TransactionParts parts) {
   for (const Transaction::Queued& queued : transaction.queue) {
     if (call.client().interrupted) break;
     const Arguments words = queued.words.words();
-    if (const auto denied =
-            parts.access.check(call.client(), *queued.command, words, AclContext::kTransaction)) {
+    if (const auto denied = parts.access.check(call.client(), *queued.command, words,
+                                               call.client().database, AclContext::kTransaction)) {
       call.reply().error(*denied);
     } else {
       parts.dispatcher.execute(call.client(), *queued.command, words);

@@ -86,4 +86,18 @@ void Transactions::touch_existing(int database) {
   }
 }
 
+void Transactions::touch_arrived(int database) {
+  const auto& table = keyspace_.database(database).table();
+  for (auto watched = watchers_.lower_bound(KeyView(database, ""));
+       watched != watchers_.end() && watched->first.first == database; ++watched) {
+    if (table.find(watched->first.second) == nullptr) continue;
+    // A key that arrives expired is as missing as it was.
+    const bool expired = is_expired(watched->first);
+    for (auto& [transaction, was_expired] : watched->second) {
+      was_expired = expired;
+      transaction->touched |= !expired;
+    }
+  }
+}
+
 }  // namespace cowbell

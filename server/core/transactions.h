@@ -49,6 +49,8 @@ class Transactions {
     if (!watchers_.empty()) touch_watched({database, key}, by_expiry);
   }
   void touch_existing(int database);
+  // After the database has been given other keys, which touch_existing() came before.
+  void touch_arrived(int database);
 
  private:
   // For each watcher, whether the key was already expired. Deleting it then changes nothing.

@@ -17,7 +17,8 @@ constexpr int64_t kDatabasesChecked = 16384;
 
 class Checker {
  public:
-  Checker(FileSystem& files, const CheckProgress& progress) : files_(files), progress_(progress) {}
+  Checker(FileSystem& files, const CheckProgress& progress, const CheckWatcher& watcher)
+      : files_(files), progress_(progress), watcher_(watcher) {}
 
   // A failure with a code is the system's, and one without is the data's.
   Status check(const std::string& path) {
@@ -46,6 +47,7 @@ class Checker {
     report.keys = loaded.keys;
     report.libraries = loaded.libraries.size();
     report.checksummed = loaded.checksummed;
+    report.modules = loaded.modules;
     return {};
   }
 
@@ -89,7 +91,11 @@ class Checker {
         .base_options = options_,
         .base_loaded = [this](const rdb::Loaded& base) { return note_rdb(base); },
         .file_begins = [] {},
-        .apply = [](Arguments /*words*/) { return Status(); },
+        .apply =
+            [this](Arguments words) {
+              if (watcher_.on_command) watcher_.on_command(words);
+              return Status();
+            },
         .progress =
             [this](uint64_t done, uint64_t total) {
               progress_(done, total);
@@ -111,7 +117,9 @@ class Checker {
 
   FileSystem& files_;
   const CheckProgress& progress_;
-  const rdb::LoadOptions options_{.keep_due = true, .keys_only = true};
+  const CheckWatcher& watcher_;
+  const rdb::LoadOptions options_{
+      .keep_due = true, .keys_only = true, .on_foreign_key = watcher_.on_foreign_key};
   Heap heap_;
   Random random_{secure_random()};
   EncodingLimits limits_;
@@ -123,8 +131,8 @@ class Checker {
 }  // namespace
 
 Result<CheckReport> check_stored_data(FileSystem& files, const std::string& path,
-                                      const CheckProgress& progress) {
-  Checker checker(files, progress);
+                                      const CheckProgress& progress, const CheckWatcher& watcher) {
+  Checker checker(files, progress, watcher);
   if (const Status checked = checker.check(path); !checked) {
     if (checked.error().code != 0) return Failure(checked.error());
     checker.report.verdict = CheckReport::Verdict::kUnusable;

@@ -6,7 +6,10 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
+#include "common/text.h"
 #include "server/formats/io/file_system.h"
 
 namespace cowbell {
@@ -28,13 +31,22 @@ struct CheckReport {
   uint64_t keys = 0;
   uint64_t libraries = 0;
   bool checksummed = false;
+  std::vector<std::string> modules;  // As rdb::Loaded has them.
 };
 
 using CheckProgress = std::function<void(uint64_t done, uint64_t total)>;
 
+// Either may be empty.
+struct CheckWatcher {
+  std::function<void(Arguments words)> on_command;
+  // As in rdb::LoadOptions.
+  std::function<void(std::string_view type, std::string_view key, int database)> on_foreign_key;
+};
+
 // `path` is an RDB file, an AOF's folder, its manifest, or one file of it. A failure means that it
 // could not be examined.
 Result<CheckReport> check_stored_data(FileSystem& files, const std::string& path,
-                                      const CheckProgress& progress);
+                                      const CheckProgress& progress,
+                                      const CheckWatcher& watcher = {});
 
 }  // namespace cowbell

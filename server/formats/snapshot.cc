@@ -26,23 +26,9 @@ void write_access(rdb::Encoder& out, const Keyspace& keyspace, const Entry& entr
   }
 }
 
-void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, SnapshotWalk& walk,
-               Output& output) {
+void write_rdb_keys(const Keyspace& keyspace, SnapshotWalk& walk, int version, rdb::Encoder& out) {
   using rdb::Tag;
-  rdb::Encoder out(output, options.compress);
-  const bool as_valkey = options.for_valkey && walk.version() != rdb::kUsualVersion;
-  const int version = as_valkey ? rdb::kValkeyVersion : walk.version();
-  output.put(as_valkey ? fmt::format("VALKEY{:03}", version) : fmt::format("REDIS{:04}", version));
-  for (const auto& [name, value] : options.aux) {
-    out.tag(Tag::kAux);
-    out.key(name);
-    out.key(value);
-  }
-  for (const std::string& source : options.libraries) {
-    out.tag(Tag::kFunction);
-    out.string(source);
-  }
-
+  Output& output = out.output();
   std::vector<bool> announced(keyspace.database_count());
   int selected = -1;
   walk.walk([&](int database, const Entry& entry) {
@@ -68,6 +54,28 @@ void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, Snapsho
     rdb::write_value(out, tag, value);
     return !output.failed();
   });
+}
+
+void write_rdb(const Keyspace& keyspace, const SnapshotOptions& options, SnapshotWalk& walk,
+               Output& output) {
+  using rdb::Tag;
+  rdb::Encoder out(output, options.compress);
+  const bool with_keys = options.content == SnapshotContent::kAll;
+  const int version =
+      rdb::version_in_dialect(with_keys ? walk.version() : rdb::kUsualVersion, options.for_valkey);
+  output.put(version == rdb::kValkeyVersion ? fmt::format("VALKEY{:03}", version)
+                                            : fmt::format("REDIS{:04}", version));
+  for (const auto& [name, value] : options.aux) {
+    out.tag(Tag::kAux);
+    out.key(name);
+    out.key(value);
+  }
+  for (const std::string& source : options.libraries) {
+    if (options.content == SnapshotContent::kNothing) break;
+    out.tag(Tag::kFunction);
+    out.string(source);
+  }
+  if (with_keys) write_rdb_keys(keyspace, walk, version, out);
   out.tag(Tag::kEnd);
   output.put_raw(output.checksum());
 }

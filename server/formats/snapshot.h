@@ -11,6 +11,9 @@
 
 namespace cowbell {
 
+// All but the first are for `redis-cli --functions-rdb` and the like, and only for an RDB.
+enum class SnapshotContent { kAll, kFunctions, kNothing };
+
 struct SnapshotOptions {
   enum class Format { kRdb, kCommands };
 
@@ -22,6 +25,7 @@ struct SnapshotOptions {
   int64_t key_delay = 0;
   // Valkey and Redis each have their own format for deadlines on hash fields.
   bool for_valkey = false;
+  SnapshotContent content = SnapshotContent::kAll;
 
   // For a file.
   bool incremental_sync = true;

@@ -1,1 +1,1 @@
-"""Sends the same random commands to Cowbell and to Redis 7.0, and compares what comes back."""
+"""Sends the same random commands to Cowbell and to a peer, and compares what comes back."""

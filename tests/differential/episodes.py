@@ -3,14 +3,16 @@
 import random
 from typing import Collection, NamedTuple, Sequence
 
+from differential.departures import RELAYS, is_avoided
 from differential.replies import reducer_for
+from harness.peers import REDIS_7
 from harness.random_commands import Command, Generator
-from harness.random_commands.templates import DATA, SESSION
+from harness.random_commands.generator import DATA_OF, SESSIONS_OF
 
 LENGTH = 1000
 GARBLED_SHARE = 0.12
-RELAYS = [b"return redis.pcall(unpack(ARGV))", b"return {redis.call(unpack(ARGV))}",
-          b"redis.setresp(3) return redis.pcall(unpack(ARGV))"]
+# In the peers a write can still find a field that has expired, until a read has come across it.
+COLLECT_FIELDS = [[b"HRANDFIELD", b"timed:%d" % number] for number in range(2)]
 
 
 class Step(NamedTuple):
@@ -26,11 +28,11 @@ class Episode(NamedTuple):
 
 
 def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
-                 without: Collection[str] = ()) -> Episode:
+                 without: Collection[str] = (), flavour: str = REDIS_7) -> Episode:
     chance = random.Random(seed)
     protocol = 2 + seed % 2
     if not families:
-        names = [*DATA, *SESSION]
+        names = [*DATA_OF[flavour], *SESSIONS_OF[flavour]]
         families = [names[seed // 2 % len(names)], *chance.sample(names, chance.randrange(3)),
                     chance.choice(["keys", "strings"])]
     now_ms = start_ms
@@ -40,6 +42,8 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
     while length < LENGTH:
         if chance.random() < 0.01:
             now_ms += chance.choice([1, 499, 1000, 4000])
+            if "field_deadlines" in families:
+                steps.append(Step(now_ms, COLLECT_FIELDS))
         way = chance.random() if generator.data_templates else 1
         if way < 0.02:
             commands = generator.transaction(GARBLED_SHARE / 2)
@@ -51,6 +55,8 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
         for command in commands if "connection" in families else ():
             if command[0].upper() == b"PFMERGE" and len(command) == 2:
                 command.append(command[1])  # Without a source, Redis 7.0 skips the key's ACL check.
+        if is_avoided(flavour, commands, now_ms):
+            continue
         steps.append(Step(now_ms, commands))
         length += len(commands)
     return Episode(seed, protocol, chance.random() < 0.3, steps)

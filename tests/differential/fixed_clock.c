@@ -1,6 +1,7 @@
 // Preloaded into both servers, so that they see the same time and it moves only when the test says.
 // The file named by FIXED_CLOCK holds the Unix time in milliseconds.
 
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -9,6 +10,9 @@
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
+#include <string.h>
+#include <stdio.h>
+#include <dlfcn.h>
 
 // An allocator may read the time before the file is mapped.
 static const int64_t before_start = 1000;
@@ -42,3 +46,11 @@ time_t time(time_t* out) {
   if (out != NULL) *out = now;
   return now;
 }
+
+// Valkey reads the processor's own clock if this file says that it is steady.
+FILE* fopen(const char* path, const char* mode) {
+  FILE* (*real)(const char*, const char*) = dlsym(RTLD_NEXT, "fopen");
+  return real(strcmp(path, "/proc/cpuinfo") == 0 ? "/dev/null" : path, mode);
+}
+
+FILE* fopen64(const char* path, const char* mode) { return fopen(path, mode); }

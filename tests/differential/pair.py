@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import itertools
 import mmap
 import subprocess
@@ -9,9 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Optional
 
-from differential.episodes import Episode
+from differential import departures
+from differential.episodes import Episode, Step
 from differential.replies import name_of, reduced
 from harness import Client, Error, Server, binary, contents, encode, wait_until
+from harness.peers import REDIS_7, REDIS_8, flavour_of
 from harness.random_commands import Command
 
 START_MS = 1_900_000_000_000
@@ -20,7 +23,7 @@ LIMITS = {"hash-max-listpack-entries": 128, "set-max-intset-entries": 512,
           "stream-node-max-entries": 100}
 CLEAN_SLATE = [["FLUSHALL"], ["SCRIPT", "FLUSH"], ["FUNCTION", "FLUSH"],
                ["ACL", "DELUSER", "ann", "bob"], ["DEBUG", "SET-ACTIVE-EXPIRE", "0"],
-               ["CONFIG", "RESETSTAT"]]
+               ["HOTKEYS", "STOP"], ["HOTKEYS", "RESET"], ["CONFIG", "RESETSTAT"]]
 
 Facts = dict[Any, Any]
 
@@ -32,18 +35,35 @@ class Difference(NamedTuple):
     theirs: Any
 
 
-def first_difference(commands: list[Command], ours: list[Any],
+class PartedWays(Exception):
+    """After a known difference the servers hold different data, so the episode cannot go on."""
+
+
+def first_difference(flavour: str, commands: list[Command], ours: list[Any],
                      theirs: list[Any]) -> Optional[tuple[bytes, Any, Any]]:
     queued: list[Command] = []
     for command, mine, other in zip(commands, ours, theirs):
         if command == [b"EXEC"] and type(mine) is type(other) is list and len(mine) == len(other):
-            if found := first_difference(queued, mine, other):
+            if found := first_difference(flavour, queued, mine, other):
                 return found
-        elif reduced(command, mine) != reduced(command, other):
-            return name_of(command), reduced(command, mine), reduced(command, other)
-        elif other == "QUEUED":
+        elif other == "QUEUED" == mine:
             queued.append(command)
+        elif reduced(command, mine) != reduced(command, other):
+            left, right = (reduced(command, departures.shared_part(flavour, command, reply))
+                           for reply in (mine, other))
+            if left != right and not departures.is_known(flavour, command, mine, other):
+                return name_of(departures.inner(command)), left, right
+            if departures.parts_ways(command, mine, other) or "QUEUED" in (mine, other):
+                raise PartedWays
     return None
+
+
+def batches(steps: list[Step]) -> Iterator[list[tuple[int, Step]]]:
+    """What can be sent at once. Redis 8 drops the error of an AUTH that is behind other replies."""
+    def kind(numbered: tuple[int, Step]) -> tuple[int, int]:
+        number, step = numbered
+        return step.now_ms, number if b"AUTH" in step.commands[0] else -1
+    return (list(group) for _, group in itertools.groupby(enumerate(steps), kind))
 
 
 def counters_of(server: Server) -> Facts:
@@ -51,23 +71,29 @@ def counters_of(server: Server) -> Facts:
     return {name: info[name] for name in ("keyspace_hits", "keyspace_misses")}
 
 
-def events_heard(listener: Client) -> Facts:
+def events_heard(flavour: str, listener: Client) -> Facts:
     """By key. When a due key is noticed is not defined, so its expiry is left out."""
     events = collections.defaultdict(list)
     listener.send("PING")
     while (message := listener.read())[0] != b"pong":
         if message[3] != b"expired":
             events[message[2]].append(message[3].decode())
-    return events
+    return {key: kept for key in events if (kept := departures.shared_events(flavour, events[key]))}
 
 
 class Pair:
     def __init__(self, ours: Server, theirs: Server, clock: mmap.mmap) -> None:
         self.servers = ours, theirs
         self._clock = clock
+        self.flavour = flavour_of(theirs.program)
         self.now_ms = START_MS
+        self.compared = 0
         self.succeeded: set[bytes] = set()
         self.sent: set[bytes] = set()
+
+    def set_clock(self, now_ms: int) -> None:
+        self._clock[:] = now_ms.to_bytes(8, "little")
+        self.now_ms = max(self.now_ms, now_ms)
 
     def run(self, episode: Episode) -> Optional[Difference]:
         limits = [["CONFIG", "SET", name, str(4 if episode.small_limits else usual)]
@@ -85,8 +111,11 @@ class Pair:
             listeners = [stack.enter_context(server.client()) for server in self.servers]
             for listener in listeners:
                 listener("PSUBSCRIBE", "__keyspace@*")
-            if found := self._compare_replies(episode, clients):
-                return found
+            try:
+                if found := self._compare_replies(episode, clients):
+                    return found
+            except PartedWays:
+                return None
             for name, ours, theirs in self._aftermath(listeners):
                 for key in sorted(ours.keys() | theirs.keys()):
                     if ours.get(key) != theirs.get(key):
@@ -95,17 +124,16 @@ class Pair:
         return None
 
     def _compare_replies(self, episode: Episode, clients: list[Client]) -> Optional[Difference]:
-        for now_ms, group in itertools.groupby(enumerate(episode.steps), lambda s: s[1].now_ms):
-            self._clock[:] = now_ms.to_bytes(8, "little")
-            self.now_ms = max(self.now_ms, now_ms)
-            steps = list(group)
+        for steps in batches(episode.steps):
+            self.set_clock(steps[0][1].now_ms)
             requests = b"".join(encode(words) for _, step in steps for words in step.commands)
             for client in clients:
                 client.socket.sendall(requests)
             for index, step in steps:
                 ours, theirs = ([each.read() for _ in step.commands] for each in clients)
                 self._note(step.commands, theirs)
-                if found := first_difference(step.commands, ours, theirs):
+                self.compared += len(step.commands)
+                if found := first_difference(self.flavour, step.commands, ours, theirs):
                     return Difference(found[0].decode(errors="replace"), index, *found[1:])
         return None
 
@@ -113,12 +141,15 @@ class Pair:
         """What must be equal once the commands have run: its name, ours, and Redis's."""
         cowbell, redis = self.servers
         counters = counters_of(cowbell), counters_of(redis)
-        expected = contents(redis)
-        yield "contents", contents(cowbell), expected
-        yield "notifications", events_heard(listeners[0]), events_heard(listeners[1])
-        yield "counters", *counters
+        kept, flavour = contents(cowbell), self.flavour
+        yield ("contents", departures.shared_contents(flavour, copy.deepcopy(kept)),
+               departures.shared_contents(flavour, contents(redis)))
+        yield ("notifications", events_heard(flavour, listeners[0]),
+               events_heard(flavour, listeners[1]))
+        if self.flavour == REDIS_7:
+            yield "counters", *counters
         cowbell("DEBUG", "LOADAOF")
-        yield "contents after replaying the AOF", contents(cowbell), expected
+        yield "contents after replaying the AOF", contents(cowbell), kept
 
     def _note(self, commands: list[Command], replies: list[Any]) -> None:
         for command, reply in zip(commands, replies):
@@ -142,14 +173,17 @@ class Pair:
 
 
 @contextlib.contextmanager
-def start_pair(reference: Path) -> Iterator[Pair]:
+def start_pair(reference: Path, **directives: Any) -> Iterator[Pair]:
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/clock", "w+b", 0) as file:
         subprocess.run(["gcc", "-shared", "-fPIC", "-o", f"{folder}/clock.so",
                         Path(__file__).with_name("fixed_clock.c")], check=True)
         file.write(START_MS.to_bytes(8, "little"))
         env = {"LD_PRELOAD": f"{folder}/clock.so", "FIXED_CLOCK": f"{folder}/clock", "LC_ALL": "C",
                "ASAN_OPTIONS": "verify_asan_link_order=0"}
-        ours = Server(binary(), env=env, notify_keyspace_events="KAn", appendonly="yes",
-                      appendfsync="no", auto_aof_rewrite_percentage=0)
-        with ours, Server(reference, env=env, notify_keyspace_events="KAn") as theirs:
+        events = "KAnoc" if flavour_of(reference) == REDIS_8 else "KAn"
+        ours = Server(binary(), env=env, notify_keyspace_events=events, appendonly="yes",
+                      appendfsync="no", auto_aof_rewrite_percentage=0, save_stall_timeout=0,
+                      **directives)
+        with ours, Server(reference, env=env, notify_keyspace_events=events,
+                          **directives) as theirs:
             yield Pair(ours, theirs, mmap.mmap(file.fileno(), 8))

@@ -70,6 +70,13 @@ def rules_unordered(reply: Any) -> Any:
     return [*map(rules_unordered, reply)] if isinstance(reply, list) else exact(reply)
 
 
+def entries_unordered(reply: Any) -> Any:
+    """For XREADGROUP CLAIM, among entries that have been idle equally long."""
+    streams = reply.items() if isinstance(reply, Map) else reply if type(reply) is list else None
+    return exact(reply) if streams is None else [(key, unordered(entries))
+                                                 for key, entries in streams]
+
+
 def geo_results(command: Command) -> Optional[Reducer]:
     options = {word.upper() for word in command}
     if b"ANY" in options:
@@ -88,18 +95,18 @@ REDUCERS = {
     # These describe the server's own memory, build or connections.
     **_each("dump function|dump memory|usage memory|doctor memory|malloc-stats object|refcount "
             "object|idletime info lolwut lastsave client|id client|info client|list command|count "
-            "latency|doctor command memory|stats", kind_only),
+            "latency|doctor command memory|stats hotkeys|get", kind_only),
     b"hgetall": unordered_pairs,
     **_each("scan sscan", scanned(unordered)),
     **_each("hscan zscan", scanned(unordered_pairs)),
     # Redis calls the integer that INCRBYFLOAT leaves "embstr".
     b"object|encoding": lambda reply: exact(b"embstr" if reply == b"int" else reply),
     **_each("acl|list acl|getuser", rules_unordered),
-    b"hello": without(b"id"),
+    b"hello": without(b"id", b"server", b"version", b"modules"),
     b"xinfo|stream": without(b"radix-tree-keys", b"radix-tree-nodes"),
 }
-CONTAINERS = set(b"acl client cluster command config function latency memory module object pubsub "
-                 b"script slowlog xgroup xinfo".split())
+CONTAINERS = set(b"acl client cluster command commandlog config function hotkeys latency memory "
+                 b"module object pubsub script slowlog xgroup xinfo".split())
 
 
 def name_of(command: Command) -> bytes:
@@ -112,6 +119,10 @@ def reducer_for(command: Command) -> Optional[Reducer]:
     name = name_of(command)
     if name.startswith((b"georadius", b"geosearch")):
         return geo_results(command)
+    if name == b"xreadgroup" and b"CLAIM" in command:
+        return entries_unordered
+    if name in (b"hscan", b"zscan") and command[-1] in (b"NOVALUES", b"NOSCORES"):
+        return scanned(unordered)
     # Redis 7.0 overflows as it negates this rank.
     if name == b"lpos" and b"%d" % -2**63 in command:
         return lambda reply: None

@@ -1,4 +1,4 @@
-"""Compares Cowbell with Redis 7.0, and prints a short reproduction of each kind of difference."""
+"""Compares Cowbell with a peer, and prints a short reproduction of each kind of difference."""
 
 import argparse
 import sys
@@ -26,7 +26,7 @@ def describe(episode: Episode, found: Difference) -> str:
             words = (brief(repr(word)[2:-1] or '""', 70) for word in command)
             lines.append("    " + brief(" ".join(words), 240))
     return "\n".join([*lines, f"  Cowbell: {brief(found.ours, 500)}",
-                      f"  Redis:   {brief(found.theirs, 500)}"])
+                      f"  Peer:    {brief(found.theirs, 500)}"])
 
 
 def compare(pair: Pair, seeds: Iterable[int], families: Sequence[str] = (),
@@ -35,14 +35,14 @@ def compare(pair: Pair, seeds: Iterable[int], families: Sequence[str] = (),
     compared = 0
     reports: dict[str, str] = {}
     for seed in seeds:
-        episode = make_episode(seed, pair.now_ms, families, without)
+        episode = make_episode(seed, pair.now_ms, families, without, pair.flavour)
+        before = pair.compared
         try:
             found = pair.run(episode)
         except (OSError, ValueError) as error:
             logs = "\n".join(server.log()[-2000:] for server in pair.servers if not server.running)
             return compared, [*reports.values(), f"seed {seed}: {error!r}\n{logs}"]
-        steps = episode.steps[:found.step + 1] if found else episode.steps
-        compared += sum(len(step.commands) for step in steps)
+        compared += pair.compared - before
         if found and found.name not in reports:
             reports[found.name] = describe(*pair.shrink(episode, found))
     return compared, list(reports.values())

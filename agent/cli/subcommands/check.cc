@@ -7,7 +7,9 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "agent/cli/migration/report.h"
 #include "agent/cli/subcommand.h"
+#include "agent/sources/credentials.h"
 #include "common/text.h"
 
 namespace cowbell::agent {
@@ -82,17 +84,78 @@ Result<int> run_check(const std::string& path, bool json) {
   return static_cast<int>(report->verdict);
 }
 
+struct CheckArguments {
+  std::string path;
+  std::string from;
+  std::string password_file;
+  TlsFiles tls;
+};
+
+Result<MigrationReport> examine_source(const CheckArguments& arguments) {
+  constexpr std::string_view kFileScheme = "file://";
+  const std::string& from = arguments.from;
+  if (from.starts_with(kFileScheme)) return examine_files(from.substr(kFileScheme.size()));
+  if (from.find("://") == std::string::npos) return examine_files(from);
+  return endpoint_with_credentials(from, arguments.password_file, arguments.tls)
+      .and_then(examine_server);
+}
+
+Result<int> run_migration_check(const CheckArguments& arguments, bool json) {
+  using Weight = MigrationFinding::Weight;
+  const Result<MigrationReport> report = examine_source(arguments);
+  COWBELL_TRY(report);
+  const std::vector<MigrationFinding> findings = report->findings();
+  const Weight worst = findings.empty() ? Weight::kNote : findings[0].weight;
+  const auto named = [](Weight weight, std::array<const char*, 3> names) {
+    return names[size_t(weight)];
+  };
+  if (json) {
+    nlohmann::json listed = nlohmann::json::array();
+    for (const MigrationFinding& each : findings) {
+      listed.push_back({{"weight", named(each.weight, {"obstacle", "unchecked", "note"})},
+                        {"kind", each.kind},
+                        {"subject", each.subject},
+                        {"detail", each.detail}});
+    }
+    const nlohmann::json whole{{"verdict", named(worst, {"blocked", "incomplete", "ready"})},
+                               {"findings", listed}};
+    fmt::print("{}\n", whole.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  } else {
+    for (const MigrationFinding& each : findings) {
+      fmt::print("{}: {} {}: {}\n", named(each.weight, {"Obstacle", "Not checked", "Note"}),
+                 each.kind, each.subject, each.detail);
+    }
+    fmt::print("{}\n", named(worst, {"Not all of it would carry over.",
+                                     "Nothing was found in the way, but not all could be checked.",
+                                     "All of it would carry over."}));
+  }
+  return worst == Weight::kNote ? 0 : 1 + int(worst);
+}
+
 }  // namespace
 
 Subcommand check_subcommand() {
-  const auto path = std::make_shared<std::string>();
+  const auto arguments = std::make_shared<CheckArguments>();
   return {
       .name = "check",
       .help =
           "Verify an RDB file or an AOF. Exits 0 if it is sound, 1 if a start will repair its "
-          "end, and 2 if it cannot be loaded",
-      .options = {{"path", "An RDB file, or an AOF's folder, manifest or file", path.get(), true}},
-      .run = [path](const Invocation& invocation) { return run_check(*path, invocation.json); },
+          "end, and 2 if it cannot be loaded. With --from, list what would not carry over from "
+          "Redis or Valkey. Exits 0 if all would, 1 if not, and 2 if not all could be checked",
+      .options = {{"path", "An RDB file, or an AOF's folder, manifest or file", &arguments->path},
+                  {"--from", "A server's URL, or its configuration file, data file or folder",
+                   &arguments->from},
+                  {"--password-file", "Holds that server's password; or set COWBELL_PASSWORD",
+                   &arguments->password_file},
+                  {"--tls-ca", "The authority of a rediss:// server", &arguments->tls.ca},
+                  {"--tls-cert", "The certificate to show it", &arguments->tls.certificate},
+                  {"--tls-key", "That certificate's key", &arguments->tls.key}},
+      .run = [arguments](const Invocation& invocation) -> Result<int> {
+        if (arguments->path.empty() == arguments->from.empty())
+          return fail("give either a path or --from");
+        return arguments->from.empty() ? run_check(arguments->path, invocation.json)
+                                       : run_migration_check(*arguments, invocation.json);
+      },
   };
 }
 

@@ -10,6 +10,7 @@ namespace cowbell {
 void store_collection(Call& call, std::string_view key, DetachedValue& result, size_t size,
                       KeyEvent kind, std::string_view event) {
   if (size != 0) {
+    call.replacing(call.database(), key, result.value().type);
     call.database().put(key, result.release());
     call.changed(key, kind, event);
   } else if (call.remove(key)) {

@@ -17,6 +17,15 @@ uint64_t to_cursor(std::string_view word) {
 
 Scan::Scan(Call& call, size_t first) : call_(call) {
   for (size_t i = first; i < call.size(); i += 2) {
+    if (call.is(i, "novalues") || call.is(i, "noscores")) {
+      const bool of_hash = call.is(i--, "novalues");
+      if (call.name() != (of_hash ? "hscan" : "zscan")) {
+        refuse(of_hash ? "NOVALUES option can only be used in HSCAN"
+                       : "NOSCORES option can only be used in ZSCAN");
+      }
+      names_only_ = true;
+      continue;
+    }
     if (i + 1 == call.size()) refuse_syntax();
     if (call.is(i, "count")) {
       const int64_t count = to_integer(call[i + 1]);

@@ -19,6 +19,8 @@ class Scan {
   Scan(Call& call, size_t first);
 
   const std::optional<std::string_view>& type() const { return type_; }
+  // Whether HSCAN has NOVALUES, or ZSCAN has NOSCORES.
+  bool names_only() const { return names_only_; }
 
   // Counts an element as seen, and says whether MATCH lets it through.
   bool admits(std::string_view name);
@@ -33,6 +35,7 @@ class Scan {
   std::optional<std::string_view> type_;
   uint64_t wanted_ = 10;
   uint64_t seen_ = 0;
+  bool names_only_ = false;
   Reply found_;
   size_t found_words_ = 0;
 };

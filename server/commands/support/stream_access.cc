@@ -1,7 +1,9 @@
 #include "server/commands/support/stream_access.h"
+#include "server/config/settings.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <vector>
@@ -64,8 +66,8 @@ StreamId to_range_end(std::string_view word) {
 
 void reply_stream_id(Reply& reply, StreamId id) { reply.bulk(id.text()); }
 
-void reply_stream_entry(Reply& reply, const StreamEntry& entry) {
-  reply.array(2);
+void reply_stream_entry(Reply& reply, const StreamEntry& entry, size_t more) {
+  reply.array(2 + more);
   reply_stream_id(reply, entry.id);
   reply.array(2 * entry.field_count);
   entry.for_each_word([&](std::string_view word) { reply.bulk(word); });
@@ -101,36 +103,80 @@ void stream_group_changed(Call& call, std::string_view key, std::string_view eve
   call.changed_unwatched(key, KeyEvent::kStream, event);
 }
 
+std::optional<ReferencePolicy> reference_policy_at(const Call& call, size_t index) {
+  if (call.is(index, "keepref")) return ReferencePolicy::kKeep;
+  if (call.is(index, "delref")) return ReferencePolicy::kDelete;
+  return call.is(index, "acked") ? std::optional(ReferencePolicy::kRespect) : std::nullopt;
+}
+
+bool is_referenced(const StreamView& stream, StreamId id) {
+  bool referenced = false;
+  stream.groups().walk(0, Direction::kForward, [&](const StreamGroup& group) {
+    referenced = group.position.last_delivered < id || group.find_pending(id) != nullptr;
+    return !referenced;
+  });
+  return referenced;
+}
+
+void drop_references(Call& call, StreamEditor& stream, std::span<const StreamId> ids) {
+  for (size_t rank = 0; !ids.empty() && rank < stream.view().groups().size(); ++rank) {
+    const std::string name(stream.view().groups()[rank].name());
+    GroupEditor group = stream.edit_group(name).value();
+    std::vector<StreamId> dropped;
+    for (const StreamId id : ids) {
+      if (group.acknowledge(id)) dropped.push_back(id);
+    }
+    if (!dropped.empty()) call.changed_everything(dropped.size());
+    log_with_ids(call, {"XACK", call[1], name}, dropped);
+  }
+}
+
+void log_with_ids(Call& call, std::initializer_list<std::string_view> words,
+                  std::span<const StreamId> ids) {
+  if (ids.empty()) return;
+  std::vector<std::string> texts;
+  for (const StreamId id : ids) texts.push_back(id.text());
+  std::vector<std::string_view> effect(words);
+  effect.insert(effect.end(), texts.begin(), texts.end());
+  call.log_as(effect);
+}
+
+int64_t idle_ms_since(const Call& call, int64_t unix_ms) {
+  return call.now_ms() - std::clamp<int64_t>(unix_ms, 0, call.now_ms());
+}
+
+StreamIdempotence& idempotence_of(const Call& call, StreamEditor& stream) {
+  StreamIdempotence& idempotence = stream.idempotence();
+  const CommandSettings& settings = call.settings().commands;
+  if (!idempotence.in_use())
+    idempotence.limits = {settings.stream_idmp_duration, settings.stream_idmp_maxsize};
+  return idempotence;
+}
+
 ConsumerSession::ConsumerSession(Call& call, std::string_view key, std::string_view group,
                                  std::string_view consumer)
     : call_(call),
       cell_(call.database(), key, call.database().peek(key)),
       editor_(cell_),
       group_(editor_.edit_group(group).value()),
-      consumer_(consumer) {}
-
-void ConsumerSession::attend() {
-  if (std::exchange(attended_, true) || !group_.see_consumer(consumer_, call_.now_ms())) return;
-  stream_group_changed(call_, cell_.key(), "xgroup-createconsumer");
-  call_.log_as({"XGROUP", "CREATECONSUMER", cell_.key(), group().name(), consumer_});
+      consumer_(consumer),
+      is_unlogged_(group_.see_consumer(consumer, call.now_ms())) {
+  if (is_unlogged_) stream_group_changed(call, key, "xgroup-createconsumer");
 }
 
-void ConsumerSession::deliver(std::span<const StreamId> ids, int64_t delivered_ms,
-                              uint64_t deliveries) {
-  if (ids.empty()) return;
-  attend();
-  std::vector<std::string> texts;
-  for (const StreamId id : ids) {
-    group_.assign(id, consumer_, delivered_ms, deliveries);
-    texts.push_back(id.text());
-  }
-  const NumberText time(delivered_ms);
-  const NumberText count(static_cast<int64_t>(deliveries));
-  std::vector<std::string_view> effect{"XCLAIM", cell_.key(), group().name(), consumer_, "0"};
-  effect.insert(effect.end(), texts.begin(), texts.end());
-  effect.insert(effect.end(), {"TIME", time, "RETRYCOUNT", count, "FORCE", "JUSTID"});
-  call_.changed_everything(ids.size());
-  call_.log_as(effect);
+void ConsumerSession::finish() {
+  if (std::exchange(is_unlogged_, false))
+    call_.log_as({"XGROUP", "CREATECONSUMER", cell_.key(), group().name(), consumer_});
+}
+
+void ConsumerSession::deliver(StreamId id, int64_t delivered_ms, uint64_t deliveries) {
+  group_.assign(id, consumer_, delivered_ms, deliveries);
+  is_unlogged_ = false;
+  call_.changed_everything(1);
+  call_.log_as({"XCLAIM", cell_.key(), group().name(), consumer_, "0", id.text(), "TIME",
+                NumberText(delivered_ms), "RETRYCOUNT",
+                NumberText(static_cast<int64_t>(deliveries)), "FORCE", "JUSTID", "LASTID",
+                group().position.last_delivered.text()});
 }
 
 void ConsumerSession::forget(StreamId id) {

@@ -30,6 +30,7 @@ constexpr std::string_view kProtectedModeError =
 const User& user_of(const Client& client) { return static_cast<const User&>(*client.user); }
 
 std::string denial_error(const Denial& denial, AclContext context, bool queued) {
+  if (denial.reason == Denial::Reason::kDatabase) return "NOPERM No permissions to access database";
   const bool of_command = denial.reason == Denial::Reason::kCommand;
   const bool of_key = denial.reason == Denial::Reason::kKey;
   if (context == AclContext::kScript) {
@@ -145,9 +146,9 @@ bool Acl::authenticate(Client& client, std::string_view name, std::string_view p
 }
 
 std::optional<std::string> Acl::check(const Client& client, const KnownCommand& command,
-                                      Arguments words, AclContext context) {
+                                      Arguments words, int database, AclContext context) {
   if (client.user == nullptr || client.user->unrestricted()) return std::nullopt;
-  const std::optional<Denial> denial = user_of(client).check(command, words);
+  const std::optional<Denial> denial = user_of(client).check(command, words, database);
   if (!denial) return std::nullopt;
   const bool queued = context == AclContext::kTransaction;
   if (context == AclContext::kTopLevel && client.in_multi) context = AclContext::kTransaction;
@@ -187,6 +188,8 @@ void Acl::record(const Client& client, const Denial& denial, AclContext context,
            old.object == entry.object && old.user == entry.user &&
            entry.unix_ms - old.unix_ms <= kGroupedWithinMs;
   });
+  entry.id = alike != end ? alike->id : next_log_id_++;
+  entry.created_unix_ms = alike != end ? alike->created_unix_ms : entry.unix_ms;
   if (alike != end) {
     entry.count += alike->count;
     log_.erase(alike);

@@ -30,6 +30,8 @@ struct AclLogEntry {
   std::string user;
   int64_t unix_ms;
   std::string client;
+  uint64_t id = 0;
+  int64_t created_unix_ms = 0;
 };
 
 class Acl final : public AccessControl {
@@ -47,7 +49,7 @@ class Acl final : public AccessControl {
   bool authenticate(Client& client, std::string_view name, std::string_view password,
                     std::string_view command);
   std::optional<std::string> check(const Client& client, const KnownCommand& command,
-                                   Arguments words, AclContext context) override;
+                                   Arguments words, int database, AclContext context) override;
   std::optional<std::string> check_protected(const Client& client,
                                              const KnownCommand& command) const override;
   const Principal* find_user(std::string_view name) const override;
@@ -91,6 +93,7 @@ class Acl final : public AccessControl {
   Users users_;                 // Clients point into it, so users are changed in place.
   std::optional<User> nobody_;  // Has no rights. The clients of a deleted user get it.
   std::deque<AclLogEntry> log_;
+  uint64_t next_log_id_ = 0;
 };
 
 // Whether a setting such as enable-debug-command lets this client through.

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/random.h"
+#include "common/version.h"
 #include "server/config/settings.h"
 #include "server/core/call.h"
 #include "server/core/categories.h"
@@ -77,12 +78,13 @@ void access_hello(Call& call, AclParts parts) {
   Reply& reply = call.reply();
   reply.set_resp3(version == 3);
   reply.map(7);
-  for (const char* word : {"server", "redis", "version", "7.0.15", "proto"}) reply.bulk(word);
+  for (const char* word : {"server", "redis", "version", kRedisVersion, "proto"}) reply.bulk(word);
   reply.integer(version);
   reply.bulk("id");
   reply.integer(int64_t(client.id));
   const char* role = call.on_replica() ? "replica" : "master";
-  for (const char* word : {"mode", "standalone", "role", role, "modules"}) reply.bulk(word);
+  const char* mode = call.settings().cluster.single_shard ? "cluster" : "standalone";
+  for (const char* word : {"mode", mode, "role", role, "modules"}) reply.bulk(word);
   reply.array(0);
 }
 
@@ -92,7 +94,7 @@ void access_reset(Call& call, AclParts parts) {
   parts.hooks.client_reset(client);
   client.database = 0;
   client.name.clear();
-  client.no_evict = false;
+  client.no_evict = client.no_touch = client.reads_replicas = client.is_import_source = false;
   client.replies = Client::Replies::kOn;
   client.reply.set_resp3(false);
   client.reply.status("RESET");
@@ -143,6 +145,13 @@ void acl_reply_selector(Reply& reply, const Selector& selector) {
   reply.bulk(selector.describe_keys());
   reply.bulk("channels");
   reply.bulk(selector.describe_channels());
+  if (selector.describe_databases().empty()) return;
+  reply.bulk("databases");
+  reply.bulk(selector.describe_databases());
+}
+
+size_t acl_selector_fields(const Selector& selector) {
+  return selector.describe_databases().empty() ? 3 : 4;
 }
 
 void acl_getuser(Call& call, AclParts parts) {
@@ -151,7 +160,7 @@ void acl_getuser(Call& call, AclParts parts) {
   const auto found = users.find(call[2]);
   if (found == users.end()) return reply.null();
   const User& user = found->second;
-  reply.map(6);
+  reply.map(3 + acl_selector_fields(user.selectors()[0]));
   reply.bulk("flags");
   reply.set(user.flags().size());
   for (const std::string_view flag : user.flags()) reply.bulk(flag);
@@ -161,7 +170,7 @@ void acl_getuser(Call& call, AclParts parts) {
   reply.bulk("selectors");
   reply.array(user.selectors().size() - 1);
   for (const Selector& selector : std::span(user.selectors()).subspan(1)) {
-    reply.map(3);
+    reply.map(acl_selector_fields(selector));
     acl_reply_selector(reply, selector);
   }
 }
@@ -219,7 +228,8 @@ void acl_genpass(Call& call) {
 }
 
 void acl_log(Call& call, AclParts parts) {
-  constexpr std::array<std::string_view, 4> kReasons{"command", "key", "auth", "channel"};
+  constexpr std::array<std::string_view, 5> kReasons{"database", "command", "key", "auth",
+                                                     "channel"};
   constexpr std::array<std::string_view, 3> kContexts{"toplevel", "multi", "lua"};
   if (call.size() > 3) call.refuse_subcommand_syntax();
   Acl& acl = parts.acl;
@@ -233,7 +243,7 @@ void acl_log(Call& call, AclParts parts) {
   reply.array(count);
   for (int64_t i = 0; i < count; ++i) {
     const AclLogEntry& entry = acl.log()[i];
-    reply.map(7);
+    reply.map(10);
     reply.bulk("count");
     reply.integer(int64_t(entry.count));
     for (const std::string_view word : std::array<std::string_view, 9>{
@@ -244,6 +254,12 @@ void acl_log(Call& call, AclParts parts) {
     reply.number(double(parts.clock.unix_ms() - entry.unix_ms) / 1000);
     reply.bulk("client-info");
     reply.bulk(entry.client);
+    reply.bulk("entry-id");
+    reply.integer(int64_t(entry.id));
+    reply.bulk("timestamp-created");
+    reply.integer(entry.created_unix_ms);
+    reply.bulk("timestamp-last-updated");
+    reply.integer(entry.unix_ms);
   }
 }
 
@@ -255,9 +271,14 @@ void acl_dryrun(Call& call, AclParts parts) {
   const KnownCommand* command = parts.commands.find(words);
   if (command == nullptr) refuse(fmt::format("Command '{}' not found", words[0]));
   if (!command->takes(words.size())) refuse_with_code(CommandTable::arity_error(command->name));
-  const std::optional<Denial> denial = user->second.check(*command, words);
+  const std::optional<Denial> denial =
+      user->second.check(*command, words, call.database().number());
   if (!denial) return call.reply().ok();
   const bool of_command = denial->reason == Denial::Reason::kCommand;
+  if (denial->reason == Denial::Reason::kDatabase) {
+    return call.reply().bulk(
+        fmt::format("User {} has no permissions to access database {}", call[2], denial->object));
+  }
   const char* thing = denial->reason == Denial::Reason::kKey ? "key" : "channel";
   call.reply().bulk(fmt::format("This user has no permissions to {} the '{}' {}",
                                 of_command ? "run" : "access", denial->object,

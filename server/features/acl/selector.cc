@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
+#include "common/numbers.h"
+#include "server/core/access_control.h"
 #include "server/core/categories.h"
 #include "server/core/command_table.h"
+#include "server/formats/resp/absent_commands.h"
 
 namespace cowbell {
 namespace {
@@ -51,6 +54,12 @@ Status Selector::apply(std::string_view rule) {
     allowed_.assign(allowed_.size(), starts_from_all_);
     allowed_first_words_.clear();
     command_rules_.clear();
+  } else if (lower == "alldbs") {
+    databases_.reset();
+  } else if (lower == "resetdbs") {
+    databases_.emplace();
+  } else if (lower.starts_with("db=")) {
+    return set_databases(rule.substr(3));
   } else if (rule.starts_with('~') || rule.starts_with('%')) {
     return add_key_pattern(rule);
   } else if (rule.starts_with('&')) {
@@ -95,11 +104,22 @@ Status Selector::add_channel_pattern(std::string_view pattern) {
   return {};
 }
 
+Status Selector::set_databases(std::string_view numbers) {
+  databases_.emplace();
+  for (size_t start = 0, end = 0; end != numbers.npos; start = end + 1) {
+    end = numbers.find(',', start);
+    const int64_t number = parse_int64(numbers.substr(start, end - start)).value_or(-1);
+    if (number < 0 || number > INT32_MAX) return fail("Syntax error");
+    databases_->insert(number);
+  }
+  return {};
+}
+
 Status Selector::apply_command_rule(bool allow, std::string_view target) {
   const auto unknown = [] { return fail("Unknown command or category name in ACL"); };
   if (target.starts_with('@')) {
     const uint32_t category = category_named(target.substr(1));
-    if (category == 0) return unknown();
+    if (category == 0 && !is_absent_category(target.substr(1))) return unknown();
     for (const KnownCommand& command : commands_->all()) {
       if ((command.categories & category) != 0) set_allowed(command, allow);
     }
@@ -109,6 +129,8 @@ Status Selector::apply_command_rule(bool allow, std::string_view target) {
     set_allowed(*command, allow);
     return {};
   }
+  // Files from Redis 8 may name these. The rule has nothing to act on.
+  if (!why_command_is_absent(target).empty()) return {};
   const size_t bar = target.rfind('|');
   const KnownCommand* command =
       allow && bar != target.npos ? commands_->find_by_name(target.substr(0, bar)) : nullptr;
@@ -157,11 +179,37 @@ bool Selector::reads_all_keys() const {
 }
 
 bool Selector::allows_everything() const {
-  return all_keys_ && all_channels_ &&
+  return all_keys_ && all_channels_ && !databases_ &&
          std::find(allowed_.begin(), allowed_.end(), false) == allowed_.end();
 }
 
-std::optional<Denial> Selector::check(const KnownCommand& command, Arguments words) const {
+std::optional<Denial> Selector::check_databases(const KnownCommand& command, Arguments words,
+                                                int database) const {
+  const Denial whole{Denial::Reason::kDatabase, command.name};
+  if (command.name == "flushall") return whole;
+  std::vector<std::string_view> named;
+  const bool names_all = command.name == "select" || command.name == "swapdb";
+  if (names_all) named.assign(words.begin() + 1, words.end());
+  if (command.name == "move") named.push_back(words[2]);
+  for (size_t i = 3; command.name == "copy" && i + 1 < words.size(); ++i) {
+    if (equals_ignoring_case(words[i], "db")) named.push_back(words[++i]);
+  }
+  for (const std::string_view word : named) {
+    const std::optional<int64_t> number = parse_int64(word);
+    if (number && !databases_->contains(*number)) return Denial{Denial::Reason::kDatabase, word};
+  }
+  const bool has_keys = command.keys[0].kind != KeySpec::Kind::kNone && !command.has(kPubSub);
+  const bool uses_data =
+      has_keys || (command.categories & (kAclKeyspace | kAclRead | kAclWrite)) != 0;
+  if (names_all || !uses_data || database == kDatabaseNotKnown) return std::nullopt;
+  return databases_->contains(database) ? std::nullopt : std::optional(whole);
+}
+
+std::optional<Denial> Selector::check(const KnownCommand& command, Arguments words,
+                                      int database) const {
+  if (databases_) {
+    if (const auto denial = check_databases(command, words, database)) return denial;
+  }
   if (!allows_command(command, words)) return Denial{Denial::Reason::kCommand, command.name};
   std::optional<Denial> denial;
   if (!all_keys_) {
@@ -211,10 +259,19 @@ std::string Selector::describe_channels() const {
   return rules;
 }
 
+std::string Selector::describe_databases() const {
+  if (!databases_) return "";
+  std::string rule;
+  for (const int64_t number : *databases_)
+    rule += (rule.empty() ? "db=" : ",") + std::to_string(number);
+  return rule.empty() ? "resetdbs" : rule;
+}
+
 std::string Selector::describe() const {
   std::string rules;
   for (const std::string& part :
-       {describe_keys(), std::string(all_channels_ ? "" : "resetchannels"), describe_channels()}) {
+       {describe_keys(), std::string(all_channels_ ? "" : "resetchannels"), describe_channels(),
+        describe_databases()}) {
     if (!part.empty()) rules += part + " ";
   }
   return rules + describe_commands();

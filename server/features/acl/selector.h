@@ -18,10 +18,10 @@ struct KnownCommand;
 
 struct Denial {
   // A later reason says more, and is preferred when selectors disagree.
-  enum class Reason : uint8_t { kCommand, kKey, kAuth, kChannel };
+  enum class Reason : uint8_t { kDatabase, kCommand, kKey, kAuth, kChannel };
 
   Reason reason;
-  std::string_view object;  // The command's name, the key or the channel.
+  std::string_view object;  // The command's name, the key, the channel or the database.
 };
 
 class Selector {
@@ -31,7 +31,7 @@ class Selector {
   // A rule that fails may have been applied in part. Errors are Redis's.
   Status apply(std::string_view rule);
 
-  std::optional<Denial> check(const KnownCommand& command, Arguments words) const;
+  std::optional<Denial> check(const KnownCommand& command, Arguments words, int database) const;
   bool allows_command(const KnownCommand& command, Arguments words) const;
   bool allows_channel(std::string_view channel, bool is_pattern) const;
   bool reads_all_keys() const;
@@ -41,6 +41,8 @@ class Selector {
   std::string describe_commands() const;
   std::string describe_keys() const;
   std::string describe_channels() const;
+  // Empty if it has them all.
+  std::string describe_databases() const;
   std::string describe() const;
 
  private:
@@ -52,6 +54,9 @@ class Selector {
 
   Status add_key_pattern(std::string_view rule);
   Status add_channel_pattern(std::string_view pattern);
+  Status set_databases(std::string_view numbers);
+  std::optional<Denial> check_databases(const KnownCommand& command, Arguments words,
+                                        int database) const;
   Status apply_command_rule(bool allow, std::string_view target);
   void set_allowed(const KnownCommand& command, bool allow);
   bool allows_key(std::string_view key, uint16_t flags) const;
@@ -66,6 +71,7 @@ class Selector {
   std::vector<KeyPattern> keys_;
   bool all_channels_;
   std::vector<std::string> channels_;
+  std::optional<std::set<int64_t>> databases_;  // Unless it has them all.
 };
 
 }  // namespace cowbell

@@ -130,10 +130,11 @@ bool User::accepts(std::string_view password) const {
   return enabled_ && matches;
 }
 
-std::optional<Denial> User::check(const KnownCommand& command, Arguments words) const {
+std::optional<Denial> User::check(const KnownCommand& command, Arguments words,
+                                  int database) const {
   std::optional<Denial> best;
   for (const Selector& selector : selectors_) {
-    const std::optional<Denial> denial = selector.check(command, words);
+    const std::optional<Denial> denial = selector.check(command, words, database);
     if (!denial) return std::nullopt;
     if (!best || denial->reason > best->reason) best = denial;
   }
@@ -146,9 +147,9 @@ bool User::allows_channel(std::string_view channel, bool is_pattern) const {
   });
 }
 
-bool User::may_read_any_key_with(const KnownCommand& command, Arguments words) const {
+bool User::may_read_any_key_with(const KnownCommand& command, Arguments words, int database) const {
   return std::any_of(selectors_.begin(), selectors_.end(), [&](const Selector& selector) {
-    return selector.reads_all_keys() && !selector.check(command, words);
+    return selector.reads_all_keys() && !selector.check(command, words, database);
   });
 }
 

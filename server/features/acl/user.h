@@ -30,12 +30,13 @@ class User final : public Principal {
   bool needs_no_password() const { return no_password_; }
   bool accepts(std::string_view password) const;
 
-  std::optional<Denial> check(const KnownCommand& command, Arguments words) const;
+  std::optional<Denial> check(const KnownCommand& command, Arguments words, int database) const;
   bool allows_channel(std::string_view channel, bool is_pattern) const;
-  bool permits(const KnownCommand& command, Arguments words) const override {
-    return !check(command, words);
+  bool permits(const KnownCommand& command, Arguments words, int database) const override {
+    return !check(command, words, database);
   }
-  bool may_read_any_key_with(const KnownCommand& command, Arguments words) const override;
+  bool may_read_any_key_with(const KnownCommand& command, Arguments words,
+                             int database) const override;
 
   std::vector<std::string_view> flags() const;
   const std::vector<std::string>& password_hashes() const { return password_hashes_; }

@@ -9,6 +9,7 @@
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/features/admin/commands.h"
+#include "server/formats/resp/command_syntax.h"
 
 namespace cowbell {
 namespace {
@@ -104,7 +105,7 @@ void introspect_key_spec(Reply& reply, const KeySpec& spec) {
   introspect_search(reply, "begin_search", "index", {{"index", spec.first}});
   if (spec.kind == KeySpec::Kind::kCounted) {
     return introspect_search(reply, "find_keys", "keynum",
-                             {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", 1}});
+                             {{"keynumidx", 0}, {"firstkey", 1}, {"keystep", spec.step}});
   }
   const int last = spec.last < 0 ? spec.last : spec.last - spec.first;
   introspect_search(reply, "find_keys", "range",
@@ -121,7 +122,10 @@ void introspect_command(Reply& reply, const KnownCommand& command) {
                   kCommandFlagNames);
   for (const int figure : {range.first, range.last, range.step}) reply.integer(figure);
   introspect_bits(reply, command.categories, kCategoryNames, "@");
-  reply.set(0);  // Tips, which are for cluster clients.
+  const CommandSyntax* syntax = find_command_syntax(command.name);
+  const std::vector<std::string> tips = split_words(syntax != nullptr ? syntax->tips : "").value();
+  reply.set(tips.size());
+  for (const std::string& tip : tips) reply.bulk(tip);
   reply.set(key_specs_of(command).size());
   for (const KeySpec& spec : key_specs_of(command)) introspect_key_spec(reply, spec);
   reply.aggregate(command.subcommands.empty() ? Reply::Aggregate::kSet : Reply::Aggregate::kArray,
@@ -141,13 +145,55 @@ std::string_view documentation_group(const KnownCommand& command) {
   return topics == kAclTransaction ? "transactions" : kCategoryNames[std::countr_zero(topics)];
 }
 
+// Keys take the command's key specifications in order, and share the last.
+void introspect_arguments(Reply& reply, const std::vector<ArgumentSyntax>& arguments,
+                          size_t key_specs, size_t& keys_seen) {
+  reply.bulk("arguments");
+  reply.array(arguments.size());
+  for (const ArgumentSyntax& argument : arguments) {
+    const bool is_key = argument.type == "key" && key_specs != 0;
+    const uint32_t flags =
+        argument.optional | argument.multiple << 1 | argument.multiple_token << 2;
+    reply.map(2 + is_key + !argument.token.empty() + (flags != 0) + !argument.arguments.empty());
+    for (const std::string_view word :
+         {{"name"}, std::string_view(argument.name), {"type"}, argument.type})
+      reply.bulk(word);
+    if (is_key) {
+      reply.bulk("key_spec_index");
+      reply.integer(int64_t(std::min(keys_seen++, key_specs - 1)));
+    }
+    if (!argument.token.empty()) {
+      reply.bulk("token");
+      reply.bulk(argument.token);
+    }
+    if (flags != 0) {
+      reply.bulk("flags");
+      introspect_bits(reply, flags,
+                      std::array<std::string_view, 3>{"optional", "multiple", "multiple_token"});
+    }
+    if (!argument.arguments.empty())
+      introspect_arguments(reply, argument.arguments, key_specs, keys_seen);
+  }
+}
+
 void introspect_documentation(Reply& reply, const KnownCommand& command) {
+  const CommandSyntax* syntax = find_command_syntax(command.name);
+  const bool has_since = syntax != nullptr && !syntax->since.empty();
+  const bool has_arguments = syntax != nullptr && !syntax->arguments.empty();
   reply.bulk(command.name);
-  reply.map(command.subcommands.empty() ? 2 : 3);
+  reply.map(2 + has_since + has_arguments + !command.subcommands.empty());
   reply.bulk("summary");
   reply.bulk(command.summary);
+  if (has_since) {
+    reply.bulk("since");
+    reply.bulk(syntax->since);
+  }
   reply.bulk("group");
   reply.bulk(documentation_group(command));
+  if (size_t keys_seen = 0; has_arguments) {
+    introspect_arguments(reply, parse_argument_syntax(syntax->arguments),
+                         key_specs_of(command).size(), keys_seen);
+  }
   if (command.subcommands.empty()) return;
   reply.bulk("subcommands");
   reply.map(command.subcommands.size());
@@ -249,8 +295,8 @@ constexpr FeatureCommand<const CommandTable&> kIntrospectionCommands[] = {
     {"command", introspect_info, -1, kIntrospectionFlags, kAclConnection, {}, "Describes every command."},
     {"command|count", introspect_count, 2, kIntrospectionFlags, kAclConnection, {}, "Counts the commands."},
     {"command|docs", introspect_docs, -2, kIntrospectionFlags, kAclConnection, {}, "Says what commands are for."},
-    {"command|getkeys", introspect_keys, -4, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command."},
-    {"command|getkeysandflags", introspect_keys, -4, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command, and says how it uses them."},
+    {"command|getkeys", introspect_keys, -3, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command."},
+    {"command|getkeysandflags", introspect_keys, -3, kIntrospectionFlags, kAclConnection, {}, "Picks the keys out of a command, and says how it uses them."},
     {"command|info", introspect_info, -2, kIntrospectionFlags, kAclConnection, {}, "Gives the arity, flags and keys of commands."},
     {"command|list", introspect_list, -2, kIntrospectionFlags, kAclConnection, {}, "Names the commands: all, or FILTERBY ACLCAT or PATTERN."},
     help_row("command|help", kAclConnection),

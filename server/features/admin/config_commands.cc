@@ -9,6 +9,7 @@
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/core/hooks.h"
+#include "server/core/pauses.h"
 #include "server/features/acl/acl.h"
 #include "server/features/admin/commands.h"
 #include "server/features/persistence/first_base_waits.h"
@@ -92,6 +93,14 @@ constexpr FeatureCommand<ConfigParts> kConfigurationCommands[] = {
 void add_config_commands(CommandTable& table, Config& config, const Acl& acl, const Hooks& hooks,
                          FirstBaseWaits& first_base) {
   table.add(kConfigurationCommands, {config, acl, hooks, first_base});
+}
+
+void follow_import_mode(Config& config, const CommandSettings& settings, Pauses& pauses) {
+  pauses.set_importing(settings.import_mode);
+  config.on_change({"import-mode"}, [&]() -> Status {
+    pauses.set_importing(settings.import_mode);
+    return {};
+  });
 }
 
 }  // namespace cowbell

@@ -4,17 +4,24 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <thread>
 
 #include "common/log.h"
+#include "common/random.h"
+#include "server/config/config.h"
 #include "server/config/settings.h"
 #include "server/core/call.h"
+#include "server/core/change_feed.h"
 #include "server/core/command_table.h"
 #include "server/core/status.h"
+#include "server/core/ticker.h"
 #include "server/core/transactions.h"
+#include "server/features/acl/acl.h"
 #include "server/features/admin/commands.h"
 #include "server/features/admin/digest.h"
 #include "server/features/persistence/data_swap.h"
+#include "server/features/replication/history.h"
 #include "server/formats/rdb/payload.h"
 #include "server/store/keyspace/expirer.h"
 #include "server/store/keyspace/keyspace.h"
@@ -23,13 +30,6 @@
 
 namespace cowbell {
 namespace {
-
-struct DebugParts {
-  DataSwap& data_swap;
-  const LoadStatus& load_status;
-  Expirer& expirer;
-  Transactions& transactions;
-};
 
 void debug_sleep(Call& call) {
   constexpr double kLongestSeconds = 1e9;
@@ -125,6 +125,51 @@ void debug_log(Call& call) {
   call.reply().ok();
 }
 
+void debug_crash(Call& call) {
+  log::warning("Crashing at the request of DEBUG {}", to_upper(call[1]));
+  log::flush();
+  std::raise(call.is(1, "segfault") ? SIGSEGV : SIGABRT);
+}
+
+void debug_pause_cron(Call& call, DebugParts parts) {
+  parts.ticker.set_paused(to_integer(call[2]) != 0);
+  call.reply().ok();
+}
+
+void debug_replicate(Call& call) {
+  call.changes().log_to_replicas(call.database().number(), call.words().subspan(2));
+  call.reply().ok();
+}
+
+void debug_change_repl_id(Call& call, DebugParts parts) {
+  parts.history.branch(secure_random_hex(History::kIdLength));
+  parts.history.branch(secure_random_hex(History::kIdLength));  // The former one too.
+  call.reply().ok();
+}
+
+void debug_rewrite_all(Call& call, DebugParts parts) {
+  if (parts.config.file().empty()) refuse("The server is running without a config file");
+  const Status written = parts.config.rewrite(parts.acl.config_lines(), /*with_defaults=*/true);
+  if (!written) refuse("CONFIG-REWRITE-FORCE-ALL failed: " + written.error().message);
+  call.reply().ok();
+}
+
+// The manual's table of directives is made from this.
+void debug_directives(Call& call, DebugParts parts) {
+  Reply& reply = call.reply();
+  reply.array(parts.config.directives().size());
+  for (const Directive& directive : parts.config.directives()) {
+    reply.array(4);
+    reply.bulk(directive.name);
+    reply.bulk(directive.alias);
+    reply.bulk(parts.config.default_of(directive));
+    reply.bulk(directive.has(kFixed)       ? "fixed"
+               : directive.has(kInert)     ? "inert"
+               : directive.has(kStartOnly) ? "start-only"
+                                           : "changeable");
+  }
+}
+
 // The samples are those that client libraries' tests expect.
 void debug_protocol(Call& call) {
   constexpr std::string_view kBigNumber = "1234567999999999999999999999999999999";
@@ -171,6 +216,11 @@ struct DebugSubcommand {
 };
 
 constexpr DebugSubcommand kDebugSubcommands[] = {
+    {"ASSERT", debug_crash, 0, 0, ": aborts the process."},
+    {"CHANGE-REPL-ID", debug_change_repl_id, 0, 0, ": has replicas need a full sync."},
+    {"CONFIG-REWRITE-FORCE-ALL", debug_rewrite_all, 0, 0,
+     ": CONFIG REWRITE, with the defaults too."},
+    {"DIRECTIVES", debug_directives, 0, 0, ": each one's name, alias, default and kind."},
     {"DIGEST", debug_digest, 0, 0, ": a fingerprint of all the data."},
     {"DIGEST-VALUE", debug_digest_value, 0, SIZE_MAX, " <key>...: a fingerprint of each value."},
     {"ERROR", debug_error, 1, 1, " <text>: replies with that error."},
@@ -178,9 +228,14 @@ constexpr DebugSubcommand kDebugSubcommands[] = {
     {"LOADAOF", debug_loadaof, 0, 0, ": empties the server and replays the AOF."},
     {"LOG", debug_log, 1, 1, " <text>: writes a line to the log."},
     {"OBJECT", debug_object, 1, 1, " <key>: how a value is stored."},
+    {"OOM", debug_crash, 0, 0, ": aborts the process."},
+    {"PANIC", debug_crash, 0, 0, ": aborts the process."},
+    {"PAUSE-CRON", debug_pause_cron, 1, 1, " <0|1>: resumes or stops the periodic work."},
     {"POPULATE", debug_populate, 1, 3, " <count> [<prefix> [<size>]]: adds strings, unlogged."},
     {"PROTOCOL", debug_protocol, 1, 1, " <type>: a sample reply of that type."},
     {"RELOAD", debug_reload, 0, SIZE_MAX, " [NOSAVE] [NOFLUSH] [MERGE]: saves and loads the RDB."},
+    {"REPLICATE", debug_replicate, 1, SIZE_MAX, " <word>...: sends a command to replicas only."},
+    {"SEGFAULT", debug_crash, 0, 0, ": ends the process with SIGSEGV."},
     {"SET-ACTIVE-EXPIRE", debug_set_active_expire, 1, 1, " <0|1>: stops or resumes active expiry."},
     {"SLEEP", debug_sleep, 1, 1, " <seconds>: stalls the whole server."},
 };
@@ -212,9 +267,6 @@ constexpr FeatureCommand<DebugParts> kDebugCommands[] = {
 
 }  // namespace
 
-void add_debug_commands(CommandTable& table, DataSwap& data_swap, const LoadStatus& load_status,
-                        Expirer& expirer, Transactions& transactions) {
-  table.add(kDebugCommands, {data_swap, load_status, expirer, transactions});
-}
+void add_debug_commands(CommandTable& table, DebugParts parts) { table.add(kDebugCommands, parts); }
 
 }  // namespace cowbell

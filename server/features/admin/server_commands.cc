@@ -1,5 +1,7 @@
+#include <fmt/core.h>
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/version.h"
 #include "server/core/call.h"
 #include "server/core/client.h"
 #include "server/core/command_table.h"
@@ -37,6 +39,12 @@ void basic_quit(Call& call) {
   call.client().close(Client::Closing::kAfterReply);
 }
 
+void basic_lolwut(Call& call) {
+  if (call.size() >= 3 && call.is(1, "version")) to_integer(call[2]);
+  call.reply().verbatim(fmt::format("More cowbell! Cowbell {}, answering as Redis ver. {}\n",
+                                    version(), kRedisVersion));
+}
+
 void basic_time(Call& call, ServerParts parts) {
   const int64_t now_us = parts.clock.unix_us();
   call.reply().array(2);
@@ -59,6 +67,10 @@ void basic_shutdown(Call& call, ServerParts parts) {
       request.now = true;
     } else if (call.is(i, "force")) {
       request.force = true;
+    } else if (call.is(i, "safe")) {
+      // It guards a cluster's votes, so there is nothing for it to refuse.
+    } else if (call.is(i, "failover")) {
+      refuse("SHUTDOWN FAILOVER is only supported in cluster mode.");
     } else if (call.is(i, "abort")) {
       aborts = true;
     } else {
@@ -85,6 +97,7 @@ void add_server_commands(CommandTable& table, const Clock& clock, const Info& in
   static constexpr FeatureCommand<ServerParts> kCommands[] = {
     {"echo", basic_echo, 2, kLoading | kStale | kFast, kAclConnection, {}, "Gives its argument back."},
     {"info", basic_info, -1, kLoading | kStale, kAclDangerous, {}, "Describes the server."},
+    {"lolwut", basic_lolwut, -1, kReadOnly | kFast, 0, {}, "Gives the version."},
     {"ping", basic_ping, -1, kFast | kWhileSubscribed, kAclConnection, {}, "Checks that the server answers."},
     {"quit", basic_quit, -1, kNoScript | kLoading | kStale | kFast | kNoAuth | kAllowBusy | kNotQueued | kWhileSubscribed, kAclConnection, {}, "Closes the connection."},
     {"shutdown", basic_shutdown, -1, kAdmin | kNoScript | kLoading | kStale | kNoMulti | kAllowBusy, 0, {}, "Saves and stops the server."},

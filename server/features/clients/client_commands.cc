@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "server/config/settings.h"
 #include "server/core/access_control.h"
 #include "server/core/blocking.h"
 #include "server/core/call.h"
@@ -9,6 +10,7 @@
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/core/pauses.h"
+#include "server/features/clients/client_filter.h"
 #include "server/features/clients/client_report.h"
 #include "server/features/clients/commands.h"
 
@@ -23,94 +25,34 @@ struct ClientParts {
   Blocking& blocking;
 };
 
-std::string_view client_type_of(const Client& client) {
-  if (client.kind == Client::Kind::kPrimary) return "master";
-  if (client.kind == Client::Kind::kReplica) return "replica";
-  return client.subscriptions != 0 ? "pubsub" : "normal";
-}
-
-std::string to_client_type(std::string_view word) {
-  std::string type = to_lower(word);
-  if (type == "slave") return "replica";
-  if (type != "master" && type != "replica" && type != "pubsub" && type != "normal") {
-    refuse(fmt::format("Unknown client type '{}'", word));
-  }
-  return type;
-}
-
-struct ClientFilter {
-  bool matches(const Client& client) const {
-    if (client.closing == Client::Closing::kNow || client.link == nullptr) return false;
-    const LinkFacts& facts = client.link->facts();
-    return (id == 0 || client.id == id) && (type.empty() || client_type_of(client) == type) &&
-           (!address || facts.address == *address) &&
-           (!local_address || facts.local_address == *local_address) &&
-           (user == nullptr || client.user == user) && &client != skipped;
-  }
-
-  uint64_t id = 0;
-  std::string type;
-  std::optional<std::string_view> address;
-  std::optional<std::string_view> local_address;
-  const Principal* user = nullptr;
-  const Client* skipped = nullptr;
-};
-
-ClientFilter to_client_filter(const Call& call, ClientParts parts) {
-  ClientFilter filter{.skipped = &call.client()};
-  for (size_t i = 2; i < call.size(); i += 2) {
-    if (i + 1 == call.size()) refuse_syntax();
-    const std::string_view value = call[i + 1];
-    if (call.is(i, "id")) {
-      filter.id = to_integer_in(value, 1, INT64_MAX, "client-id should be greater than 0");
-    } else if (call.is(i, "type")) {
-      filter.type = to_client_type(value);
-    } else if (call.is(i, "addr")) {
-      filter.address = value;
-    } else if (call.is(i, "laddr")) {
-      filter.local_address = value;
-    } else if (call.is(i, "user")) {
-      filter.user = parts.access.find_user(value);
-      if (filter.user == nullptr) refuse(fmt::format("No such user '{}'", value));
-    } else if (call.is(i, "skipme") && (call.is(i + 1, "yes") || call.is(i + 1, "no"))) {
-      filter.skipped = call.is(i + 1, "yes") ? &call.client() : nullptr;
-    } else {
-      refuse_syntax();
-    }
-  }
-  return filter;
-}
-
 void client_kill(Call& call, ClientParts parts) {
-  const bool by_address = call.size() == 3;
-  const ClientFilter filter =
-      by_address ? ClientFilter{.address = call[2]} : to_client_filter(call, parts);
   int64_t killed = 0;
-  for (const auto& [id, client] : parts.clients.all()) {
-    if (!filter.matches(*client)) continue;
-    client->close(client == &call.client() ? Client::Closing::kAfterReply : Client::Closing::kNow);
-    ++killed;
+  const auto kill_if = [&](auto matches) {
+    for (const auto& [id, client] : parts.clients.all()) {
+      if (!matches(*client)) continue;
+      client->close(client == &call.client() ? Client::Closing::kAfterReply
+                                             : Client::Closing::kNow);
+      ++killed;
+    }
+  };
+  if (call.size() > 3) {
+    const ClientFilter filter(call, parts.report, parts.access, /*skips_caller=*/true);
+    kill_if([&](const Client& client) { return filter.matches(client); });
+    return call.reply().integer(killed);
   }
-  if (!by_address) return call.reply().integer(killed);
+  kill_if([&](const Client& client) {
+    return client.closing != Client::Closing::kNow && client.link != nullptr &&
+           client.link->facts().address == call[2];
+  });
   if (killed == 0) refuse("No such client");
   call.reply().ok();
 }
 
 void client_list(Call& call, ClientParts parts) {
-  const Clients& clients = parts.clients;
-  ClientFilter filter;
+  const ClientFilter filter(call, parts.report, parts.access, /*skips_caller=*/false);
   std::string lines;
-  const auto add = [&](const Client* client) {
-    if (client != nullptr && filter.matches(*client))
-      lines += parts.report.describe(*client) + "\n";
-  };
-  if (call.size() > 3 && call.is(2, "id")) {
-    for (const std::string_view id : call.words().subspan(3))
-      add(clients.find(to_integer(id, "Invalid client ID")));
-  } else {
-    if (call.size() != 2 && (call.size() != 4 || !call.is(2, "type"))) refuse_syntax();
-    if (call.size() == 4) filter.type = to_client_type(call[3]);
-    for (const auto& [id, client] : clients.all()) add(client);
+  for (const auto& [id, client] : parts.clients.all()) {
+    if (filter.matches(*client)) lines += parts.report.describe(*client) + "\n";
   }
   call.reply().verbatim(lines);
 }
@@ -130,9 +72,31 @@ void client_setname(Call& call) {
   call.reply().ok();
 }
 
-void client_no_evict(Call& call) {
+void client_setinfo(Call& call) {
+  const bool is_name = call.is(2, "lib-name");
+  if (!is_name && !call.is(2, "lib-ver")) refuse(fmt::format("Unrecognized option '{}'", call[2]));
+  (is_name ? call.client().library_name : call.client().library_version) =
+      to_client_name(call[3], call[2]);
+  call.reply().ok();
+}
+
+template <bool Client::*kFlag>
+void client_switch(Call& call) {
   if (!call.is(2, "on") && !call.is(2, "off")) refuse_syntax();
-  call.client().no_evict = call.is(2, "on");
+  call.client().*kFlag = call.is(2, "on");
+  call.reply().ok();
+}
+
+void client_import_source(Call& call) {
+  if (!call.settings().commands.import_mode && !call.is(2, "off"))
+    refuse("Server is not in import mode");
+  client_switch<&Client::is_import_source>(call);
+}
+
+// As in Valkey, a capability that is not known is ignored.
+void client_capa(Call& call) {
+  for (size_t i = 2; i < call.size(); ++i)
+    call.client().follows_redirects |= call.is(i, "redirect");
   call.reply().ok();
 }
 
@@ -186,14 +150,18 @@ constexpr uint32_t kClientAdminFlags = kClientFlags | kAdmin;
 // clang-format off
 constexpr FeatureCommand<ClientParts> kClientCommands[] = {
     {"client", nullptr, -2, 0, 0, {}, "Inspects and controls connections."},
+    {"client|capa", client_capa, -3, kClientFlags | kAllowBusy, kAclConnection, {}, "Declares that the client follows a replica's REDIRECT to its primary."},
     {"client|getname", client_getname, 2, kClientFlags, kAclConnection, {}, "Gives the connection's name."},
     {"client|id", client_id, 2, kClientFlags, kAclConnection, {}, "Gives the connection's id."},
+    {"client|import-source", client_import_source, 3, kClientFlags, kAclConnection, {}, "Lets a tool that copies data in see expired keys, under import-mode."},
     {"client|info", client_info, 2, kClientFlags, kAclConnection, {}, "Describes the connection."},
-    {"client|kill", client_kill, -3, kClientAdminFlags, kAclConnection, {}, "Closes connections by ID, TYPE, USER, ADDR or LADDR."},
-    {"client|list", client_list, -2, kClientAdminFlags, kAclConnection, {}, "Describes connections: all, or by TYPE or ID."},
-    {"client|no-evict", client_no_evict, 3, kClientAdminFlags, kAclConnection, {}, "Exempts the connection from maxmemory-clients."},
+    {"client|kill", client_kill, -3, kClientAdminFlags, kAclConnection, {}, "Closes the connections that match filters."},
+    {"client|list", client_list, -2, kClientAdminFlags, kAclConnection, {}, "Describes connections: all, or those that match filters."},
+    {"client|no-evict", client_switch<&Client::no_evict>, 3, kClientAdminFlags, kAclConnection, {}, "Exempts the connection from maxmemory-clients."},
+    {"client|no-touch", client_switch<&Client::no_touch>, 3, kClientFlags, kAclConnection, {}, "Keeps the connection's commands from counting as uses of keys."},
     {"client|pause", client_pause, -3, kClientAdminFlags, kAclConnection, {}, "Holds back ALL or WRITE commands for some milliseconds."},
     {"client|reply", client_reply, 3, kClientFlags, kAclConnection, {}, "Turns replies ON or OFF, or has it SKIP one."},
+    {"client|setinfo", client_setinfo, 4, kClientFlags, kAclConnection, {}, "Records the name or the version of the client's library."},
     {"client|setname", client_setname, 3, kClientFlags, kAclConnection, {}, "Names the connection."},
     {"client|unblock", client_unblock, -3, kClientAdminFlags, kAclConnection, {}, "Ends a client's wait with a TIMEOUT or an ERROR."},
     {"client|unpause", client_unpause, 2, kClientAdminFlags, kAclConnection, {}, "Ends a CLIENT PAUSE."},

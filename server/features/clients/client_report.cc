@@ -12,10 +12,10 @@
 #include "server/store/keyspace/keyspace.h"
 
 namespace cowbell {
-namespace {
 
-std::string client_flag_letters(const Client& client, const TrackingOptions* tracking,
-                                const Transaction* transaction) {
+std::string ClientReport::flags_of(const Client& client) const {
+  const TrackingOptions* tracking = tracking_.options_of(client);
+  const Transaction* transaction = transactions_.find(client);
   const std::initializer_list<std::pair<bool, char>> letters{
       {client.is_monitor, 'O'},
       {client.kind == Client::Kind::kReplica, 'S'},
@@ -30,7 +30,10 @@ std::string client_flag_letters(const Client& client, const TrackingOptions* tra
       {client.closing == Client::Closing::kAfterReply, 'c'},
       {client.closing == Client::Closing::kNow, 'A'},
       {client.link != nullptr && client.link->facts().is_unix, 'U'},
-      {client.no_evict, 'e'}};
+      {client.reads_replicas, 'r'},
+      {client.no_evict, 'e'},
+      {client.no_touch, 'T'},
+      {client.is_import_source, 'I'}};
   std::string flags;
   for (const auto& [applies, letter] : letters) {
     if (applies) flags += letter;
@@ -38,12 +41,10 @@ std::string client_flag_letters(const Client& client, const TrackingOptions* tra
   return flags.empty() ? "N" : flags;
 }
 
-}  // namespace
-
-std::string_view to_client_name(std::string_view word) {
+std::string_view to_client_name(std::string_view word, std::string_view what) {
   for (const char character : word) {
     if (character < '!' || character > '~')
-      refuse("Client names cannot contain spaces, newlines or special characters.");
+      refuse(fmt::format("{} cannot contain spaces, newlines or special characters.", what));
   }
   return word;
 }
@@ -62,20 +63,21 @@ std::string ClientReport::describe(const Client& client) const {
   // There is one output buffer, which stands for Redis's list of replies. Arguments are not copied.
   return fmt::format(
       "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} "
-      "multi={} qbuf={} "
-      "qbuf-free={} argv-mem=0 multi-mem={} rbs={} rbp={} obl=0 oll={} omem={} tot-mem={} "
-      "events={} cmd={} user={} "
-      "redir={} resp={}",
+      "multi={} qbuf={} qbuf-free={} argv-mem=0 multi-mem={} rbs={} rbp={} obl=0 oll={} omem={} "
+      "tot-mem={} events={} cmd={} user={} redir={} resp={} lib-name={} lib-ver={} watch={} "
+      "tot-cmds={}",
       client.id, facts.address, facts.local_address, facts.descriptor, client.name,
       (now_ms - client.connected_unix_ms) / 1000, (now_ms - client.active_unix_ms) / 1000,
-      client_flag_letters(client, tracking, transaction), client.database,
-      count(Subscription::kChannel), count(Subscription::kPattern), count(Subscription::kShard),
+      flags_of(client), client.database, count(Subscription::kChannel),
+      count(Subscription::kPattern), count(Subscription::kShard),
       client.in_multi ? int64_t(transaction->queue.size()) : -1, input.size(), input.room(),
       client.queued_bytes, output.capacity(), output.size(), unsent == 0 ? 0 : 1, unsent,
       sizeof client + client.buffer_bytes(), unsent == 0 ? "r" : "rw",
       client.last_command != nullptr ? client.last_command->name : "NULL",
       client.user != nullptr ? client.user->name() : "(superuser)",
-      tracking != nullptr ? int64_t(tracking->redirect) : -1, client.reply.resp3() ? 3 : 2);
+      tracking != nullptr ? int64_t(tracking->redirect) : -1, client.reply.resp3() ? 3 : 2,
+      client.library_name, client.library_version,
+      transaction != nullptr ? transaction->watched.size() : 0, client.commands_run);
 }
 
 }  // namespace cowbell

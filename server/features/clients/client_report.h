@@ -19,6 +19,8 @@ class ClientReport {
 
   // Its line of CLIENT LIST, without the line break.
   std::string describe(const Client& client) const;
+  // The letters of its `flags` field.
+  std::string flags_of(const Client& client) const;
 
  private:
   const Keyspace& keyspace_;
@@ -28,6 +30,6 @@ class ClientReport {
 };
 
 // Refuses a name that would break such a line.
-std::string_view to_client_name(std::string_view word);
+std::string_view to_client_name(std::string_view word, std::string_view what = "Client names");
 
 }  // namespace cowbell

@@ -1,4 +1,4 @@
-// SLOWLOG, LATENCY and MONITOR.
+// SLOWLOG, COMMANDLOG, LATENCY and MONITOR.
 
 #include <fmt/core.h>
 
@@ -25,20 +25,29 @@ struct DiagnosticsParts {
   const CommandTable& commands;
 };
 
+// COMMANDLOG names its log last.
+SlowLog::Kind to_log_kind(const Call& call) {
+  const size_t last = call.size() - 1;
+  if (call.name().starts_with("slowlog") || call.is(last, "slow")) return SlowLog::Kind::kSlow;
+  if (call.is(last, "large-request")) return SlowLog::Kind::kLargeRequest;
+  if (call.is(last, "large-reply")) return SlowLog::Kind::kLargeReply;
+  refuse("type should be one of the following: slow, large-request, large-reply");
+}
+
 void slowlog_get(Call& call, DiagnosticsParts parts) {
-  if (call.size() > 3) call.refuse_subcommand_syntax();
+  if (call.name() == "slowlog|get" && call.size() > 3) call.refuse_subcommand_syntax();
   const int64_t wanted =
-      call.size() == 3
+      call.size() >= 3
           ? to_integer_in(call[2], -1, INT64_MAX, "count should be greater than or equal to -1")
           : 10;
-  const auto& records = parts.slow_log.records();
+  const auto& records = parts.slow_log.records(to_log_kind(call));
   const size_t count = std::min(size_t(wanted), records.size());
   Reply& reply = call.reply();
   reply.array(count);
   for (size_t i = 0; i < count; ++i) {
     const SlowLog::Record& record = records[i];
     reply.array(6);
-    for (const int64_t figure : {record.id, record.unix_seconds, record.microseconds})
+    for (const int64_t figure : {record.id, record.unix_seconds, record.amount})
       reply.integer(figure);
     reply.array(record.words.size());
     for (const std::string& word : record.words) reply.bulk(word);
@@ -48,11 +57,11 @@ void slowlog_get(Call& call, DiagnosticsParts parts) {
 }
 
 void slowlog_len(Call& call, DiagnosticsParts parts) {
-  call.reply().integer(int64_t(parts.slow_log.records().size()));
+  call.reply().integer(int64_t(parts.slow_log.records(to_log_kind(call)).size()));
 }
 
 void slowlog_reset(Call& call, DiagnosticsParts parts) {
-  parts.slow_log.clear();
+  parts.slow_log.clear(to_log_kind(call));
   call.reply().ok();
 }
 
@@ -188,6 +197,11 @@ constexpr FeatureCommand<DiagnosticsParts> kDiagnosticsCommands[] = {
     {"slowlog|len", slowlog_len, 2, kSlowLogFlags, 0, {}, "Counts the entries."},
     {"slowlog|reset", slowlog_reset, 2, kSlowLogFlags, 0, {}, "Forgets the entries."},
     help_row("slowlog|help"),
+    {"commandlog", nullptr, -2, 0, 0, {}, "Reports on slow commands, large requests and large replies."},
+    {"commandlog|get", slowlog_get, 4, kSlowLogFlags, 0, {}, "Lists the latest entries of a log."},
+    {"commandlog|len", slowlog_len, 3, kSlowLogFlags, 0, {}, "Counts the entries of a log."},
+    {"commandlog|reset", slowlog_reset, 3, kSlowLogFlags, 0, {}, "Forgets the entries of a log."},
+    help_row("commandlog|help"),
     {"latency", nullptr, -2, 0, 0, {}, "Reports on latency."},
     {"latency|doctor", latency_doctor, 2, kLatencyFlags, 0, {}, "Sums up the spikes in words."},
     {"latency|graph", latency_graph, 3, kLatencyFlags, 0, {}, "Draws the spikes of an event."},

@@ -15,25 +15,34 @@ namespace cowbell {
 
 SlowLog::SlowLog(const Clock& clock, const Config& config, const CommandSettings& settings,
                  const CallStack& calls, Hooks& hooks)
-    : clock_(clock), config_(config), settings_(settings), calls_(calls) {
-  hooks.slow_command.add([this](const KnownCommand& command, Arguments words,
-                                int64_t microseconds) { consider(command, words, microseconds); });
+    : clock_(clock),
+      config_(config),
+      settings_(settings),
+      calls_(calls),
+      logs_{{{settings.slowlog_log_slower_than, settings.slowlog_max_len},
+             {settings.commandlog_request_larger_than, settings.commandlog_large_request_max_len},
+             {settings.commandlog_reply_larger_than, settings.commandlog_large_reply_max_len}}} {
+  hooks.slow_command.add(
+      [this](const KnownCommand& command, Arguments words, int64_t microseconds) {
+        if (!command.has(kSkipSlowlog)) consider(Kind::kSlow, command, words, microseconds);
+      });
+  hooks.large_command.add([this](const KnownCommand& command, Arguments words, size_t reply_bytes) {
+    consider(Kind::kLargeRequest, command, words, int64_t(command_bytes(words)));
+    consider(Kind::kLargeReply, command, words, int64_t(reply_bytes));
+  });
 }
 
-void SlowLog::consider(const KnownCommand& command, Arguments words, int64_t microseconds) {
-  constexpr size_t kMostWords = 32;
-  constexpr size_t kLongestWord = 128;
-  if (settings_.slowlog_log_slower_than < 0 || microseconds < settings_.slowlog_log_slower_than ||
-      command.has(kSkipSlowlog)) {
-    return;
-  }
+void SlowLog::consider(Kind kind, const KnownCommand& command, Arguments words, int64_t amount) {
+  Log& log = logs_[size_t(kind)];
+  if (log.threshold < 0 || amount < log.threshold) return;
+  const auto most_words = size_t(settings_.slowlog_entry_max_argc);
+  const auto longest = size_t(settings_.slowlog_entry_max_string_len);
   Record& record =
-      records_.emplace_front(Record{next_id_++, clock_.unix_ms() / 1000, microseconds});
-  const size_t kept = words.size() > kMostWords ? kMostWords - 1 : words.size();
+      log.records.emplace_front(Record{log.next_id++, clock_.unix_ms() / 1000, amount});
+  const size_t kept = words.size() > most_words ? most_words - 1 : words.size();
   for (const std::string_view word : redacted(config_, command, words.first(kept))) {
-    std::string& shown = record.words.emplace_back(word.substr(0, kLongestWord));
-    if (word.size() > kLongestWord)
-      shown += fmt::format("... ({} more bytes)", word.size() - kLongestWord);
+    std::string& shown = record.words.emplace_back(word.substr(0, longest));
+    if (word.size() > longest) shown += fmt::format("... ({} more bytes)", word.size() - longest);
   }
   if (kept < words.size())
     record.words.push_back(fmt::format("... ({} more arguments)", words.size() - kept));
@@ -41,7 +50,7 @@ void SlowLog::consider(const KnownCommand& command, Arguments words, int64_t mic
     record.address = client->link->facts().address;
     record.client_name = client->name;
   }
-  while (records_.size() > size_t(settings_.slowlog_max_len)) records_.pop_back();
+  while (log.records.size() > size_t(log.most_records)) log.records.pop_back();
 }
 
 }  // namespace cowbell

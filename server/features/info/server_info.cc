@@ -65,7 +65,9 @@ ServerInfo::ServerInfo(const Clock& clock, const Config& config, const Settings&
       text.field("errorstat_" + code, fmt::format("count={}", count));
     }
   });
-  info.add(InfoSection::kCluster, [](InfoText& text) { text.field("cluster_enabled", 0); });
+  info.add(InfoSection::kCluster, [this](InfoText& text) {
+    text.field("cluster_enabled", settings_.cluster.single_shard ? 1 : 0);
+  });
 
   recent_.fill(totals());
   hooks.stats_reset.add([this] { reset(); });
@@ -90,10 +92,10 @@ void ServerInfo::write_server(InfoText& text) const {
   const ssize_t program_size = readlink("/proc/self/exe", program.data(), program.size());
   const int64_t uptime = (clock_.unix_ms() - started_unix_ms_) / 1000;
 
-  text.field("redis_version", "7.0.15");
+  text.field("redis_version", kRedisVersion);
   text.field("server_name", "cowbell");
   text.field("cowbell_version", version());
-  text.field("redis_mode", "standalone");
+  text.field("redis_mode", settings_.cluster.single_shard ? "cluster" : "standalone");
   text.field("os", fmt::format("{} {} {}", system.sysname, system.release, system.machine));
   text.field("arch_bits", 64);
   text.field("multiplexing_api", "epoll");

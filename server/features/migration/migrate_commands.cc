@@ -74,7 +74,8 @@ void migrate_send(const Call& call, const MigrateOptions& options, const Migrati
     const NumberText ttl(entry->timed() ? std::max<int64_t>(entry->deadline() - call.now_ms(), 1)
                                         : 0);
     const std::string payload =
-        rdb::dump_value(entry->value(), call.settings().persistence.rdbcompression);
+        rdb::dump_value(entry->value(), call.settings().persistence.rdbcompression,
+                        call.settings().persistence.rdb_format == RdbFormat::kValkey);
     const std::array<std::string_view, 5> words{"RESTORE", entry->key(), ttl, payload, "REPLACE"};
     append_command(requests, Arguments(words).first(options.replace ? 5 : 4));
     if (requests.size() < kBatchBytes && entry != entries.back()) continue;

@@ -131,12 +131,19 @@ void AppendLog::sync_if_overdue() {
   if (overdue && !report_.sync_running && report_.synced != report_.written) writer_->start_sync();
 }
 
+void AppendLog::sync_soon() {
+  if (is_open() && !report_.sync_running && report_.synced != report_.written)
+    writer_->start_sync();
+}
+
 void AppendLog::publish() {
   WriteLog& log = write_log_;
   if (!withholding_) {
     const uint64_t safe = syncs_always() ? report_.synced : report_.written;
     log.acknowledged = std::max(log.acknowledged, is_open() ? safe : log.appended);
   }
+  log.synced =
+      is_open() && !withholding_ && !report_.broken ? std::optional(report_.synced) : std::nullopt;
   log.buffer_bytes = is_open() ? log.appended - report_.written : 0;
   // While the disk fails, readers are not held, so that an operator can still get INFO.
   log.holds_readers =

@@ -48,6 +48,8 @@ class AppendLog final : public ChangeSink {
   void release_replies() { withholding_ = false; }
   bool withholds_replies() const { return withholding_; }
   uint64_t position() const;
+  // For WAITAOF: starts a sync of what has been written, whatever appendfsync says.
+  void sync_soon();
   // no-appendfsync-on-rewrite.
   void suspend_syncs(bool suspend) { syncs_suspended_ = suspend; }
 

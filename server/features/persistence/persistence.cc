@@ -228,12 +228,13 @@ void Persistence::update_disk_error() {
 }
 
 Status Persistence::fork_snapshot(const rdb::AuxFields& aux, bool for_valkey,
-                                  std::span<const int> kept,
+                                  SnapshotContent content, std::span<const int> kept,
                                   const std::function<Status(Write)>& around,
                                   ChildSlot::Done done) {
   SnapshotOptions options = snapshots_.options();
   options.aux.insert(options.aux.end(), aux.begin(), aux.end());
   options.for_valkey = for_valkey;
+  options.content = content;
   const auto job = [&](SnapshotRunner& runner) {
     return around([&](ByteSink& sink) { return write_snapshot(keyspace_, options, runner, sink); });
   };

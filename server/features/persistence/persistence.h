@@ -58,8 +58,9 @@ class Persistence {
   // sets up a sink, passes it to `write` once, and adds whatever goes before and after. Requires
   // that the slot is free. See ChildSlot::start.
   using Write = FunctionRef<Status(ByteSink&)>;
-  Status fork_snapshot(const rdb::AuxFields& aux, bool for_valkey, std::span<const int> kept,
-                       const std::function<Status(Write write)>& around, ChildSlot::Done done);
+  Status fork_snapshot(const rdb::AuxFields& aux, bool for_valkey, SnapshotContent content,
+                       std::span<const int> kept, const std::function<Status(Write write)>& around,
+                       ChildSlot::Done done);
 
   // Whether the settings promise that anything outlives the process.
   bool stores() const;

@@ -20,7 +20,18 @@ void save_command(Call& call, Persistence& persistence) {
   call.reply().ok();
 }
 
+void cancel_bgsave(Call& call, Persistence& persistence) {
+  if (persistence.slot().runs(ChildKind::kSave)) {
+    persistence.slot().cancel(ChildKind::kSave);
+    return call.reply().status("Background saving cancelled");
+  }
+  if (!persistence.saver().unschedule())
+    refuse("Background saving is currently not in progress or scheduled");
+  call.reply().status("Scheduled background saving cancelled");
+}
+
 void bgsave_command(Call& call, Persistence& persistence) {
+  if (call.size() == 2 && call.is(1, "cancel")) return cancel_bgsave(call, persistence);
   const bool may_wait = call.size() == 2 && call.is(1, "schedule");
   if (call.size() > 1 && !may_wait) refuse_syntax();
   refuse_while_saving(persistence);

@@ -5,6 +5,7 @@
 // taken.
 
 #include <deque>
+#include <utility>
 
 #include "server/features/persistence/back_off.h"
 #include "server/features/persistence/child_slot.h"
@@ -53,6 +54,8 @@ class Saver {
   // Takes over a synced snapshot of the data as it is now.
   void adopt(const std::string& temporary);
   void schedule() { scheduled_ = true; }
+  // Returns whether one was scheduled.
+  bool unschedule() { return std::exchange(scheduled_, false); }
   // Starts a background save if one is due. Requires that the slot is free.
   void start_if_due();
   // While held, none is due.

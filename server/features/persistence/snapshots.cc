@@ -22,7 +22,7 @@ class ForegroundRunner final : public SnapshotRunner {
 
 SnapshotOptions Snapshots::options(bool is_aof_base) const {
   SnapshotOptions options{
-      .aux = {{"redis-ver", "7.0.15"},
+      .aux = {{"redis-ver", kRedisVersion},
               {"redis-bits", "64"},
               {"ctime", std::to_string(clock_.unix_ms() / 1000)},
               {"used-mem", std::to_string(keyspace_.heap().used_bytes())},
@@ -31,6 +31,7 @@ SnapshotOptions Snapshots::options(bool is_aof_base) const {
       .compress = settings_.rdbcompression,
       .checksum = settings_.rdbchecksum,
       .key_delay = settings_.rdb_key_save_delay,
+      .for_valkey = settings_.rdb_format == RdbFormat::kValkey,
       .incremental_sync = is_aof_base ? settings_.aof_rewrite_incremental_fsync
                                       : settings_.rdb_save_incremental_fsync,
   };

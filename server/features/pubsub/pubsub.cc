@@ -12,6 +12,9 @@
 
 namespace cowbell {
 
+// What the tables take for one, besides its name. It counts against maxmemory-clients.
+constexpr size_t kBytesPerSubscription = 320;
+
 PubSub::PubSub(Config& config, const CommandSettings& settings, const CallStack& calls,
                ChangeFeed& changes, Hooks& hooks, Info& info)
     : settings_(settings), calls_(calls), changes_(changes) {
@@ -37,6 +40,7 @@ void PubSub::subscribe(Client& client, Subscription kind, std::string_view name)
   const auto channel = subscribers_[size_t(kind)].try_emplace(std::string(name)).first;
   if (!channel->second.insert(&client).second) return;
   by_client_[&client][size_t(kind)].insert(channel->first);
+  client.subscription_bytes += kBytesPerSubscription + name.size();
   if (++client.subscriptions == 1) update_listening();
 }
 
@@ -45,6 +49,7 @@ void PubSub::unsubscribe(Client& client, Subscription kind, std::string_view nam
   const auto channel = all.find(name);
   if (channel == all.end() || channel->second.erase(&client) == 0) return;
   by_client_[&client][size_t(kind)].erase(name);
+  client.subscription_bytes -= kBytesPerSubscription + name.size();
   if (channel->second.empty()) all.erase(channel);
   if (--client.subscriptions == 0) {
     by_client_.erase(&client);

@@ -27,8 +27,8 @@ Tracking::Tracking(const CommandSettings& settings, const CallStack& calls,
   info.add(InfoSection::kClients,
            [this](InfoText& text) { text.field("tracking_clients", by_client_.size()); });
   info.add(InfoSection::kStats, [this](InfoText& text) {
-    text.field("tracking_total_keys", readers_.size());
-    text.field("tracking_total_items", reader_count_);
+    text.field("tracking_total_keys", table_.keys());
+    text.field("tracking_total_items", table_.items());
     text.field("tracking_total_prefixes", prefixes_.size());
   });
 }
@@ -57,7 +57,7 @@ void Tracking::disable(Client& client) {
     prefix->second.clients.erase(client.id);
     if (prefix->second.clients.empty()) prefixes_.erase(prefix);
   }
-  // What is left in the table is forgotten a little at each tick.
+  if (by_client_.empty()) table_.clear();
   changes_.set_listening(*this, !by_client_.empty());
 }
 
@@ -79,43 +79,39 @@ void Tracking::remember_reads(const Client& client, const KnownCommand& command,
   const TrackingOptions* options = options_of(client);
   if (options == nullptr || options->broadcast) return;
   if (options->caching_given ? options->opt_out : options->opt_in) return;
-  command.for_each_key(words, [&](std::string_view key, uint16_t /*flags*/) {
-    reader_count_ += readers_[std::string(key)].insert(client.id).second ? 1 : 0;
-  });
+  command.for_each_key(
+      words, [&](std::string_view key, uint16_t /*flags*/) { table_.add(key, client.id); });
   keep_within_limit();
 }
 
-// Goes round the table in order, so that no key is always the one to be dropped.
 void Tracking::keep_within_limit() {
   constexpr int kMostAtOnce = 2000;
   const auto limit = size_t(settings_.tracking_table_max_keys);
-  if (limit == 0 && !by_client_.empty()) return;
-  for (int i = 0; i < kMostAtOnce && readers_.size() > (by_client_.empty() ? 0 : limit); ++i) {
-    auto next = readers_.upper_bound(last_forgotten_);
-    if (next == readers_.end()) next = readers_.begin();
-    last_forgotten_ = next->first;
-    invalidate(next, 0);
+  for (int i = 0; limit != 0 && i < kMostAtOnce && table_.keys() > limit; ++i) {
+    table_.take_any([this](std::string_view key, std::span<const uint64_t> readers) {
+      invalidate(key, readers, 0);
+    });
   }
 }
 
 void Tracking::on_key_event(int /*database*/, std::string_view key, KeyEvent kind,
                             std::string_view /*event*/, Client* by) {
-  if (kind == KeyEvent::kMiss || kind == KeyEvent::kNew) return;
+  if (!is_change(kind)) return;
   const Client* caller = by != nullptr ? calls_.client : nullptr;
   const uint64_t changed_by = caller != nullptr ? caller->id : 0;
-  if (const auto read = readers_.find(key); read != readers_.end()) invalidate(read, changed_by);
+  table_.take(key, [&](std::string_view /*key*/, std::span<const uint64_t> readers) {
+    invalidate(key, readers, changed_by);
+  });
   note_for_broadcast(key, changed_by);
 }
 
-void Tracking::invalidate(Readers::iterator key, uint64_t changed_by) {
-  const std::string_view name = key->first;
-  for (const uint64_t id : key->second) {
+void Tracking::invalidate(std::string_view key, std::span<const uint64_t> readers,
+                          uint64_t changed_by) {
+  for (const uint64_t id : readers) {
     const auto options = by_client_.find(id);
     if (options == by_client_.end() || options->second.broadcast) continue;
-    if (!options->second.no_loop || id != changed_by) send(id, {&name, 1});
+    if (!options->second.no_loop || id != changed_by) send(id, {&key, 1});
   }
-  reader_count_ -= key->second.size();
-  readers_.erase(key);
 }
 
 void Tracking::note_for_broadcast(std::string_view key, uint64_t changed_by) {
@@ -145,8 +141,7 @@ void Tracking::broadcast() {
 
 void Tracking::on_flush() {
   for (const auto& [id, options] : by_client_) send(id, {});
-  readers_.clear();
-  reader_count_ = 0;
+  table_.clear();
 }
 
 void Tracking::send(uint64_t id, Arguments keys) {

@@ -10,6 +10,7 @@
 
 #include "server/core/change_feed.h"
 #include "server/core/observers.h"
+#include "server/features/pubsub/tracking_table.h"
 
 namespace cowbell {
 
@@ -59,8 +60,6 @@ class Tracking final : public KeyListener, public CommandObserver {
   void on_flush() override;
 
  private:
-  // Clients are named by id, because their entries stay here after they have gone.
-  using Readers = std::map<std::string, std::set<uint64_t>, std::less<>>;
   struct Prefix {
     std::set<uint64_t> clients;
     // This turn's keys, each with the one client that changed it, or 0.
@@ -68,7 +67,7 @@ class Tracking final : public KeyListener, public CommandObserver {
   };
 
   void remember_reads(const Client& client, const KnownCommand& command, Arguments words);
-  void invalidate(Readers::iterator key, uint64_t changed_by);
+  void invalidate(std::string_view key, std::span<const uint64_t> readers, uint64_t changed_by);
   void keep_within_limit();
   void note_for_broadcast(std::string_view key, uint64_t changed_by);
   void broadcast();
@@ -81,9 +80,7 @@ class Tracking final : public KeyListener, public CommandObserver {
   const Clients& clients_;
   ChangeFeed& changes_;
   std::unordered_map<uint64_t, TrackingOptions> by_client_;
-  Readers readers_;
-  size_t reader_count_ = 0;
-  std::string last_forgotten_;
+  TrackingTable table_;
   std::map<std::string, Prefix, std::less<>> prefixes_;
   bool broadcast_due_ = false;
 };

@@ -9,12 +9,14 @@
 #include "server/core/pauses.h"
 #include "server/core/shutdown.h"
 #include "server/core/status.h"
+#include "server/features/persistence/append_log.h"
 
 namespace cowbell {
 
 AckWaits::AckWaits(const Clock& clock, const ProcessSettings& settings,
                    const ScriptStatus& script_status, const RoleStatus& role, Blocking& blocking,
-                   Pauses& pauses, Shutdown& shutdown, const History& history, Replicas& replicas)
+                   Pauses& pauses, Shutdown& shutdown, const History& history, Replicas& replicas,
+                   const WriteLog& write_log, AppendLog& append_log)
     : clock_(clock),
       settings_(settings),
       script_status_(script_status),
@@ -22,7 +24,9 @@ AckWaits::AckWaits(const Clock& clock, const ProcessSettings& settings,
       blocking_(blocking),
       pauses_(pauses),
       history_(history),
-      replicas_(replicas) {
+      replicas_(replicas),
+      write_log_(write_log),
+      append_log_(append_log) {
   shutdown.set_delay(*this);
 }
 
@@ -37,6 +41,29 @@ void AckWaits::wait(Client& client, size_t wanted, int64_t deadline_unix_ms) {
       [this, &client] { waiting_.erase(&client); });
 }
 
+bool AckWaits::is_synced_locally(const Client& client) const {
+  return write_log_.synced && *write_log_.synced >= client.log_position;
+}
+
+bool AckWaits::is_met(const Client& client, SyncWait wait) const {
+  return (!wait.locally || is_synced_locally(client)) &&
+         replicas_.count_synced(client.replication_offset) >= wait.replicas;
+}
+
+void AckWaits::wait_for_syncs(Client& client, bool locally, size_t wanted, int64_t deadline_unix_ms,
+                              bool may_block) {
+  const auto answer = [this](Client& answered) {
+    answered.reply.array(2);
+    answered.reply.integer(is_synced_locally(answered) ? 1 : 0);
+    answered.reply.integer(int64_t(replicas_.count_synced(answered.replication_offset)));
+  };
+  if (!may_block || is_met(client, {locally, wanted})) return answer(client);
+  waiting_for_syncs_[&client] = {locally, wanted};
+  wants_acks_ |= wanted != 0;
+  blocking_.wait(client, deadline_unix_ms, answer,
+                 [this, &client] { waiting_for_syncs_.erase(&client); });
+}
+
 void AckWaits::end_turn() {
   // A script's effects are not in the stream until it ends.
   if (!script_status_.busy_error.empty()) return;
@@ -49,6 +76,18 @@ void AckWaits::end_turn() {
     if (replicas_.count_reaching(client->replication_offset) >= wanted)
       blocking_.interrupt(*client);
   }
+  bool wants_sync = false;
+  for (auto next = waiting_for_syncs_.begin(); next != waiting_for_syncs_.end();) {
+    const auto [client, wait] = *next++;
+    wants_sync |= wait.locally && !is_synced_locally(*client);
+    if (wait.locally && !append_log_.is_open() && !append_log_.withholds_replies()) {
+      blocking_.interrupt(
+          *client, "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
+    } else if (is_met(*client, wait)) {
+      blocking_.interrupt(*client);
+    }
+  }
+  if (wants_sync) append_log_.sync_soon();
   if (failover_ && !failover_->handing_over) advance_failover();
 }
 

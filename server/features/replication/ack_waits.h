@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that waits for replicas to acknowledge: WAIT, FAILOVER and a shutdown.
+// Everything that waits for replicas to acknowledge: WAIT, WAITAOF, FAILOVER and a shutdown.
 
 #include <optional>
 
@@ -11,12 +11,14 @@
 namespace cowbell {
 
 class Blocking;
+class AppendLog;
 class Clock;
 class Pauses;
 class Shutdown;
 struct ProcessSettings;
 struct RoleStatus;
 struct ScriptStatus;
+struct WriteLog;
 
 struct Failover {
   PrimaryAddress target;  // An empty host means whichever replica catches up first.
@@ -29,7 +31,8 @@ class AckWaits final : public ShutdownDelay {
  public:
   AckWaits(const Clock& clock, const ProcessSettings& settings, const ScriptStatus& script_status,
            const RoleStatus& role, Blocking& blocking, Pauses& pauses, Shutdown& shutdown,
-           const History& history, Replicas& replicas);
+           const History& history, Replicas& replicas, const WriteLog& write_log,
+           AppendLog& append_log);
 
   // How a failover changes this server's role: Replication::follow.
   using Follow = std::function<void(const PrimaryAddress&, std::function<void(bool accepted)>)>;
@@ -37,6 +40,10 @@ class AckWaits final : public ShutdownDelay {
 
   // Blocks the client until that many replicas have its writes, and then gives it their number.
   void wait(Client& client, size_t wanted, int64_t deadline_unix_ms);
+  // The same until they are synced: to this server's AOF, if `locally`, and to that many replicas'.
+  // Unless it may block, it answers at once.
+  void wait_for_syncs(Client& client, bool locally, size_t wanted, int64_t deadline_unix_ms,
+                      bool may_block);
 
   void begin_failover(const Failover& failover);
   void abort_failover(std::string_view why);
@@ -52,6 +59,13 @@ class AckWaits final : public ShutdownDelay {
   void end_delay() override;
 
  private:
+  struct SyncWait {
+    bool locally;
+    size_t replicas;
+  };
+
+  bool is_synced_locally(const Client& client) const;
+  bool is_met(const Client& client, SyncWait wait) const;
   void advance_failover();
   void end_failover();
   size_t count_lagging() const;
@@ -64,8 +78,11 @@ class AckWaits final : public ShutdownDelay {
   Pauses& pauses_;
   const History& history_;
   Replicas& replicas_;
+  const WriteLog& write_log_;
+  AppendLog& append_log_;
   Follow follow_;
   std::map<Client*, size_t> waiting_;
+  std::map<Client*, SyncWait> waiting_for_syncs_;
   bool wants_acks_ = false;
   std::optional<Failover> failover_;
   int64_t shutdown_deadline_ms_ = 0;

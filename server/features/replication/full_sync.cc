@@ -61,8 +61,9 @@ void FullSync::start_if_due() {
   std::vector<Replica*> waiting = at_stage(Replica::Stage::kAwaitingFork);
   std::erase_if(waiting, [&](const Replica* replica) { return now_ms < replica->not_before_ms; });
   if (waiting.empty()) return;
-  std::erase_if(waiting, [format = waiting.front()->reads_valkey_format](const Replica* replica) {
-    return replica->reads_valkey_format != format;
+  std::erase_if(waiting, [first = waiting.front()](const Replica* replica) {
+    return replica->reads_valkey_format != first->reads_valkey_format ||
+           replica->content != first->content;
   });
 
   const bool diskless = settings_.repl_diskless_sync &&
@@ -110,8 +111,8 @@ Status FullSync::start(const std::vector<Replica*>& waiting, Route route) {
     COWBELL_TRY(write(sink));
     return sink.write(mark);
   };
-  COWBELL_TRY(persistence_.fork_snapshot(aux, waiting.front()->reads_valkey_format, {&output, 1},
-                                         write_marked,
+  COWBELL_TRY(persistence_.fork_snapshot(aux, waiting.front()->reads_valkey_format,
+                                         waiting.front()->content, {&output, 1}, write_marked,
                                          [this](const ChildEnd& end) { child_ended(end); }));
 
   log::notice("A full sync of {} replica(s) has begun, {}", waiting.size(),

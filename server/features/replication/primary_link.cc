@@ -140,6 +140,10 @@ void PrimaryLink::advance_sync() {
 }
 
 void PrimaryLink::end_turn() {
+  if (stage_ == Stage::kStreaming && client_ != nullptr && script_status_.busy_error.empty() &&
+      synced_.follow(history_.offset(), write_log_)) {
+    acknowledge();
+  }
   if (stage_ == Stage::kStoring && !persistence_.files_are_behind()) {
     if (client_ == nullptr) return break_off("the connection was closed");
     begin_streaming();
@@ -330,6 +334,7 @@ void PrimaryLink::load() {
 }
 
 void PrimaryLink::begin_streaming() {
+  synced_ = {};
   stage_ = Stage::kStreaming;
   role_.link_up = true;
   up_since_ms_ = heard_ms_ = clock_.monotonic_ms();
@@ -359,7 +364,11 @@ Result<size_t> PrimaryLink::take_stream(std::string_view input) {
   return Failure(progress.error());
 }
 
-void PrimaryLink::acknowledge() { say({"REPLCONF", "ACK", NumberText(history_.offset())}); }
+void PrimaryLink::acknowledge() {
+  const NumberText applied(history_.offset());
+  if (synced_.offset() < 0) return say({"REPLCONF", "ACK", applied});
+  say({"REPLCONF", "ACK", applied, "FACK", NumberText(synced_.offset())});
+}
 
 std::string_view PrimaryLink::stage_name() const {
   if (stage_ == Stage::kIdle || stopped()) return "connect";

@@ -12,6 +12,7 @@
 #include "server/features/persistence/incoming_snapshot.h"
 #include "server/features/replication/snapshot_receiver.h"
 #include "server/features/replication/stream_applier.h"
+#include "server/features/replication/synced_offset.h"
 
 namespace cowbell {
 
@@ -127,6 +128,7 @@ class PrimaryLink final : public LinkPeer {
   int64_t up_since_ms_ = 0;
   int64_t log_had_room_ms_ = 0;
   uint64_t input_bytes_ = 0;
+  SyncedOffset synced_;
 };
 
 }  // namespace cowbell

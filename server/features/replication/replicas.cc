@@ -130,6 +130,12 @@ void Replicas::send(std::string_view bytes) {
 
 void Replicas::publish_offset() { stream_status_.offset = history_.offset(); }
 
+size_t Replicas::count_synced(int64_t offset) const {
+  return std::count_if(following_.begin(), following_.end(), [&](const Replica* replica) {
+    return replica->stage == Replica::Stage::kOnline && replica->synced >= offset;
+  });
+}
+
 size_t Replicas::count_reaching(int64_t offset) const {
   return std::count_if(following_.begin(), following_.end(), [&](const Replica* replica) {
     return replica->stage == Replica::Stage::kOnline && replica->acknowledged >= offset;

@@ -10,6 +10,7 @@
 #include "server/core/client.h"
 #include "server/features/replication/full_sync_streaks.h"
 #include "server/features/replication/history.h"
+#include "server/formats/snapshot.h"
 
 namespace cowbell {
 
@@ -42,12 +43,14 @@ struct Replica {
   bool takes_new_id = false;
   bool reads_valkey_format = false;
   bool wants_only_snapshot = false;
+  SnapshotContent content = SnapshotContent::kAll;
   bool sent_psync = false;
   bool is_recovering_primary = false;  // See CrashRecovery.
 
   int64_t next = INT64_MAX;  // The first offset that it has not been sent, once it has a place.
   uint64_t file_bytes_sent = 0;
   int64_t acknowledged = 0;
+  int64_t synced = -1;   // The offset that its AOF has on disk.
   int64_t heard_ms = 0;  // Its latest ACK or, during a sync, the latest progress.
   int64_t not_before_ms = 0;
   int64_t over_soft_limit_since_ms = 0;
@@ -85,6 +88,7 @@ class Replicas final : public ChangeSink {
   void set_database(int database) { database_ = database; }
 
   size_t count_reaching(int64_t offset) const;
+  size_t count_synced(int64_t offset) const;
   // Those heard from within min-replicas-max-lag.
   size_t count_good() const;
   Stats& stats() { return stats_; }

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/numbers.h"
+#include "server/config/settings.h"
 #include "server/core/call.h"
 #include "server/core/command_table.h"
 #include "server/core/status.h"
@@ -58,6 +59,8 @@ void role_sync(Call& call, ReplicationParts parts) {
   Replication& replication = parts.replication;
   Replicas& replicas = replication.replicas();
   Replica& replica = replicas.of(client);
+  if (replica.content != SnapshotContent::kAll && !replica.wants_only_snapshot)
+    refuse("Filtered replica requires rdb-only");
   if (parts.recovery.is_running()) {
     if (call.size() > 2) parts.recovery.heard_from(replica, call[1], to_integer(call[2]));
     refuse_with_code("LOADING This primary is recovering from its replicas");
@@ -86,6 +89,9 @@ void role_replconf(Call& call, ReplicationParts parts) {
   if (call.client().kind == Client::Kind::kReplica) {
     if (call.size() > 2 && call.is(1, "ack"))
       replicas.acknowledge(replica, parse_int64(call[2]).value_or(0));
+    if (call.is(1, "ack"))
+      replica.synced =
+          call.size() > 4 && call.is(3, "fack") ? parse_int64(call[4]).value_or(-1) : -1;
     return;
   }
   if (call.size() % 2 == 0) refuse_syntax();
@@ -99,6 +105,11 @@ void role_replconf(Call& call, ReplicationParts parts) {
       replica.takes_new_id |= call.is(i + 1, "psync2");
     } else if (call.is(i, "rdb-only")) {
       replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
+    } else if (call.is(i, "rdb-filter-only")) {
+      if (!call[i + 1].empty() && !call.is(i + 1, "functions"))
+        refuse(fmt::format("Unsupported rdb-filter-only option: {}", call[i + 1]));
+      replica.content =
+          call[i + 1].empty() ? SnapshotContent::kNothing : SnapshotContent::kFunctions;
     } else if (call.is(i, "recovering-primary")) {
       replica.is_recovering_primary = call.client().may_read_stale = true;
     } else if (call.is(i, "ack") || call.is(i, "getack")) {
@@ -137,6 +148,13 @@ void role_describe(Call& call, ReplicationParts parts) {
   }
 }
 
+int64_t to_ack_deadline(const Call& call, std::string_view milliseconds) {
+  const int64_t timeout_ms = to_integer(milliseconds, "timeout is not an integer or out of range");
+  if (timeout_ms < 0) refuse("timeout is negative");
+  if (timeout_ms > INT64_MAX - call.now_ms()) refuse("timeout is out of range");
+  return timeout_ms == 0 ? 0 : call.now_ms() + timeout_ms;
+}
+
 void role_wait(Call& call, ReplicationParts parts) {
   if (call.on_replica()) {
     refuse(
@@ -145,15 +163,27 @@ void role_wait(Call& call, ReplicationParts parts) {
         "just local and are not propagated.");
   }
   const int64_t wanted = to_integer(call[1]);
-  const int64_t timeout_ms = to_integer(call[2], "timeout is not an integer or out of range");
-  if (timeout_ms < 0) refuse("timeout is negative");
-  if (timeout_ms > INT64_MAX - call.now_ms()) refuse("timeout is out of range");
+  const int64_t deadline_ms = to_ack_deadline(call, call[2]);
   Replication& replication = parts.replication;
   const auto reached =
       int64_t(replication.replicas().count_reaching(call.client().replication_offset));
   if (reached >= wanted || !call.may_block()) return call.reply().integer(reached);
-  replication.ack_waits().wait(call.client(), wanted,
-                               timeout_ms == 0 ? 0 : call.now_ms() + timeout_ms);
+  replication.ack_waits().wait(call.client(), wanted, deadline_ms);
+}
+
+void role_wait_for_syncs(Call& call, ReplicationParts parts) {
+  const bool locally = to_integer_in(call[1], 0, 1) == 1;
+  const int64_t wanted = to_non_negative(call[2]);
+  const int64_t deadline_ms = to_ack_deadline(call, call[3]);
+  if (call.on_replica()) {
+    refuse(
+        "WAITAOF cannot be used with replica instances. Please also note that writes to replicas "
+        "are just local and are not propagated.");
+  }
+  if (locally && !call.settings().persistence.appendonly)
+    refuse("WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
+  parts.replication.ack_waits().wait_for_syncs(call.client(), locally, wanted, deadline_ms,
+                                               call.may_block());
 }
 
 Failover read_failover(const Call& call, ReplicationParts parts) {
@@ -220,6 +250,7 @@ void add_replication_commands(CommandTable& table, Replication& replication,
     {"slaveof", role_replicaof, 3, kChangesRole, 0, {}, "The old name of REPLICAOF."},
     {"sync", role_sync, 1, kSyncs, 0, {}, "Asks for a snapshot and the writes after it."},
     {"wait", role_wait, 3, kNoScript, kAclConnection, {}, "Waits until replicas have this connection's writes."},
+    {"waitaof", role_wait_for_syncs, 4, kNoScript | kBlocking, kAclConnection, {}, "Waits until this connection's writes are synced to AOFs, here or on replicas."},
   };
   // clang-format on
   table.add(kCommands, {replication, recovery, role, clock});

@@ -1,9 +1,11 @@
 // EVAL, FCALL and SCRIPT.
 
+#include <fmt/core.h>
 #include "server/core/call.h"
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/features/scripting/commands.h"
+#include "server/features/scripting/lua/script_flags.h"
 #include "server/features/scripting/scripts.h"
 
 namespace cowbell {
@@ -69,6 +71,12 @@ void script_exists(Call& call, Scripts& scripts) {
   }
 }
 
+void script_show(Call& call, Scripts& scripts) {
+  const Script* script = scripts.cache().find(call[2]);
+  if (script == nullptr) refuse_with_code("NOSCRIPT No matching script.");
+  call.reply().bulk(script->source);
+}
+
 void script_flush(Call& call, Scripts& scripts) {
   if (call.size() != 2 && (call.size() != 3 || !(call.is(2, "sync") || call.is(2, "async")))) {
     refuse("SCRIPT FLUSH only support SYNC|ASYNC option");
@@ -83,6 +91,9 @@ void script_kill(Call& call, Scripts& scripts) {
 }
 
 void script_debug(Call& call) {
+  if (call.size() > 4) call.refuse_arity();
+  if (call.size() == 4 && !call.is(3, "lua"))
+    refuse(fmt::format("No scripting engine found with name '{}' to enable debug", call[3]));
   if (call.is(2, "yes") || call.is(2, "sync")) refuse("Cowbell has no Lua debugger");
   if (!call.is(2, "no")) refuse("Use SCRIPT DEBUG YES/SYNC/NO");
   call.reply().ok();
@@ -101,12 +112,13 @@ constexpr FeatureCommand<Scripts&> kScriptingCommands[] = {
     {"evalsha_ro", script_evalsha, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys}, "Runs a cached script, which may not write."},
     {"fcall_ro", script_fcall, -3, kRunsScript | kReadOnly, kAclScripting, {kScriptReadKeys}, "Runs a function that has the no-writes flag."},
     {"script", nullptr, -2, 0, 0, {}, "Manages the cache of scripts."},
-    {"script|debug", script_debug, 3, kNoScript, kAclScripting, {}, "Accepts NO. There is no debugger."},
+    {"script|debug", script_debug, -3, kNoScript, kAclScripting, {}, "Accepts NO. There is no debugger."},
     {"script|exists", script_exists, -3, kNoScript, kAclScripting, {}, "Tells which of the given SHA-1s are cached."},
     {"script|flush", script_flush, -2, kNoScript, kAclScripting, {}, "Empties the cache."},
     {"script|help", reply_with_help, 2, kLoading | kStale, kAclScripting, {}, "Lists the subcommands."},
     {"script|kill", script_kill, 2, kNoScript | kAllowBusy, kAclScripting, {}, "Ends the running script, unless it has written."},
     {"script|load", script_load, 3, kNoScript | kStale, kAclScripting, {}, "Caches a script, and gives its SHA-1."},
+    {"script|show", script_show, 3, kNoScript | kStale, kAclScripting, {}, "Gives the source of a cached script."},
 };
 // clang-format on
 
@@ -114,6 +126,17 @@ constexpr FeatureCommand<Scripts&> kScriptingCommands[] = {
 
 void add_script_commands(CommandTable& table, Scripts& scripts) {
   table.add(kScriptingCommands, scripts);
+  table.set_only_reads("eval",
+                       [](Arguments words) { return ScriptCache::declares_no_writes(words[1]); });
+  const auto declares_no_writes = [](const auto* script) {
+    return script != nullptr && (script->flags & kNoWrites) != 0;
+  };
+  table.set_only_reads("evalsha", [=, &scripts](Arguments words) {
+    return declares_no_writes(scripts.cache().find(words[1]));
+  });
+  table.set_only_reads("fcall", [=, &scripts](Arguments words) {
+    return declares_no_writes(scripts.libraries().find(words[1]));
+  });
 }
 
 }  // namespace cowbell

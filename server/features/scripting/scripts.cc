@@ -60,6 +60,7 @@ Scripts::Scripts(const Clock& clock, Host& host, const CommandSettings& settings
     text.field("used_memory_vm_eval", of_scripts);
     text.field("used_memory_vm_functions", of_functions);
     text.bytes("used_memory_vm_total", of_scripts + of_functions);
+    text.field("used_memory_scripts_eval", cache_.source_bytes());
     text.field("number_of_cached_scripts", cache_.size());
     text.field("number_of_functions", libraries_.function_count());
     text.field("number_of_libraries", libraries_.all().size());
@@ -93,7 +94,7 @@ std::string Scripts::why_not_run(const KnownCommand* command, Arguments words) {
     return "ERR Wrong number of args calling Redis command from script";
   }
   if (command->has(kNoScript)) return "ERR This Redis command is not allowed from script";
-  if (auto denied = access_.check(caller, *command, words, AclContext::kScript))
+  if (auto denied = access_.check(caller, *command, words, client_.database, AclContext::kScript))
     return std::move(*denied);
   if (admission_.is_stale() && !command->has(kStale)) {
     return "ERR Can not execute the command on a stale replica";
@@ -116,6 +117,7 @@ void Scripts::run(Call& call, Dialect dialect, const Invocation& invocation, uns
   }
   client_.database = call.client().database;
   client_.user = call.client().user;
+  client_.no_touch = call.client().no_touch;
   client_.reply.set_resp3(false);
   client_.reply.set_limit(settings_.script_max_memory);
   run_.emplace(Run{dialect, invocation.name, flags | (read_only ? kNoWrites : 0U), call,
@@ -170,7 +172,7 @@ Result<bool> Scripts::permits(Arguments words) {
   if (!command->takes(words.size()))
     return fail("ERR Wrong number of args for redis.acl_check_cmd()");
   const Principal* user = run_->call.client().user;
-  return user == nullptr || user->permits(*command, words);
+  return user == nullptr || user->permits(*command, words, client_.database);
 }
 
 void Scripts::set_outlets(bool log, bool replicas) { changes_.open_outlets(log, replicas); }

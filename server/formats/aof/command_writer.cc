@@ -118,6 +118,13 @@ class CommandWriter {
     command({"XSETID", key_, history.last_id.text(), "ENTRIESADDED", std::to_string(added),
              "MAXDELETEDID", history.max_deleted_id.text()});
     stream.groups().for_each([&](const StreamGroup& group) { write_group(group); });
+    const StreamIdempotence& idempotence = stream.idempotence();
+    if (!idempotence.in_use()) return;
+    command({"XCFGSET", key_, "IDMP-DURATION", NumberText(idempotence.limits.seconds),
+             "IDMP-MAXSIZE", NumberText(idempotence.limits.per_producer)});
+    idempotence.records().for_each([&](const StreamIdempotence::Record& record) {
+      command({"XIDMPRECORD", key_, record.producer(), record.message(), record.id.text()});
+    });
   }
 
   void write_group(const StreamGroup& group) {
@@ -126,7 +133,13 @@ class CommandWriter {
     group.consumers.for_each([&](const StreamConsumer& consumer) {
       command({"XGROUP", "CREATECONSUMER", key_, group.name(), consumer.name()});
     });
+    for (size_t rank = 0, released = group.released_count(); rank < released; ++rank) {
+      const PendingEntry& entry = *group.find_pending(group.by_idleness[rank].id);
+      command({"XNACK", key_, group.name(), "FAIL", "IDS", "1", entry.id.text(), "RETRYCOUNT",
+               std::to_string(entry.deliveries), "FORCE"});
+    }
     group.pending.for_each([&](const PendingEntry& entry) {
+      if (entry.is_released()) return;
       command({"XCLAIM", key_, group.name(), entry.consumer(), "0", entry.id.text(), "TIME",
                NumberText(entry.delivered_ms), "RETRYCOUNT", std::to_string(entry.deliveries),
                "JUSTID", "FORCE"});

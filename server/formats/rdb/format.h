@@ -9,6 +9,8 @@ namespace cowbell::rdb {
 
 inline constexpr int kUsualVersion = 10;
 inline constexpr int kFieldDeadlineVersion = 12;
+inline constexpr int kIdempotenceVersion = 13;
+inline constexpr int kReleasedEntryVersion = 14;
 inline constexpr int kFirstChecksummedVersion = 5;
 inline constexpr int kNewestRedisVersion = 14;
 // Valkey shares Redis's versions up to 11, and then goes its own way with this one.
@@ -16,6 +18,11 @@ inline constexpr int kValkeyVersion = 80;
 
 constexpr bool is_written_version(int version) {
   return version == kUsualVersion || version == kFieldDeadlineVersion;
+}
+
+// What to write for data that needs this version of Redis's format.
+constexpr int version_in_dialect(int version, bool for_valkey) {
+  return for_valkey && version != kUsualVersion ? kValkeyVersion : version;
 }
 
 constexpr bool is_readable_version(int64_t version) {

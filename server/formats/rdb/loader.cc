@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
+#include "common/log.h"
 #include "common/text.h"
 #include "server/formats/rdb/value_reader.h"
 #include "server/store/types/string_value.h"
@@ -103,9 +105,7 @@ class Loader {
         break;
       case Tag::kFunctionPreRelease:
         throw Unreadable{"it holds a function in the format of a Redis 7.0 release candidate"};
-      case Tag::kModuleAux:
-        throw Unreadable{fmt::format("it holds data of the module {}, and Cowbell has no modules",
-                                     module_name(in_.length()))};
+      case Tag::kModuleAux: skip_module_aux(); break;
       case Tag::kKeyMetadataOrSlotImport:
         throw Unreadable{in_.is_valkey()
                              ? "it was saved while a cluster slot was being imported"
@@ -143,6 +143,54 @@ class Loader {
     }
   }
 
+  // Each item that a module stores comes after a number that gives its kind.
+  void skip_module_data() {
+    enum : uint8_t { kEnd, kSigned, kUnsigned, kFloat, kDouble, kString };
+    for (uint64_t kind = in_.length(); kind != kEnd; kind = in_.length()) {
+      switch (kind) {
+        case kSigned:
+        case kUnsigned: in_.length(); break;
+        case kFloat: in_.raw<float>(); break;
+        case kDouble: in_.raw<double>(); break;
+        case kString: in_.string(); break;
+        default: throw Unreadable{"a module's data is malformed"};
+      }
+    }
+  }
+
+  void skip_module_aux() {
+    const std::string name = module_name(in_.length());
+    skip_module_data();
+    if (std::ranges::count(loaded_.modules, name) != 0 || loaded_.modules.size() == kMostAuxFields)
+      return;
+    loaded_.modules.push_back(name);
+    if (!options_.keys_only)
+      log::warning("Leaving out the auxiliary data of the module type {}, which holds no keys",
+                   name);
+  }
+
+  void skip_array() {
+    const uint64_t size = in_.length();
+    if (in_.length() != 0) in_.length();  // Where the next insert goes.
+    for (uint64_t left = size; left > 0; --left) {
+      in_.length();  // The index.
+      if (const uint64_t kind = in_.length(); kind == 1 || kind == 2) {
+        in_.raw<uint64_t>();  // An integer or a double.
+      } else {
+        in_.string();
+      }
+    }
+  }
+
+  bool skip_foreign_value(Tag tag) {
+    const bool is_array = tag == Tag::kArray && !in_.is_valkey();
+    if (!options_.on_foreign_key || (!is_array && tag != Tag::kModule)) return false;
+    options_.on_foreign_key(is_array ? "array" : module_name(in_.length()), key_,
+                            database_->number());
+    is_array ? skip_array() : skip_module_data();
+    return true;
+  }
+
   void read_key(Tag tag) {
     key_ = in_.string();
     in_value_ = true;
@@ -156,7 +204,7 @@ class Loader {
       const std::string_view bytes = in_.string();
       Entry* old = existing(hash);
       store(hash, old, make_string(keyspace_.heap(), bytes), prefix);
-    } else {
+    } else if (!skip_foreign_value(tag)) {
       DetachedValue value(keyspace_.context(), type_of(in_, tag));
       if (!read_value(in_, tag, value, now_ms_)) {
         ++loaded_.empty_keys;

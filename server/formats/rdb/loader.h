@@ -25,6 +25,9 @@ struct LoadOptions {
   bool keys_only = false;
   // Called after each key, if set.
   std::function<void()> after_key;
+  // If set, a key of a type that Cowbell lacks is shown to it and passed over. Otherwise it is an
+  // error.
+  std::function<void(std::string_view type, std::string_view key, int database)> on_foreign_key;
 };
 
 struct Loaded {
@@ -32,6 +35,8 @@ struct Loaded {
   AuxFields aux;
   // The source of each function library, for the caller to install.
   std::vector<std::string> libraries;
+  // The modules whose auxiliary data, which belongs to no key, was passed over.
+  std::vector<std::string> modules;
   uint64_t bytes = 0;
   uint64_t keys = 0;
   uint64_t due_keys = 0;    // Left out.

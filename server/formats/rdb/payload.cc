@@ -24,9 +24,10 @@ std::string make_payload(int version, bool compress, FunctionRef<void(Encoder&)>
 
 }  // namespace
 
-std::string dump_value(const Value& value, bool compress) {
-  return make_payload(version_for(value), compress, [&](Encoder& out) {
-    const Tag tag = tag_for(value, version_for(value));
+std::string dump_value(const Value& value, bool compress, bool for_valkey) {
+  const int version = version_in_dialect(version_for(value), for_valkey);
+  return make_payload(version, compress, [&](Encoder& out) {
+    const Tag tag = tag_for(value, version);
     out.tag(tag);
     write_value(out, tag, value);
   });

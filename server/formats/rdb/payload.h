@@ -14,7 +14,7 @@
 
 namespace cowbell::rdb {
 
-std::string dump_value(const Value& value, bool compress);
+std::string dump_value(const Value& value, bool compress, bool for_valkey = false);
 std::string dump_libraries(std::span<const std::string> sources, bool compress);
 
 struct Payload {

@@ -57,7 +57,8 @@ void SnapshotWalk::keep_until(int32_t turn, const void* block, size_t size) {
 }
 
 void SnapshotWalk::note(int database, const Entry& entry) {
-  if (entry.type() == Type::kHash) version_ = std::max(version_, rdb::version_for(entry.value()));
+  if (entry.type() == Type::kHash || entry.type() == Type::kStream)
+    version_ = std::max(version_, rdb::version_for(entry.value()));
   int32_t turn = turn_of(&entry);
   if (const Entry* body = entry.body()) {
     turn = turn_of(body);

@@ -62,6 +62,12 @@ void write_hash(Encoder& out, const HashView& hash, Tag tag) {
 }  // namespace
 
 int version_for(const Value& value) {
+  if (value.type == Type::kStream) {
+    const Tag tag = stream_tag_for(value);
+    return tag == Tag::kStream5   ? kReleasedEntryVersion
+           : tag == Tag::kStream4 ? kIdempotenceVersion
+                                  : kUsualVersion;
+  }
   return has_field_deadlines(value) ? kFieldDeadlineVersion : kUsualVersion;
 }
 
@@ -79,7 +85,7 @@ Tag tag_for(const Value& value, int version) {
       return version == kValkeyVersion ? Tag::kValkeyTimedHash : Tag::kTimedHash;
     case Type::kStream: break;
   }
-  return Tag::kStream2;
+  return version == kValkeyVersion ? Tag::kStream2 : stream_tag_for(value);
 }
 
 void write_value(Encoder& out, Tag tag, const Value& value) {
@@ -91,7 +97,9 @@ void write_value(Encoder& out, Tag tag, const Value& value) {
     case Tag::kHash:
     case Tag::kValkeyTimedHash:
     case Tag::kTimedHash: return write_hash(out, HashView(value), tag);
-    case Tag::kStream2: return write_stream(out, value);
+    case Tag::kStream2:
+    case Tag::kStream4:
+    case Tag::kStream5: return write_stream(out, tag, value);
     default: return out.string(value.bytes);
   }
 }

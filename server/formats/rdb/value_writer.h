@@ -5,7 +5,7 @@
 
 namespace cowbell::rdb {
 
-// The oldest of the two Redis versions that we write that can hold the value.
+// The oldest of the Redis versions that we write that can hold the value.
 int version_for(const Value& value);
 Tag tag_for(const Value& value, int version);
 // What follows the tag and the key. It changes nothing, so a forked child may call it.

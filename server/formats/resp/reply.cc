@@ -36,6 +36,15 @@ void append_command(Buffer& buffer, Arguments words) {
   buffer.commit(out - start);
 }
 
+size_t command_bytes(Arguments words) {
+  const auto header_bytes = [](size_t value) {
+    return NumberText(int64_t(value)).view().size() + 3;
+  };
+  size_t bytes = header_bytes(words.size());
+  for (const std::string_view word : words) bytes += header_bytes(word.size()) + word.size() + 2;
+  return bytes;
+}
+
 void Reply::make_room(size_t bytes) {
   if (overflowed_ || buffer_.size() + bytes > limit_) {
     overflowed_ = true;

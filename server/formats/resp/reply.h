@@ -10,6 +10,8 @@ namespace cowbell {
 
 // Appends a command as clients send it, which is also how the AOF holds it.
 void append_command(Buffer& buffer, Arguments words);
+// How many bytes that takes.
+size_t command_bytes(Arguments words);
 
 // Writes replies in RESP2 or RESP3. Each RESP3 type has its usual RESP2 stand-in.
 class Reply {

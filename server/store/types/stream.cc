@@ -15,6 +15,7 @@ class Stream final : public Boxed {
     blocks.clear(account());
     groups.for_each([&](const StreamGroup& group) { group.destroy(account()); });
     groups.clear(account());
+    idempotence.forget_all(account());
   }
 
   static Stream& in(ValueCell& cell) {
@@ -41,6 +42,7 @@ class Stream final : public Boxed {
     });
     groups.for_each(
         [&](const StreamGroup& group) { copy->groups.push_back(account, group.clone(account)); });
+    copy->idempotence.copy_from(account, idempotence);
     copy->size = size;
     copy->first_id = first_id;
     copy->history = history;
@@ -50,6 +52,11 @@ class Stream final : public Boxed {
   // The place is too deep for a cursor, so it is kept here.
   uint64_t compact(uint64_t cursor) override {
     if (cursor == 0) compacting_ = {};
+    if (!compacting_.past_records) {
+      compacting_.rank = idempotence.compact(account(), compacting_.rank);
+      compacting_.past_records = compacting_.rank == 0;
+      if (!compacting_.past_records) return 1;
+    }
     if (!compacting_.past_blocks) {
       compacting_.rank =
           blocks.compact(heap(), compacting_.rank, [&](StreamBlock& block) { move(block.bytes); });
@@ -62,6 +69,7 @@ class Stream final : public Boxed {
 
   RankedTree<StreamBlock> blocks;
   RankedTree<StreamGroup> groups;
+  StreamIdempotence idempotence;
   size_t size = 0;
   StreamId first_id;
   StreamHistory history;
@@ -72,6 +80,8 @@ class Stream final : public Boxed {
     uint32_t group = 0;
     uint32_t consumer = 0;
     bool past_blocks = false;
+    bool past_records = false;
+    bool past_pending = false;
   };
 
   void move(char*& block) { heap().relocate(block); }
@@ -94,8 +104,13 @@ class Stream final : public Boxed {
       return;
     }
     move(group.name_block);
-    compacting_.rank = group.pending.compact(heap(), compacting_.rank);
-    if (compacting_.rank == 0) compacting_ = {0, compacting_.group + 1, 0, true};
+    if (!compacting_.past_pending) {
+      compacting_.rank = group.pending.compact(heap(), compacting_.rank);
+      compacting_.past_pending = compacting_.rank == 0;
+      if (!compacting_.past_pending) return;
+    }
+    compacting_.rank = group.by_idleness.compact(heap(), compacting_.rank);
+    if (compacting_.rank == 0) compacting_ = {0, compacting_.group + 1, 0, true, true};
   }
 
   Compacting compacting_;
@@ -108,6 +123,7 @@ StreamId StreamView::first_id() const { return stream_.first_id; }
 const StreamHistory& StreamView::history() const { return stream_.history; }
 const RankedTree<StreamBlock>& StreamView::blocks() const { return stream_.blocks; }
 const RankedTree<StreamGroup>& StreamView::groups() const { return stream_.groups; }
+const StreamIdempotence& StreamView::idempotence() const { return stream_.idempotence; }
 
 void StreamView::walk(StreamId first, StreamId last, Direction direction,
                       StreamBlock::Visitor visit) const {
@@ -134,28 +150,31 @@ std::optional<StreamEntry> StreamView::find(StreamId id) const {
 
 bool StreamView::has_gaps_from(StreamId id) const {
   const StreamId deleted = history().max_deleted_id;
-  return size() != 0 && deleted != StreamId() && deleted >= first_id() && deleted >= id;
+  return size() != 0 && deleted != StreamId() && deleted >= id;
 }
 
 int64_t StreamView::entries_added_up_to(StreamId id) const {
   const auto added = static_cast<int64_t>(history().entries_added);
-  if (added == 0 || id == history().last_id || (size() == 0 && id < history().last_id))
-    return added;
   const StreamId deleted = history().max_deleted_id;
+  if (added == 0 || (size() == 0 && id <= history().last_id)) return added;
+  if (id != StreamId() && id < deleted) return GroupPosition::kUnknown;
+  if (id == history().last_id) return added;
   const bool is_unbroken = deleted == StreamId() || deleted < first_id();
   if (id > history().last_id || !is_unbroken || id > first_id()) return GroupPosition::kUnknown;
   return static_cast<int64_t>(history().entries_added - size() + (id == first_id() ? 1 : 0));
 }
 
 GroupPosition StreamView::advanced(GroupPosition position, StreamId next) const {
-  if (position.entries_read != GroupPosition::kUnknown && !has_gaps_from(next)) {
+  if (position.entries_read != GroupPosition::kUnknown && position.last_delivered >= first_id() &&
+      !has_gaps_from(position.last_delivered)) {
     return {next, static_cast<int64_t>(static_cast<uint64_t>(position.entries_read) + 1)};
   }
   return {next, history().entries_added == 0 ? position.entries_read : entries_added_up_to(next)};
 }
 
 std::optional<int64_t> StreamView::lag(GroupPosition position) const {
-  if (history().entries_added == 0) return 0;
+  if (history().entries_added == 0 || size() == 0) return 0;
+  if (std::max(position.last_delivered, history().max_deleted_id) < first_id()) return size();
   int64_t read = position.entries_read;
   if (read == GroupPosition::kUnknown || has_gaps_from(position.last_delivered)) {
     read = entries_added_up_to(position.last_delivered);
@@ -237,11 +256,18 @@ size_t StreamEditor::erase_in_block(size_t rank, StreamId first, StreamId last, 
 
 bool StreamEditor::erase(StreamId id) {
   if (!view().find(id)) return false;
-  erase_in_block(stream_.block_rank(id), id, id, 1);
+  trim_one(id);
   stream_.history.max_deleted_id = std::max(stream_.history.max_deleted_id, id);
-  if (id == stream_.first_id) find_first_id();
   return true;
 }
+
+void StreamEditor::trim_one(StreamId id) {
+  erase_in_block(stream_.block_rank(id), id, id, 1);
+  if (id == stream_.first_id) find_first_id();
+}
+
+StreamIdempotence& StreamEditor::idempotence() { return stream_.idempotence; }
+HeapAccount& StreamEditor::account() { return stream_.account(); }
 
 size_t StreamEditor::trim(const StreamTrim& trim) {
   if (trim.min_id && *trim.min_id <= stream_.first_id) return 0;

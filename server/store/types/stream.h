@@ -5,6 +5,7 @@
 
 #include "server/store/types/stream_block.h"
 #include "server/store/types/stream_group.h"
+#include "server/store/types/stream_idempotence.h"
 #include "server/store/types/value.h"
 
 namespace cowbell {
@@ -43,6 +44,7 @@ class StreamView {
   const RankedTree<StreamBlock>& blocks() const;
   // By name.
   const RankedTree<StreamGroup>& groups() const;
+  const StreamIdempotence& idempotence() const;
 
   // How many entries the stream had ever had up to `id`, or GroupPosition::kUnknown.
   int64_t entries_added_up_to(StreamId id) const;
@@ -69,6 +71,8 @@ class StreamEditor {
   // out of order.
   bool append_block(StreamId base, std::string_view listpack);
   bool erase(StreamId id);
+  // As a trim does it, which leaves no mark in the history. Requires that there is such an entry.
+  void trim_one(StreamId id);
   size_t trim(const StreamTrim& trim);
   // Requires a last ID that is not before any entry's.
   void set_history(const StreamHistory& history);
@@ -77,6 +81,8 @@ class StreamEditor {
   bool add_group(std::string_view name, GroupPosition position);
   bool erase_group(std::string_view name);
   std::optional<GroupEditor> edit_group(std::string_view name);
+  StreamIdempotence& idempotence();
+  HeapAccount& account();
 
  private:
   size_t erase_in_block(size_t rank, StreamId first, StreamId last, size_t most);

@@ -3,10 +3,18 @@ import time
 from typing import Callable, Collection, Iterable, Optional
 
 from harness.random_commands.grammar import Command, Template
+from harness.random_commands.newer_templates import (OF_REDIS_8, OF_VALKEY, SESSION_OF_BOTH,
+                                                     SESSION_OF_REDIS_8, SESSION_OF_VALKEY)
 from harness.random_commands.pools import JUNK, make_pools
 from harness.random_commands.templates import DATA, NEWER, SESSION
 
-FAMILIES = {**DATA, **SESSION, **NEWER}
+SESSIONS = {**SESSION, **SESSION_OF_BOTH, **SESSION_OF_REDIS_8, **SESSION_OF_VALKEY}
+FAMILIES = {**DATA, **NEWER, **OF_REDIS_8, **OF_VALKEY, **SESSIONS}
+# By the flavours of harness.peers.
+DATA_OF = {"redis-7": [*DATA], "redis-8": [*DATA, *NEWER, *OF_REDIS_8],
+           "valkey": [*DATA, *NEWER, *OF_VALKEY]}
+SESSIONS_OF = {"redis-7": [*SESSION], "redis-8": [*SESSION, *SESSION_OF_BOTH, *SESSION_OF_REDIS_8],
+               "valkey": [*SESSION, *SESSION_OF_BOTH, *SESSION_OF_VALKEY]}
 FRAMING = (b"MULTI", b"EXEC", b"DISCARD")
 
 
@@ -27,7 +35,7 @@ class Generator:
                 if any(name in without for name in template.names):
                     continue
                 self.templates += [template] * weight
-                if family not in SESSION and "multi" not in template.names:
+                if family not in SESSIONS and "multi" not in template.names:
                     self.data_templates += [template] * weight
 
     def step(self, garbled_share: float = 0, nestable: bool = False) -> list[Command]:

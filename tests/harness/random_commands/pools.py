@@ -32,18 +32,22 @@ LIBRARIES = [
 ]
 
 
-def _payload(body: bytes) -> bytes:
-    """As DUMP gives it: the body, RDB version 9, and a CRC-64."""
-    data = body + b"\x09\x00"
+def crc64(data: bytes) -> bytes:
     crc = 0
     for byte in data:
         crc ^= byte
         for _ in range(8):
             crc = crc >> 1 ^ (0x95ac9329ac4bc9b5 if crc & 1 else 0)
-    return data + crc.to_bytes(8, "little")
+    return crc.to_bytes(8, "little")
 
 
-PAYLOADS = [*map(_payload, [b"\x00\x03abc", b"\x00\xc0\x07", b"\x01\x02\x01a\x01b",
+def payload(body: bytes) -> bytes:
+    """As DUMP gives it: the body, RDB version 9, and a CRC-64."""
+    data = body + b"\x09\x00"
+    return data + crc64(data)
+
+
+PAYLOADS = [*map(payload, [b"\x00\x03abc", b"\x00\xc0\x07", b"\x01\x02\x01a\x01b",
                             b"\x02\x02\x011\x01x", b"\x04\x01\x01f\x01v"]), b"not a payload"]
 KEYS = {kind: [f"{kind}:{n}".encode() for n in range(3)]
         for kind in "string number bits list set hash zset stream".split()}
@@ -85,6 +89,10 @@ def make_pools(chance: random.Random, now_ms: Callable[[], int], lasting: bool) 
         # These keys stay out of `key`: results are defined only while they hold what is meant.
         "lexset": words("lex:0 lex:1"),
         "timed": words("timed:0 timed:1"),
+        "once": words("once:0 once:1"),
+        "producer": words("p1 p2"),
+        # Those of "1", "a" and "b".
+        "digest": words("65cd25028f98f158 E6C632B61E964E1F 575a0b1c44d8843f short"),
         "hll": words("hll:0 hll:1 hll:2"),
         "places": words("places:0 places:1"),
         "sortable": words("sortable:list sortable:zset"),

@@ -285,6 +285,17 @@ NEWER = {
         ! HSETEX timed [FNX | FXX] [EX seconds | EXAT unixseconds | KEEPTTL] FIELDS 1 member value
         2 ! (HTTL | HPTTL | HEXPIRETIME | HPEXPIRETIME) timed FIELDS #member+
     """,
+    "newer_options": """
+        2 SET string (1 | 'a' | value IFEQ (1 | 'a') [GET] [EX seconds | KEEPTTL])
+        2 MSETEX 2 string value string value [NX | XX] [EX seconds | PX millis | KEEPTTL]
+        ZADD zset (float member)+
+        ZRANK zset member WITHSCORE
+        ZREVRANK zset member WITHSCORE
+        HSET hash member value
+        ! HSCAN hash 0 COUNT 100000 [MATCH pattern] NOVALUES
+        XADD stream newid member value
+        ! XREAD [COUNT count] STREAMS stream '+'
+    """,
 }
 
 # Those that must not be put into a transaction or a script, or that store nothing. Redis counts a

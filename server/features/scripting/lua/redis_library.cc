@@ -5,6 +5,7 @@
 
 #include "common/log.h"
 #include "common/numbers.h"
+#include "common/version.h"
 #include "server/features/scripting/lua/conversions.h"
 #include "server/features/scripting/lua/interpreter.h"
 #include "server/features/scripting/lua/sha1.h"
@@ -46,10 +47,12 @@ bool run_command(lua_State* state) {
   Interpreter::of(state).check_in(state);
   const auto words = command_words(state);
   if (!words) {
+    lua_settop(state, 0);
     return_error(state, words.error().message);
     return false;
   }
   std::string_view resp = host_of(state).run_command(*words);
+  lua_settop(state, 0);  // The arguments may have filled all the stack that one call can have.
   const bool failed = resp.starts_with('-');
   push_reply(state, resp);
   return !failed;
@@ -155,9 +158,14 @@ void open_shared_names(lua_State* state) {
   for (const char* name : {"LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"}) {
     set_number(state, name, level++);
   }
-  lua_pushliteral(state, "7.0.15");
-  lua_setfield(state, -2, "REDIS_VERSION");
-  set_number(state, "REDIS_VERSION_NUM", 0x07000f);
+  for (const auto& [name, text] : {std::pair{"REDIS_VERSION", kRedisVersion},
+                                   {"VALKEY_VERSION", kValkeyRelease},
+                                   {"SERVER_NAME", "cowbell"}}) {
+    lua_pushstring(state, text);
+    lua_setfield(state, -2, name);
+  }
+  set_number(state, "REDIS_VERSION_NUM", kRedisVersionNumber);
+  set_number(state, "VALKEY_VERSION_NUM", kValkeyReleaseNumber);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "server/features/scripting/lua/sandbox.h"
 
+#include <ctime>
 #include <memory>
 #include <utility>
 
@@ -93,6 +94,20 @@ void open_table(lua_State* state) {
   for (const char* name : {"insert", "remove", "sort", "setn"}) guard(state, name, refuse_view);
 }
 
+void open_os(lua_State* state) {
+  lua_pushcfunction(state, [](lua_State* caller) {
+    lua_pushnumber(caller, double(std::clock()) / CLOCKS_PER_SEC);
+    return 1;
+  });
+  wrap_in_table(state, "clock");
+}
+
+// Valkey's name for `redis`, in the table on top.
+void alias_as_server(lua_State* state) {
+  lua_getfield(state, -1, "redis");
+  lua_setfield(state, -2, "server");
+}
+
 // For the table on top.
 void refuse_unknown_names(lua_State* state) {
   lua_pushcfunction(state, refuse_unknown_global);
@@ -147,15 +162,23 @@ void open_sandbox(lua_State* state) {
   open_base(state);
   protect_views_from_base(state);
   const std::pair<const char*, void (*)(lua_State*)> libraries[] = {
-      {"coroutine", open_coroutine}, {"string", open_string}, {"table", open_table},
-      {"math", open_math},           {"bit", open_bit},       {"cjson", open_cjson},
-      {"cmsgpack", open_cmsgpack},   {"struct", open_struct}, {"redis", open_redis},
+      {"coroutine", open_coroutine},
+      {"string", open_string},
+      {"table", open_table},
+      {"math", open_math},
+      {"bit", open_bit},
+      {"cjson", open_cjson},
+      {"cmsgpack", open_cmsgpack},
+      {"struct", open_struct},
+      {"redis", open_redis},
+      {"os", open_os},
   };
   for (const auto& [name, open] : libraries) {
     open(state);
     hide_behind_view(state);
     lua_setfield(state, -2, name);
   }
+  alias_as_server(state);
   lua_pushvalue(state, -1);
   keep_globals(state, kScriptGlobals);
   hide_behind_view(state);
@@ -168,6 +191,7 @@ void open_sandbox(lua_State* state) {
   refuse_unknown_names(state);
   hide_behind_view(state);
   wrap_in_table(state, "redis");
+  alias_as_server(state);
   keep_globals(state, kLibraryGlobals);
 }
 

@@ -42,6 +42,7 @@ const Script* ScriptCache::find(std::string_view sha) {
 Result<const Script*> ScriptCache::add(std::string_view source, Keeping keeping) {
   const std::string sha = to_hex(sha1(source));
   if (find(sha) == nullptr) {
+    const std::string_view whole = source;
     Result<unsigned> flags = kUndeclared;
     if (source.starts_with("#!")) {
       const std::optional<Shebang> shebang = split_shebang(source);
@@ -53,7 +54,8 @@ Result<const Script*> ScriptCache::add(std::string_view source, Keeping keeping)
     Result<LuaValue> function = interpreter_.compile(source, "@user_script");
     if (!function)
       return fail("Error compiling script (new function): " + function.error().message);
-    evaluated_.push_back({sha, std::move(*function), *flags});
+    evaluated_.push_back({sha, std::move(*function), *flags, std::string(whole)});
+    source_bytes_ += whole.size();
     by_sha_.emplace(evaluated_.back().sha, Place{std::prev(evaluated_.end()), false});
   }
   Place& place = by_sha_.at(sha);
@@ -63,15 +65,23 @@ Result<const Script*> ScriptCache::add(std::string_view source, Keeping keeping)
   return &*place.script;
 }
 
+bool ScriptCache::declares_no_writes(std::string_view source) {
+  const std::optional<Shebang> shebang =
+      source.starts_with("#!") ? split_shebang(source) : std::nullopt;
+  return shebang && (flags_in_shebang(*shebang).value_or(0) & kNoWrites) != 0;
+}
+
 void ScriptCache::make_room() {
   constexpr size_t kMostEvaluated = 10'000;
   const auto keep_only = [this](size_t count) {
     for (; evaluated_.size() > count; evaluated_.pop_front(), ++evicted_) {
       by_sha_.erase(evaluated_.front().sha);
+      source_bytes_ -= evaluated_.front().source.size();
     }
   };
   keep_only(kMostEvaluated - 1);
-  if (!evaluated_.empty() && interpreter_.memory() > interpreter_.memory_limit() / 2) {
+  if (!evaluated_.empty() &&
+      interpreter_.memory() + source_bytes_ > interpreter_.memory_limit() / 2) {
     keep_only(evaluated_.size() / 2);
     interpreter_.collect_garbage();
   }
@@ -81,6 +91,7 @@ void ScriptCache::clear() {
   by_sha_.clear();
   loaded_.clear();
   evaluated_.clear();
+  source_bytes_ = 0;
   interpreter_.collect_garbage();
 }
 

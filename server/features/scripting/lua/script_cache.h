@@ -12,6 +12,7 @@ struct Script {
   std::string sha;
   LuaValue function;
   unsigned flags;
+  std::string source;
 };
 
 // The scripts of EVAL and SCRIPT LOAD, by their SHA-1 in hex.
@@ -27,10 +28,13 @@ class ScriptCache {
   Interpreter& interpreter() { return interpreter_; }
   size_t size() const { return by_sha_.size(); }
   uint64_t evicted() const { return evicted_; }
+  size_t source_bytes() const { return source_bytes_; }
 
   // A script is valid until the next add() or clear(). The SHA may be in any letter case.
   const Script* find(std::string_view sha);
   Result<const Script*> add(std::string_view source, Keeping keeping);
+  // Whether the script declares `no-writes`. It need not be cached, or valid.
+  static bool declares_no_writes(std::string_view source);
   void clear();
 
  private:
@@ -46,6 +50,7 @@ class ScriptCache {
   std::list<Script> evaluated_;  // The most recently used is last.
   std::unordered_map<std::string_view, Place> by_sha_;
   uint64_t evicted_ = 0;
+  size_t source_bytes_ = 0;
 };
 
 }  // namespace cowbell
