@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numbers>
 #include <utility>
+#include <vector>
 
 #include "server/store/types/encoding_limits.h"
 #include "server/store/types/string_value.h"
@@ -75,6 +76,39 @@ void set_dense_register(char* dense, size_t index, uint8_t value) {
   std::memcpy(dense + group_offset(index), &group, 3);
 }
 
+// Sixteen registers at a time, as two halves of eight: six bytes when dense, and eight otherwise.
+using TwoHalves = uint64_t __attribute__((vector_size(16)));
+using SixteenRegisters = uint8_t __attribute__((vector_size(16)));
+
+void merge_dense(const char* dense, Registers& registers) {
+  for (size_t index = 0; index < kRegisters; index += 16) {
+    // Each read starts two bytes early, so that the last does not pass the end.
+    std::array<uint64_t, 2> words;
+    std::memcpy(words.data(), dense + group_offset(index) - 2, 8);
+    std::memcpy(&words[1], dense + group_offset(index) + 4, 8);
+    TwoHalves bits = TwoHalves{words[0], words[1]} >> 16;
+    bits = (bits & 0xffffff) | bits >> 24 << 32;
+    bits = (bits & 0x00000fff00000fff) | (bits & 0x00fff00000fff000) << 4;
+    bits = (bits & 0x003f003f003f003f) | (bits & 0x0fc00fc00fc00fc0) << 2;
+    const auto own = std::bit_cast<SixteenRegisters>(bits);
+    SixteenRegisters others;
+    std::memcpy(&others, &registers[index], sizeof others);
+    others = own > others ? own : others;
+    std::memcpy(&registers[index], &others, sizeof others);
+  }
+}
+
+void write_dense(char* dense, const Registers& registers) {
+  for (size_t index = 0; index < kRegisters; index += 8) {
+    uint64_t bits;
+    std::memcpy(&bits, &registers[index], sizeof bits);
+    bits = (bits & 0x003f003f003f003f) | (bits & 0x3f003f003f003f00) >> 2;
+    bits = (bits & 0x00000fff00000fff) | (bits & 0x0fff00000fff0000) >> 4;
+    bits = (bits & 0xffffff) | bits >> 32 << 24;
+    std::memcpy(dense + group_offset(index), &bits, 6);
+  }
+}
+
 // One that is cut short reaches past the end.
 Run run_at(std::string_view sparse, size_t offset) {
   const size_t code = uint8_t(sparse[offset]);
@@ -136,8 +170,17 @@ Observation observe(std::string_view element) {
 
 uint64_t estimate(const Registers& registers) {
   constexpr double kAll = kRegisters;
+  // Neighbours are often equal, and each would wait for the other's increment of one counter.
+  constexpr size_t kLanes = 8;
+  std::array<std::array<int, 64>, kLanes> lanes{};
+  for (size_t index = 0; index < kRegisters; index += kLanes) {
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < kLanes; ++lane) ++lanes[lane][registers[index + lane]];
+  }
   std::array<int, 64> holding{};
-  for (const uint8_t value : registers) ++holding[value];
+  for (const auto& lane : lanes) {
+    for (size_t value = 0; value < holding.size(); ++value) holding[value] += lane[value];
+  }
   double sum = kAll * tau(1 - holding[kRankBits + 1] / kAll);
   for (int value = kRankBits; value > 0; --value) sum = (sum + holding[value]) / 2;
   sum += kAll * sigma(holding[0] / kAll);
@@ -176,11 +219,7 @@ void View::for_each_run(FunctionRef<void(const Run&)> visit) const {
 }
 
 void View::merge_into(Registers& registers) const {
-  if (!is_sparse()) {
-    for (size_t i = 0; i < kRegisters; ++i)
-      registers[i] = std::max(registers[i], dense_register(bytes_.data(), i));
-    return;
-  }
+  if (!is_sparse()) return merge_dense(bytes_.data(), registers);
   size_t first = 0;
   for_each_run([&](const Run& run) {
     for (size_t i = first; run.value != 0 && i < first + run.length; ++i)
@@ -213,6 +252,18 @@ bool raise(ValueCell& cell, std::span<const Observation> observations) {
   return changed;
 }
 
+void raise_to(ValueCell& cell, Registers registers) {
+  if (const View own(string_of(cell.value())); !own.is_sparse()) {
+    own.merge_into(registers);
+    return write_dense(edit_string(cell, 0).data(), registers);
+  }
+  std::vector<Observation> observations;
+  for (uint16_t index = 0; index != kRegisters; ++index) {
+    if (registers[index] != 0) observations.push_back({index, registers[index]});
+  }
+  raise(cell, observations);
+}
+
 bool make_dense(ValueCell& cell) {
   const std::string_view sparse = string_of(cell.value());
   if (!View(sparse).is_sparse()) return false;
@@ -221,7 +272,7 @@ bool make_dense(ValueCell& cell) {
   std::string dense(sparse.substr(0, kHeaderSize));
   dense[4] = 0;
   dense.resize(kDenseSize);
-  for (size_t i = 0; i < kRegisters; ++i) set_dense_register(dense.data(), i, registers[i]);
+  write_dense(dense.data(), registers);
   cell.assign(make_edited_string(cell.context().heap, dense));
   return true;
 }

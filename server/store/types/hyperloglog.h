@@ -58,6 +58,8 @@ class View {
 // Each requires a whole HyperLogLog, or for raise() an empty string, which becomes one.
 // raise() returns whether it changed anything.
 bool raise(ValueCell& cell, std::span<const Observation> observations);
+// Raises every register. It may leave the cached count as it was.
+void raise_to(ValueCell& cell, Registers registers);
 bool make_dense(ValueCell& cell);
 // No count marks the cached one stale.
 void cache_count(ValueCell& cell, std::optional<uint64_t> count);
