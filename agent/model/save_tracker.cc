@@ -343,10 +343,10 @@ std::optional<SaveRecord> SaveTracker::running() const {
   return open_.back().record;
 }
 
-double SaveTracker::no_progress_seconds() const {
+std::optional<double> SaveTracker::no_progress_seconds() const {
   if (open_.empty() || open_.back().ended_us) return 0;
   // A count of keys alone will not do: it stands still for as long as one huge value takes.
-  if (!open_.back().cpu_ticks) return 0;
+  if (!open_.back().cpu_ticks) return std::nullopt;
   return std::max(0.0,
                   static_cast<double>(open_.back().latest_us - open_.back().progressed_us) / 1e6);
 }

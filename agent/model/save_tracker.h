@@ -45,7 +45,7 @@ class SaveTracker {
   std::vector<SaveRecord> take_finished() { return std::exchange(finished_, {}); }
   std::optional<SaveRecord> running() const;
   // 0 without a save. Nothing if its child cannot be watched.
-  double no_progress_seconds() const;
+  std::optional<double> no_progress_seconds() const;
   bool idle() const { return open_.empty(); }
   bool wants_poll() const;
   // Since the latest probed child ended. Nothing once there is a newer one.

@@ -58,6 +58,13 @@ TEST_F(SavesAsPolled, ASaveWithoutAForkHasARecordAndNoneOfAForksFigures) {
   EXPECT_FALSE(save.fork_seconds || save.extra_memory_bytes);
 }
 
+TEST_F(SavesAsPolled, ALongSaveWhoseChildCannotBeWatchedIsNotCalledStuck) {
+  poll("total_forks:0");
+  poll("total_forks:1 rdb_bgsave_in_progress:1");
+  tracker_.sampled({.monotonic_us = now_us_ + 600'000'000, .child_gone = true});
+  EXPECT_EQ(tracker_.no_progress_seconds(), std::nullopt);
+}
+
 TEST_F(SavesAsPolled, PagesThatOnlyTheChildHoldsCountOnceTheParentHasReplacedThem) {
   poll("total_forks:0");
   poll("total_forks:1 rdb_bgsave_in_progress:1");
