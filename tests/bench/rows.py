@@ -17,6 +17,7 @@ class Target:
     relation: str
     bound: float
     relative: bool  # To the best peer. Otherwise it binds the figure itself.
+    of_all: bool = False  # It binds the peers' figures too.
 
     def __str__(self) -> str:
         return f"{self.relation} {self.bound:g}{'×' if self.relative else ''}"
@@ -29,8 +30,8 @@ def ratio(relation: str, bound: float) -> Target:
     return Target(relation, bound, relative=True)
 
 
-def figure(relation: str, bound: float) -> Target:
-    return Target(relation, bound, relative=False)
+def figure(relation: str, bound: float, of_all: bool = False) -> Target:
+    return Target(relation, bound, relative=False, of_all=of_all)
 
 
 @dataclass(frozen=True)
@@ -56,5 +57,6 @@ class Row:
         if self.target.relative:
             value = self.ratio(samples)
             return None if value is None else self.target.holds(value)
-        judged = [samples[COWBELL]] if COWBELL in samples else samples.values()
+        alone = COWBELL in samples and not self.target.of_all
+        judged = [samples[COWBELL]] if alone else samples.values()
         return all(self.target.holds(median(values)) for values in judged)

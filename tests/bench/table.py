@@ -37,11 +37,8 @@ def table(group: Group, results: Results) -> str:
 
 
 def tables(groups: Sequence[Group], results: Results) -> str:
-    verdicts = [row.met(results[row.name]["samples"])
-                for group in groups for row in group.rows if row.name in results]
     parts = [f"{hardware}, at scale {scale:g}, on {date}.\n" for hardware, scale, date in sorted(
         {(row["hardware"], row["scale"], row["date"]) for row in results.values()})]
-    parts.append(f"Targets met: {verdicts.count(True)}. Missed: {verdicts.count(False)}.\n")
     for group in groups:
         if any(row.name in results for row in group.rows):
             parts += [f"### {group.title}\n", table(group, results)]

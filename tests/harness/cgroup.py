@@ -30,6 +30,20 @@ class Cgroup:
         name = "memory.max" if self.unified else "memory.limit_in_bytes"
         (self.folder / name).write_text(str(size))
 
+    def charged_bytes(self) -> int:
+        """All that the group is charged for but cached files, and what the kernel keeps of them."""
+        def number(name: str) -> int:
+            return int((self.folder / name).read_text())
+
+        # The cache may grow or shrink between two of these readings, which must not look like use.
+        usage = "memory.current" if self.unified else "memory.usage_in_bytes"
+        first = number(usage)
+        words = (self.folder / "memory.stat").read_text().split()
+        stat = dict(zip(words[::2], map(int, words[1::2])))
+        cached = (stat["file"] + stat["slab_reclaimable"] if self.unified
+                  else stat["total_cache"] + number("memory.kmem.usage_in_bytes"))
+        return min(first, number(usage)) - cached
+
     def limit_cpu(self, quota_us: int, period_us: int) -> None:
         if self.unified:
             (self.folder / "cpu.max").write_text(f"{quota_us} {period_us}")

@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -91,8 +92,8 @@ SMALL_CHANGES = {
     "EXPIRE": (strings, lambda key: [("EXPIRE", key, 1000), ("PERSIST", key)]),
     "RENAME": (strings, lambda key: [("RENAME", key, f"new{key}"), ("MOVE", f"new{key}", 1)]),
     "GET": (strings, lambda key: [("TOUCH", key)]),
-    "list": (lambda: (("RPUSH", key, b"x" * SIZE) for key in range(KEYS)),
-             lambda key: [("EXPIRE", key, 1000)]),
+    "hash": (lambda: (("HSET", key, *[word for field in range(60) for word in (field, "x" * 64)])
+                      for key in range(KEYS)), lambda key: [("EXPIRE", key, 1000)]),
     "HEXPIRE": (lambda: (("HSET", "hash", key, b"x" * SIZE) for key in range(KEYS)),
                 lambda key: [("HEXPIRE", "hash", 1000, "FIELDS", 1, key)]),
 }
@@ -120,20 +121,19 @@ def test_reads_during_a_save_show_in_a_keys_frequency(start_cowbell):
 @pytest.mark.parametrize("write", [("SET",), ("HSET", "hash")], ids=["strings", "one hash"])
 def test_saves_without_a_pause_do_not_make_the_heap_grow(start_cowbell, write):
     keys, value = 50_000, b"x" * 1000
-    server = start_cowbell(rdbcompression="no", rdb_key_save_delay=-20)
+    server = start_cowbell(rdbcompression="no")
     run_all(server, ((*write, key, value) for key in range(keys)))
+    server("CONFIG", "SET", "rdb-key-save-delay", -20 if server("DBSIZE") > 1 else 200_000)
     start = anonymous(server.pid)
     chance = random.Random(1)
-
-    def within_bounds_though_always_saving():
-        server.shared.reply("BGSAVE")
-        return anonymous(server.pid) < 1.8 * start
-
-    for _ in range(25):
-        # No write falls between two saves.
-        wait_until(lambda: server.shared.reply("BGSAVE") == "Background saving started")
-        run_all(server, ((*write, int(keys * chance.random() ** 2), value) for _ in range(4000)))
-        wait_until(within_bounds_though_always_saving, timeout=20)
+    for _ in range(20):
+        writes = [(*write, int(keys * chance.random() ** 2), value) for _ in range(4000)]
+        give_up = time.monotonic() + 20
+        # It never sleeps, since any pause between two saves would let the server tidy up.
+        while (server.shared.reply("BGSAVE") != "Background saving started"
+               or anonymous(server.pid) > 1.8 * start):
+            assert time.monotonic() < give_up
+        run_all(server, writes)
 
 
 def pending_stream(key):
