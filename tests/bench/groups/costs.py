@@ -42,6 +42,19 @@ FAMILIES = [
     Family([(1_000_000, "RPUSH list {value}")], [
         _case("lindex", "LINDEX in the middle of 1 M", "LINDEX list 500000"),
         _case("lset", "LSET there", "LSET list 500000 {value}")]),
+    Family([(1_000_000, "SADD set {key}"), (1000, "SADD few {key}")], [
+        _case("sinter", "SINTER of 1 M and 1,000", "SINTER set few"),
+        _case("srandmember", "SRANDMEMBER of 100 there", "SRANDMEMBER set 100")]),
+    Family([(1_000_000, "HSET hash {key} {value}")], [
+        _case("hscan", "HSCAN of 1,000 among 1 M", "HSCAN hash 0 COUNT 1000")]),
+    Family([(1, "SET bits {value}")], [
+        _case("bitcount", "BITCOUNT of 8 MB", "BITCOUNT bits"),
+        _case("bitop", "BITOP AND there", "BITOP AND result bits bits")], value_bytes=8_000_000),
+    Family([(50_000, "PFADD one {key}"), (50_000, "PFADD other {value}")], [
+        _case("pfcount", "PFCOUNT of two dense keys", "PFCOUNT one other"),
+        _case("pfmerge", "PFMERGE of them", "PFMERGE both one other")]),
+    Family([(1_000_000, "XADD stream * field {value}")], [
+        _case("xrange", "XRANGE of 100 among 1 M", "XRANGE stream - + COUNT 100")]),
     Family([(1_000_000, "ZADD zset {member} {key}")], [
         _case("zincrby", "ZINCRBY among 1 M", "ZINCRBY zset 7 {key}"),
         _case("zrange", "ZRANGE of 100 there", "ZRANGE zset 500000 500099")]),
