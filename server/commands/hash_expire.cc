@@ -85,7 +85,7 @@ class FieldRetiming {
       effect = {"HPEXPIREAT", cell_.key(), expiry, "FIELDS", count};
       call_.changed(cell_.key(), KeyEvent::kHash, "hexpire", names_.size());
     }
-    if (!deletes_) call_.database().remind_of_fields(cell_.key(), cell_.value());
+    if (!deletes_) call_.database().schedule_field_expiry(cell_);
     effect.insert(effect.end(), names_.begin(), names_.end());
     call_.log_as(effect);
   }

@@ -81,11 +81,7 @@ void cardinality_merge(Call& call) {
   KeyCell cell = call.open(call[1], Type::kString);
   hll::raise(cell, {});
   if (all.any_dense) hll::make_dense(cell);
-  std::vector<hll::Observation> observations;
-  for (uint16_t index = 0; index != hll::kRegisters; ++index) {
-    if (all.registers[index] != 0) observations.push_back({index, all.registers[index]});
-  }
-  hll::raise(cell, observations);
+  hll::raise_to(cell, all.registers);
   hll::cache_count(cell, std::nullopt);
   call.changed(call[1], KeyEvent::kString, "pfadd");
   call.reply().ok();

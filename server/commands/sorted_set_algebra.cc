@@ -153,18 +153,25 @@ class ZsetAlgebra {
     return scores;
   }
 
+  // Asking a large source about each member is cheaper than storing members only to erase them.
   Scores subtract() const {
+    const auto is_small = [&](const ScoredSource& source) {
+      return source.size() < sources_[0].size() / 4;
+    };
+    std::vector<ScoredSource> large;
+    std::remove_copy_if(others().begin(), others().end(), std::back_inserter(large), is_small);
     Scores scores;
-    sources_[0].for_each(
-        [&](const ScoredMember& scored) { scores.emplace(scored.member, scored.score); });
+    sources_[0].for_each([&](const ScoredMember& scored) {
+      const auto has_it = [&](const ScoredSource& source) {
+        return source.score(scored.member).has_value();
+      };
+      if (std::none_of(large.begin(), large.end(), has_it))
+        scores.emplace(scored.member, scored.score);
+    });
     for (const ScoredSource& source : others()) {
-      if (source.size() < scores.size()) {
-        source.for_each(
-            [&](const ScoredMember& scored) { scores.erase(std::string(scored.member)); });
-      } else {
-        std::erase_if(scores,
-                      [&](const auto& left) { return source.score(left.first).has_value(); });
-      }
+      if (!is_small(source)) continue;
+      source.for_each(
+          [&](const ScoredMember& scored) { scores.erase(std::string(scored.member)); });
     }
     return scores;
   }

@@ -45,7 +45,8 @@ class Filled:
 
     def charged(self):
         """All but cached files, and what the kernel keeps of them."""
-        current, *words = self.guest.run(f"cd {self.cgroup}; cat memory.current memory.stat").split()
+        figures = self.guest.run(f"cd {self.cgroup}; cat memory.current memory.stat")
+        current, *words = figures.split()
         stat = dict(zip(words[::2], map(int, words[1::2])))
         return int(current) - stat["file"] - stat["slab_reclaimable"]
 

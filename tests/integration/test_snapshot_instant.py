@@ -85,10 +85,10 @@ def test_a_file_holds_the_data_of_its_fork_and_the_server_loses_no_change(start_
         for batch in range(8):
             filler("DEBUG", "POPULATE", 100, f"{round_}:{batch}", 40_000)
             change(100)
-        # What is left is sparse, so the save begins with much to compact.
-        at_fork = {name: stored for name, stored in lasting_contents(twin_in_step(server, twin)).items()
-                   if name[0] != 15}
+        held = lasting_contents(twin_in_step(server, twin))
+        at_fork = {(db, key): stored for (db, key), stored in held.items() if db != 15}
         server("CONFIG", "SET", "rdb-key-save-delay", 1000)
+        # What the filler leaves is sparse, so the save begins with much to compact.
         assert filler.pipeline([("FLUSHDB", "SYNC"), ("BGSAVE",)])[1].startswith("Background")
         change(300)
         while server.info("persistence")["rdb_bgsave_in_progress"]:

@@ -81,7 +81,7 @@ class Database {
 
   const FieldExpiryIndex& field_expiries() const { return contents_->field_expiries; }
   // Call after giving a field a deadline. put() does so by itself.
-  void remind_of_fields(std::string_view key, const Value& value);
+  void schedule_field_expiry(const KeyCell& cell);
   // False if the value surely has no due field, or none may be deleted now.
   bool may_expire_fields(const Value& value) const;
   // Deletes a hash's due fields: all, or those among every `stride`th name. The key may go too.

@@ -8,9 +8,8 @@
 
 namespace cowbell {
 
-void Database::remind_of_fields(std::string_view key, const Value& /*value*/) {
-  if (Entry* entry = table().find(key))
-    contents_->field_expiries.update(contents_->account, *entry);
+void Database::schedule_field_expiry(const KeyCell& cell) {
+  if (cell.exists()) contents_->field_expiries.update(contents_->account, *cell.entry());
 }
 
 bool Database::may_expire_fields(const Value& value) const {
@@ -56,13 +55,12 @@ void Database::expire_fields(KeyCell& cell, Arguments names, size_t stride) {
 void Database::expire_some_fields() {
   constexpr size_t kFieldsPerStep = 500;
   size_t expired = 0;
-  FieldExpiryIndex& index = contents_->field_expiries;
-  for (void* item : index.some_due(contents_->account, keyspace_.now_ms())) {
+  for (void* item : contents_->field_expiries.some_due(contents_->account, keyspace_.now_ms())) {
     const std::string key(static_cast<Entry*>(item)->key());
     KeyCell cell(*this, key, static_cast<Entry*>(item));
     if (expired < kFieldsPerStep && may_expire_fields(cell.value()))
       expired += expire_some_fields_of(cell);
-    if (cell.exists()) index.update(contents_->account, *cell.entry());
+    schedule_field_expiry(cell);
   }
 }
 

@@ -34,7 +34,7 @@ class FieldExpiryTest : public testing::Test, public TestKeyspace {
     } else {
       HashEditor(cell).set_deadline(name, fields[name].second = expiry);
     }
-    database.remind_of_fields(key, cell.value());
+    database.schedule_field_expiry(cell);
   }
 
   void change_at_random() {
