@@ -76,6 +76,10 @@ void export_life_cycle(const Info& info, Scrape& scrape) {
         "expiry_lag_milliseconds", 1e3);
   count("cowbell_expiry_cpu_seconds_total", "Time spent in active expiry.",
         "expire_cycle_cpu_milliseconds", 1e3);
+  // redis_errors_total has no series before the first such reply, so increase() would miss it.
+  if (info.number("total_error_replies")) {
+    scrape.counter("cowbell_oom_errors_total", "Commands refused with OOM.", {}, oom_errors(info));
+  }
   export_idle_times(info, scrape);
   scrape.gauge("cowbell_evictable_keys", "Keys that the policy may evict.", {},
                evictable_keys(info));
@@ -110,8 +114,10 @@ void export_syncs(const TargetState& state, const Info& info, Scrape& scrape) {
     scrape.counter("cowbell_syncs_total", "Syncs that replicas asked for.", {{"result", result}},
                    info.number(field));
   }
-  scrape.gauge("cowbell_master_link_stopped", "Whether the link cannot recover by itself.", {},
-               info.number("master_link_stopped"));
+  if (info.product() == "cowbell" && info.text("role") == "slave") {
+    scrape.gauge("cowbell_master_link_stopped", "Whether the link cannot recover by itself.", {},
+                 info.flag("master_link_stopped"));
+  }
   scrape.gauge("cowbell_full_sync_loop", "Whether replicas keep needing full syncs.", {},
                state.sync_loop.has_value());
   if (!state.sync_loop) return;

@@ -17,7 +17,7 @@ groups:
           increase(cowbell:slow_forks:total[5m]) > 0
           # A fork before the agent's first scrape.
           or (cowbell:slow_forks:total > 0
-            and ignoring (target) time() - cowbell_agent_start_time_seconds < 300)
+            and on (job, instance) time() - cowbell_agent_start_time_seconds < 300)
           # Without the probe, only the latest fork is known.
           or (redis_latest_fork_seconds > 0.1 and changes(redis_latest_fork_seconds[5m]) > 0
             unless cowbell:slow_forks:total)
@@ -160,9 +160,10 @@ groups:
     rules:
       - alert: CowbellSlowFsync
         expr: |
-          rate(cowbell_fsync_duration_seconds_sum{file="aof"}[5m])
-            / rate(cowbell_fsync_duration_seconds_count{file="aof"}[5m]) > 0.5
-          or ignoring (file) increase(redis_aof_delayed_fsync[5m]) > 0
+          # Both sides must have the same labels, or the wait starts again when the sides change.
+          max without (file) (rate(cowbell_fsync_duration_seconds_sum{file="aof"}[5m])
+            / rate(cowbell_fsync_duration_seconds_count{file="aof"}[5m])) > 0.5
+          or increase(redis_aof_delayed_fsync[5m]) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -195,6 +196,98 @@ groups:
             Replicas of {{ $labels.target }} on {{ $labels.instance }} keep needing full syncs
           runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellfullsyncloop
 
+  - name: cowbell-topology
+    rules:
+      - alert: CowbellReplicationLinkDown
+        expr: |
+          redis_master_link_up == 0
+          unless redis_master_sync_in_progress == 1
+          unless ignoring (master_host, master_port) cowbell_master_link_stopped == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} has lost its link to {{
+            $labels.master_host }}:{{ $labels.master_port }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellreplicationlinkdown
+
+      - alert: CowbellReplicationStopped
+        expr: cowbell_master_link_stopped == 1
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} has stopped following its primary, and
+            cannot recover
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellreplicationstopped
+
+      - alert: CowbellSnapshotKept
+        expr: |
+          cowbell_kept_snapshots > 0
+          and time() - cowbell_last_kept_snapshot_timestamp_seconds < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} set a snapshot aside, and may serve the
+            wrong data
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsnapshotkept
+
+      - alert: CowbellClusterDown
+        expr: redis_cluster_state == 0 and redis_cluster_slots_assigned > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} finds its cluster down
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellclusterdown
+
+      - alert: CowbellNoPrimary
+        expr: min without (master_address, master_status) (redis_sentinel_master_status) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The Sentinel {{ $labels.target }} on {{ $labels.instance }} has no primary for {{
+            $labels.master_name }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellnoprimary
+
+      - alert: CowbellSentinelNoQuorum
+        expr: min without (message) (redis_sentinel_master_ckquorum_status) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The Sentinel {{ $labels.target }} on {{ $labels.instance }} could not fail over {{
+            $labels.master_name }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellsentinelnoquorum
+
+  - name: cowbell-clients
+    rules:
+      - alert: CowbellConnectionsRejected
+        expr: increase(redis_rejected_connections_total[2m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} is rejecting connections
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellconnectionsrejected
+
+      - alert: CowbellOomReplies
+        expr: increase(cowbell_oom_errors_total[2m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} is refusing writes for lack of memory
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbelloomreplies
+
+      - alert: CowbellStallsRecur
+        expr: |
+          increase(cowbell_stalls_total[10m]) >= 5
+          and increase(cowbell_stall_seconds_total[10m]) >= 1
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.target }} on {{ $labels.instance }} keeps stalling: {{ $labels.cause }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellstallsrecur
+
   - name: cowbell-availability
     rules:
       - alert: CowbellServerStalled
@@ -207,13 +300,40 @@ groups:
           runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellserverstalled
 
       - alert: CowbellServerDown
-        expr: cowbell_target_state{state="down"} == 1
+        expr: |
+          # A container or a server started by hand that was only discovered may end as it likes.
+          cowbell_target_state{state="down"} == 1
+            unless ignoring (state, origin) cowbell_target_origin{origin="discovered", unit=""}
+          # A discovered unit that is still down when the agent forgets it.
+          or last_over_time(cowbell_target_state{state="down", unit!=""}[1h]) == 1
+            and ignoring (state, origin)
+              last_over_time(cowbell_target_origin{origin="discovered"}[1h])
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: >-
             The agent cannot connect to {{ $labels.target }} on {{ $labels.instance }}
           runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellserverdown
+
+      - alert: CowbellServerUnreadable
+        expr: |
+          # redis_up is absent for a discovered server that the agent was given no login for.
+          cowbell_target_state{state="no_access"} == 1 and ignoring (state) redis_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The agent cannot read the INFO of {{ $labels.target }} on {{ $labels.instance }}
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellserverunreadable
+
+      - alert: CowbellReloadFailed
+        expr: cowbell_config_last_reload_successful == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The agent at {{ $labels.instance }} refused its new configuration
+          runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellreloadfailed
 
       - alert: CowbellAgentDown
         expr: up{job=~"cowbell.*"} == 0

@@ -3,17 +3,19 @@
 import contextlib
 import http.server
 import json
+import re
 import subprocess
 import threading
 import time
 import urllib.parse
 import urllib.request
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Optional
 
 from harness.places import ROOT, free_port
 from harness.waiting import wait_until
 
+_MILLISECONDS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -49,6 +51,11 @@ class Monitoring:
         """The value of each series."""
         return [float(found["value"][1]) for found in self.api("query", {"query": query})["result"]]
 
+    def received(self, status: str) -> set[tuple[str, Optional[str]]]:
+        """The name and the target of each alert that came as "firing", or as "resolved"."""
+        return {(alert["labels"]["alertname"], alert["labels"].get("target"))
+                for alert in self.alerts if alert["status"] == status}
+
     def history(self, query: str) -> list[float]:
         """Every value of every series, once a second since Prometheus started."""
         data = self.api("query_range",
@@ -78,8 +85,17 @@ def _serve(stack: contextlib.ExitStack, folder: Path, program: str, config: str,
 
 
 @contextlib.contextmanager
-def monitor(agent_port: int, folder: Path) -> Iterator[Monitoring]:
-    """Uses the shipped configuration, with other ports and a scrape every second."""
+def monitor(agent_port: int, folder: Path, speed: int = 1) -> Iterator[Monitoring]:
+    """Uses the shipped configuration, with other ports and a scrape every second.
+
+    The rules' windows and waits are divided by `speed`.
+    """
+    def shorter(span: re.Match[str]) -> str:
+        return f"{int(span[1]) * _MILLISECONDS[span[2]] // speed}ms"
+
+    rules = (ROOT / "dashboards/prometheus/rules.yml").read_text()
+    (folder / "rules.yml").write_text(
+        re.sub(r"(?:(?<=\[)|(?<=for: ))(\d+)([smhd])\b", shorter, rules))
     with contextlib.ExitStack() as stack:
         webhook = stack.enter_context(Webhook())
         threading.Thread(target=webhook.serve_forever).start()
@@ -93,7 +109,7 @@ def monitor(agent_port: int, folder: Path) -> Iterator[Monitoring]:
                          f"--storage.path={folder}/alerts", "--cluster.listen-address=")
 
         config = (ROOT / "dashboards/prometheus/prometheus.yml").read_text()
-        for shipped, here in {"@datadir@/cowbell": f"{ROOT}/dashboards", "15s": "1s",
+        for shipped, here in {"@datadir@/cowbell/prometheus": str(folder), "15s": "1s",
                               ':19121"': f':{agent_port}"', ':9093"': f':{manager}"'}.items():
             assert shipped in config
             config = config.replace(shipped, here)

@@ -11,12 +11,13 @@ import re
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from harness import ROOT, Server, binary, redis_binary, wait_until
+from harness import ROOT, Server, binary, free_port, redis_binary, wait_until
 from harness.agent import Agent
 from harness.monitoring import monitor
 
@@ -114,7 +115,13 @@ def run(tmp_path_factory):
         idle = start(redis_binary())
         crowded = start(maxmemory="8mb", maxmemory_policy="volatile-lru")
         hung, failed, frozen, gone = start(), start(), start(), start()
-        servers = [full, replica, flooded, large, idle, crowded, hung, failed, frozen, gone]
+        node = start(redis_binary(), cluster_enabled="yes", cluster_port=free_port())
+        node("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        config = tmp_path_factory.mktemp("sentinel") / "sentinel.conf"
+        config.write_text(f"sentinel monitor cache 127.0.0.1 {node.port} 1\n")
+        sentinel = start(redis_binary(), config=config, sentinel=[], enable_debug_command=None)
+        servers = [full, replica, flooded, large, idle, crowded, hung, failed, frozen, gone, node,
+                   sentinel]
         crowd_out_evictable_keys(crowded)
         wait_until(lambda: replica.info()["master_link_status"] == "up", "the replica")
         for server in (full, flooded):
@@ -131,10 +138,7 @@ def run(tmp_path_factory):
             goal = seen() + count
             wait_until(lambda: seen() >= goal, "scrapes")
 
-        def received(status):
-            return {(alert["labels"]["alertname"], alert["labels"].get("target"))
-                    for alert in monitoring.alerts if alert["status"] == status}
-
+        received = monitoring.received
         for series in ("cowbell_fork_duration_seconds_count", "redis_evicted_keys_total"):
             wait_until(lambda: len(monitoring.now(series)) == len(servers), "the first scrape")
 
@@ -168,9 +172,12 @@ def test_each_fault_pages_and_nothing_else_does(run):
     # On a busy machine another fork may really be slow. The agent's records would show it.
     slow = {("CowbellForkStall", record["target"]) for record in run.agent.api("saves")
             if record["fork_seconds"] > 0.1}
+    stalled = Counter(record["target"] for record in run.agent.api("stalls"))
+    slow |= {("CowbellStallsRecur", target) for target, count in stalled.items() if count >= 3}
     assert run.received("firing") - (slow - run.lasting) == run.lasting | run.mended
     for alert in run.monitoring.alerts:
-        assert alert["labels"]["severity"] == "critical"
+        assert (alert["labels"]["severity"] == "critical") != (
+            alert["labels"]["alertname"] == "CowbellStallsRecur")
         assert alert["labels"]["target"] in alert["annotations"]["summary"]
 
 
@@ -179,6 +186,9 @@ def test_rules_read_only_series_that_exist(run):
     assert {rule["health"] for rule in rules} == {"ok"}
     selectors = {selector for rule in rules for selector in
                  re.findall(r"\b(?:cowbell|redis)[_:][\w:]+(?:\{[^}]*\})?", rule["query"])}
+    # These need a discovered server or a kept snapshot, which other tests have.
+    selectors = {selector.partition("{")[0] if re.search("origin=|unit!=", selector) else selector
+                 for selector in selectors if "kept" not in selector}
     assert [selector for selector in selectors if not run.monitoring.history(selector)] == []
 
 

@@ -4,7 +4,7 @@ import { HOST, hitRatio, of, rate } from "./promql.js";
 
 const NAME = "{{instance}} {{target}}";
 const state = (name: string) => of("cowbell_target_state", `state=~"${name}"`);
-const stateNumber = ["loading", "stalled", "down"]
+const stateNumber = ["loading", "stalled", "down", "no_access"]
   .map((name, index) => `${index + 1} * sum by (instance, target) (${state(name)})`)
   .join(" + ");
 
@@ -14,6 +14,12 @@ function perServer(uid: string, ...[title, description, unit, expr]: Parameters<
   const url = `/d/${uid}?${server}&\${datasource:queryparam}&\${__url_time_range}`;
   return graph(title, description, unit, { [NAME]: expr })
     .overrideByFieldType("number", [{ id: "links", value: [{ title: "Open this server", url }] }]);
+}
+
+/** A lane for each server, or for each value of `label` in it, from a gauge that is 1 when all is well. */
+function health(title: string, description: string, metric: string, label?: string) {
+  const lane = `min by (${["instance", "target", label ?? []].flat().join(", ")}) (${of(metric)})`;
+  return lanes(title, description, { [label ? `${NAME} {{${label}}}` : NAME]: lane }, [["down", "red"], ["up", "green"]]);
 }
 
 export const fleet = page({
@@ -39,7 +45,7 @@ export const fleet = page({
     ],
     Service: [
       lanes("State", "A stalled server has a process and a socket, but does not answer.", { [NAME]: stateNumber },
-        [["up", "green"], ["loading", "blue"], ["stalled", "orange"], ["down", "red"]]),
+        [["up", "green"], ["loading", "blue"], ["stalled", "orange"], ["down", "red"], ["no access", "purple"]]),
       perServer("cowbell-saves", "Time stalled", "Share of the time in which the command thread kept clients waiting.",
         "percentunit", `sum without (cause) (${rate("cowbell_stall_seconds_total")})`),
       perServer("cowbell-saves", "Latest fork", "No command runs during a fork. This is the server's own figure.",
@@ -48,6 +54,26 @@ export const fleet = page({
       perServer("cowbell-memory", "Hit ratio", "Share of look-ups that found their key. A gap means no look-ups.",
         "percentunit", hitRatio),
       perServer("cowbell-memory", "Clients", "Open client connections.", "short", of("redis_connected_clients")),
+    ],
+    Clients: [
+      perServer("cowbell-memory", "Rejected connections", "Clients turned away a second, usually at maxclients.", "ops",
+        rate("redis_rejected_connections_total")),
+      perServer("cowbell-memory", "OOM replies", "Commands refused a second for lack of memory.", "ops",
+        rate("cowbell_oom_errors_total")),
+      graph("Stalls by cause", "Stalls a minute, over all servers.", "short",
+        { "{{cause}}": `60 * sum by (cause) (${rate("cowbell_stalls_total")})` }),
+    ],
+    "Replicas, clusters and Sentinel": [
+      health("Replication links", "Whether each replica is in step with its primary.", "redis_master_link_up"),
+      health("Cluster state", "Whether each node finds every slot served.", "redis_cluster_state"),
+      health("Primaries", "Whether each Sentinel finds the primaries that it monitors well.",
+        "redis_sentinel_master_status", "master_name"),
+      perServer("cowbell-disk", "Replica lag", "The stream that a primary's furthest replica has not acknowledged.", "bytes",
+        `max without (replica) (${of("cowbell_replica_lag_bytes")})`),
+      perServer("cowbell-memory", "Slots served", "As each node sees it. A whole cluster has 16384.", "none",
+        of("redis_cluster_slots_ok")),
+      graph("Sentinels in touch", "The fewest working Sentinels that any one of them counts.", "short",
+        { "{{master_name}}": `min by (master_name) (${of("redis_sentinel_master_ok_sentinels")})` }),
     ],
     Memory: [
       perServer("cowbell-memory", "Share of maxmemory", "A cache rests near 100%. Servers with no limit are left out.",
@@ -59,6 +85,10 @@ export const fleet = page({
     Agents: [
       list("Servers", "The product and version of each server.",
         `count by (instance, target, product, version) (${of("cowbell_target_info")})`),
+      list("Where they run", "How each server came to be watched, and its unit, container or pod.",
+        `count by (instance, target, origin, unit, namespace, pod, container) (${of("cowbell_target_origin")})`),
+      list("Roles", "Each server's role, and whether it is a cluster node or a Sentinel.",
+        `count by (instance, target, role, redis_mode) (${of("redis_instance_info")})`),
       list("Probes", "How each measurement is made. One with the mechanism `none` is off, and its panels are empty.",
         `count by (instance, probe, mechanism) (cowbell_probe_attached{${HOST}})`),
     ],
