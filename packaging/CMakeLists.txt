@@ -1,9 +1,13 @@
 # What `cmake --install` installs, as one component for each Debian package that CPack makes.
-# Nothing goes outside the prefix: systemd-sysusers and systemd-tmpfiles make the users, the folders
-# and the files in /etc, from the lists installed here.
+# Nothing goes outside the prefix: systemd-sysusers and systemd-tmpfiles make the users and the
+# folders, from the lists installed here.
 
 set(systemd ${PROJECT_SOURCE_DIR}/systemd)
 set(dashboards ${PROJECT_SOURCE_DIR}/dashboards)
+set(COWBELL_MAINTAINER "The Cowbell project <packages@cowbell.example>" CACHE STRING
+  "Who answers for the Debian packages, as NAME <ADDRESS>")
+file(TIMESTAMP ${PROJECT_SOURCE_DIR}/CMakeLists.txt date "%a, %d %b %Y %H:%M:%S +0000" UTC)
+configure_file(debian/changelog changelog @ONLY)
 
 # Installs a file that names installed paths. The prefix is only known while installing.
 function(install_filled component source destination)
@@ -12,16 +16,29 @@ function(install_filled component source destination)
     install_filled([[${source}]] [[${destination}]] ${ARGN})" COMPONENT ${component})
 endfunction()
 
-function(install_program component program)
-  install(TARGETS ${program} DESTINATION bin COMPONENT ${component})
+function(install_compressed component source destination)
   install(CODE "
     include([[${CMAKE_CURRENT_SOURCE_DIR}/install_helpers.cmake]])
-    install_manual([[${CMAKE_CURRENT_SOURCE_DIR}/man/${program}.1]])" COMPONENT ${component})
+    install_compressed([[${source}]] [[${destination}]])" COMPONENT ${component})
+endfunction()
+
+function(install_program component program)
+  install(TARGETS ${program} DESTINATION bin COMPONENT ${component})
+  install_compressed(${component} ${CMAKE_CURRENT_SOURCE_DIR}/man/${program}.1
+    share/man/man1/${program}.1.gz)
+endfunction()
+
+# What Debian's policy asks of every package.
+function(install_notices component)
+  set(folder share/doc/cowbell-${component})
+  install(FILES debian/copyright DESTINATION ${folder} COMPONENT ${component})
+  install_compressed(${component} ${CMAKE_CURRENT_BINARY_DIR}/changelog ${folder}/changelog.gz)
 endfunction()
 
 function(install_service component configuration)
   set(name cowbell-${component})
   install_program(${component} ${name})
+  install_notices(${component})
   install(FILES ${systemd}/${name}.sysusers
     DESTINATION lib/sysusers.d RENAME ${name}.conf COMPONENT ${component})
   install_filled(${component} ${systemd}/${name}.tmpfiles lib/tmpfiles.d/${name}.conf)
@@ -48,11 +65,12 @@ foreach(kind dashboards datasources)
 endforeach()
 
 if(TARGET cowbell-profile)
-  install(TARGETS cowbell-profile DESTINATION bin COMPONENT profiler)
+  install_program(profiler cowbell-profile)
+  install_notices(profiler)
 endif()
 
 set(CPACK_GENERATOR DEB)
-set(CPACK_PACKAGE_CONTACT "The Cowbell project")
+set(CPACK_PACKAGE_CONTACT ${COWBELL_MAINTAINER})
 set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
@@ -60,13 +78,15 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# Moves each package's debug symbols to a NAME-dbgsym package.
+set(CPACK_DEBIAN_DEBUGINFO_PACKAGE ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 # Each description below opens with its own summary.
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "")
 
 foreach(service SERVER AGENT)
   set(CPACK_DEBIAN_${service}_PACKAGE_DEPENDS
-    "init-system-helpers, systemd | systemd-sysusers, systemd | systemd-tmpfiles")
+    "init-system-helpers (>= 1.64), systemd | systemd-sysusers, systemd | systemd-tmpfiles")
   foreach(script postinst prerm postrm)
     list(APPEND CPACK_DEBIAN_${service}_PACKAGE_CONTROL_EXTRA
       ${CMAKE_CURRENT_SOURCE_DIR}/debian/${script})
@@ -80,10 +100,11 @@ set(CPACK_DEBIAN_SERVER_PACKAGE_SUGGESTS "cowbell-agent, redis-tools")
 set(CPACK_DEBIAN_AGENT_DESCRIPTION "eBPF profiler and tuner for Cowbell, Redis and Valkey
 Measures what saves cost in the kernel and names the cause of each stall.
 Includes the cowbell tool, Prometheus rules and Grafana dashboards.")
-set(CPACK_DEBIAN_AGENT_PACKAGE_SUGGESTS "cowbell-profiler, prometheus")
+set(CPACK_DEBIAN_AGENT_PACKAGE_RECOMMENDS cowbell-profiler)
+set(CPACK_DEBIAN_AGENT_PACKAGE_SUGGESTS prometheus)
 
-set(CPACK_DEBIAN_PROFILER_DESCRIPTION "stack profiler behind 'cowbell profile'
-Finds the code that causes copy-on-write faults. It is packaged apart
+set(CPACK_DEBIAN_PROFILER_DESCRIPTION "stack profiler for the Cowbell agent
+Names the stacks of stalls and of copy-on-write faults. It is packaged apart
 because its symbol library, BCC, depends on LLVM.")
 set(CPACK_DEBIAN_PROFILER_PACKAGE_DEPENDS "cowbell-agent (= ${PROJECT_VERSION})")
 

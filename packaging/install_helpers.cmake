@@ -34,11 +34,10 @@ function(install_filled source destination)
   set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
 endfunction()
 
-function(install_manual source)
-  cmake_path(GET source FILENAME name)
+function(install_compressed source destination)
   make_temporary(packed)
   execute_process(COMMAND gzip -9n INPUT_FILE ${source} OUTPUT_FILE ${packed}
     COMMAND_ERROR_IS_FATAL ANY)
-  install_and_remove(${packed} share/man/man1/${name}.gz)
+  install_and_remove(${packed} ${destination})
   set(CMAKE_INSTALL_MANIFEST_FILES ${CMAKE_INSTALL_MANIFEST_FILES} PARENT_SCOPE)
 endfunction()

@@ -14,8 +14,9 @@ from harness import build_folder
 KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 # In the order of loading. Those that a kernel has built in are not found, and not needed.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci",
-           "failover", "net_failover", "virtio_net"]
-DEBIAN_PROGRAMS = ["busybox", "redis-server", "redis-cli", "redis-benchmark", "setpriv"]
+           "failover", "net_failover", "virtio_net", "veth"]
+DEBIAN_PROGRAMS = ["busybox", "redis-server", "redis-cli", "redis-benchmark", "setpriv",
+                   "crun", "ip"]
 
 
 def output_of(*command, **options):
@@ -33,7 +34,7 @@ def kernel_folder(version):
     """Holds `vmlinuz` and `modules`. They are downloaded once for each of Debian's releases."""
     package = re.search(r"Depends: (linux-image-\S+)",
                         output_of("apt-cache", "depends", KERNELS[version]))[1]
-    folder = cache_folder() / package
+    folder = cache_folder() / f"{package}-{len(MODULES)}-modules"
     with open(cache_folder() / f"{version}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
@@ -51,7 +52,7 @@ def unpack_kernel(package, scratch):
     for order, name in enumerate(MODULES):
         for module in scratch.glob(f"all/**/{name}.ko*"):
             data = module.read_bytes()
-            (kept / "modules" / f"{order}-{name}.ko").write_bytes(
+            (kept / "modules" / f"{order:02}-{name}.ko").write_bytes(
                 lzma.decompress(data) if module.suffix == ".xz" else data)
     return kept
 

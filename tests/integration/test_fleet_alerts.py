@@ -20,14 +20,17 @@ def test_each_alert_fires_on_its_fault_and_clears(
     replica = start_redis(replicaof=["127.0.0.1", primary.port], replica_priority=0)
     sentinel, *other_sentinels = start_sentinels(start_redis, primary, tmp_path)
     nodes = start_cluster(start_redis)
-    source = start_redis(repl_diskless_sync_delay=0)
-    follower = start_cowbell(replicaof=["127.0.0.1", source.port], rename_command=["PFADD", '""'])
-    crowded, full, slow, locked = (start_redis() for _ in range(4))
+    source = start_redis(repl_diskless_sync_delay=0, databases=32)
+    follower = start_cowbell(replicaof=["127.0.0.1", source.port])
+    replaced = start_cowbell(save="3600 1")
+    replaced("SET", "of another history", 1)
+    crowded, full, slow, locked = (
+        start_redis(repl_diskless_sync_delay=0) for _ in range(4))
     for each in (replica, follower):
         wait_until(lambda: each.info()["master_link_status"] == "up")
     config = tmp_path / "agent.toml"
     config.write_text("")
-    watched = [replica, sentinel, nodes[0], follower, crowded, full, slow, locked]
+    watched = [replica, sentinel, nodes[0], follower, replaced, crowded, full, slow, locked]
     agent = start_agent(*watched, config=config)
 
     with monitor(int(agent.address.split(":")[1]), tmp_path, SPEED) as monitoring:
@@ -35,7 +38,8 @@ def test_each_alert_fires_on_its_fault_and_clears(
         assert monitoring.now("redis_up") == [1] * len(watched)
         for server in (primary, *other_sentinels, nodes[1]):
             server.kill()
-        source("PFADD", "unknown to the follower", 1)
+        source.client(db=31)("SET", "in a database that the follower lacks", 1)
+        replaced("REPLICAOF", "127.0.0.1", full.port)
         crowded("CONFIG", "SET", "maxclients", 2)
         crowded.client(auth=False)
         full("CONFIG", "SET", "maxmemory", 1)
@@ -52,7 +56,7 @@ def test_each_alert_fires_on_its_fault_and_clears(
             ("SentinelNoQuorum", sentinel), ("ClusterDown", nodes[0]),
             ("ReplicationStopped", follower), ("ConnectionsRejected", crowded),
             ("OomReplies", full), ("StallsRecur", slow), ("ServerUnreadable", locked),
-            ("ReloadFailed", None)]}
+            ("SnapshotKept", replaced), ("ReloadFailed", None)]}
 
         def await_all(status):
             try:
@@ -63,8 +67,12 @@ def test_each_alert_fires_on_its_fault_and_clears(
         await_all("firing")
         for server in (primary, *other_sentinels, nodes[1]):
             server.start()
+        source("FLUSHALL")
         follower("REPLICAOF", "127.0.0.1", source.port)
         locked("CONFIG", "SET", "requirepass", "")
+        for kept in replaced.dir.glob("kept-*"):
+            kept.unlink()
+        assert replaced("SNAPSHOT", "LIST") == []
         config.write_text("")
         agent.process.send_signal(signal.SIGHUP)
         await_all("resolved")

@@ -188,7 +188,7 @@ def test_rules_read_only_series_that_exist(run):
                  re.findall(r"\b(?:cowbell|redis)[_:][\w:]+(?:\{[^}]*\})?", rule["query"])}
     # These need a discovered server or a kept snapshot, which other tests have.
     selectors = {selector.partition("{")[0] if re.search("origin=|unit!=", selector) else selector
-                 for selector in selectors if "kept" not in selector}
+                 for selector in selectors if "last_kept" not in selector}
     assert [selector for selector in selectors if not run.monitoring.history(selector)] == []
 
 

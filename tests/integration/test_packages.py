@@ -1,8 +1,9 @@
 """What the Debian packages hold. tests/systemd installs them on a running system."""
 
+import contextlib
 import gzip
-import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -11,14 +12,14 @@ from harness import ROOT, Server, wait_until
 from harness.agent import Metrics, fetch
 from harness.packages import make_packages
 from harness.places import free_port
+from harness.sandbox import Sandbox
 
 pytestmark = pytest.mark.xdist_group("packages")
 
 UNITS = ["cowbell-server.service", "cowbell-server@.service", "cowbell-agent.service"]
-IS_ROOT = os.geteuid() == 0
 # Runs a program with an empty folder mounted over the checkout.
-WITHOUT_CHECKOUT = ["unshare", *([] if IS_ROOT else ["--map-root-user"]), "--mount", "sh", "-c",
-                    'mount -t tmpfs none "$0" && exec "$@"', str(ROOT)]
+WITHOUT_CHECKOUT = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"',
+                    str(ROOT)]
 
 
 def output_of(*command):
@@ -78,14 +79,47 @@ def test_man_page_has_every_option_and_subcommand(root, program):
     assert [word for word in words if word not in page.decode().replace("\\-", "-")] == []
 
 
-def test_programs_and_default_configuration_work_without_the_checkout(root, tmp_path):
+def test_lintian_finds_no_error(packages):
+    subprocess.run(["lintian", "--allow-root", "--fail-on", "error", "--check-part",
+                    "fields,debian,scripts,systemd", *packages.values()], check=True)
+
+
+def test_debug_symbols_are_in_packages_of_their_own(packages, root):
+    for name in ("cowbell-server", "cowbell-agent"):
+        sections = output_of("readelf", "--sections", "--notes", root / "usr/bin" / name)
+        assert ".debug_" not in sections and ".symtab" not in sections
+        build_id = re.search(r"Build ID: (..)(\w+)", sections)
+        symbols, = packages[name].parent.glob(f"{name}-dbgsym_*.ddeb")
+        assert f"{build_id[1]}/{build_id[2]}.debug" in output_of("dpkg-deb", "--contents", symbols)
+
+
+def test_an_operators_modes_outlast_a_boot(root, tmp_path):
+    shutil.copytree(root / "usr", tmp_path / "usr", ignore=shutil.ignore_patterns("bin", "doc"))
+    (tmp_path / "etc").mkdir()
+    output_of("systemd-sysusers", f"--root={tmp_path}")
+    boot = ["systemd-tmpfiles", f"--root={tmp_path}", "--create"]
+    output_of(*boot)
+    paths = [tmp_path / "etc/cowbell/agent.toml", tmp_path / "etc/cowbell/server"]
+    assert paths[1].stat().st_mode & 0o7777 == 0o2750
+    paths[0].touch()
+    for path in paths:
+        path.chmod(0o700)
+    output_of(*boot)
+    assert [path.stat().st_mode & 0o7777 for path in paths] == [0o700, 0o700]
+
+
+def test_programs_and_default_configuration_work_without_the_checkout(root):
     programs, defaults = root / "usr/bin", root / "usr/share/cowbell/defaults"
     address = f"127.0.0.1:{free_port()}"
-    with Server(programs / "cowbell-server", config=defaults / "server.conf",
-                prefix=WITHOUT_CHECKOUT) as server:
-        agent = subprocess.Popen(
-            [*WITHOUT_CHECKOUT, programs / "cowbell-agent", "--config", defaults / "agent.toml",
-             "--target", server.url, "--listen", address], cwd=tmp_path)
+    with contextlib.ExitStack() as stack:
+        # The packaged agent discovers, so it must see no process but this server.
+        sandbox = stack.enter_context(contextlib.closing(Sandbox()))
+        server = stack.enter_context(contextlib.closing(sandbox.start(
+            Server, programs / "cowbell-server", config=defaults / "server.conf",
+            prefix=WITHOUT_CHECKOUT)))
+        sandbox.again(server.start)
+        agent = sandbox.popen([*WITHOUT_CHECKOUT, programs / "cowbell-agent", "--config",
+                               defaults / "agent.toml", "--listen", address])
 
         def metric(name, **labels):
             try:
@@ -94,11 +128,11 @@ def test_programs_and_default_configuration_work_without_the_checkout(root, tmp_
                 return None
 
         try:
-            wait_until(lambda: metric("cowbell_target_process_found" if IS_ROOT else "redis_up"))
+            wait_until(lambda: metric("redis_up"))
             server("SET", "key", "value")
             server("BGSAVE")
             wait_until(lambda: metric("cowbell_saves_total", kind="rdb", outcome="ok"), "the save")
-            assert metric("cowbell_fork_duration_seconds_count") == (1 if IS_ROOT else None)
+            assert metric("cowbell_fork_duration_seconds_count") == 1
             for script in re.findall(r'<script[^>]* src="(.*?)"', fetch(f"http://{address}/")):
                 assert fetch(f"http://{address}/{script.lstrip('/')}")
             tool = [*WITHOUT_CHECKOUT, programs / "cowbell"]

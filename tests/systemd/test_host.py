@@ -94,8 +94,25 @@ def test_server_takes_its_place_and_neither_is_root(debian):
     wait(lambda: metrics(debian)("cowbell_target_info", product="cowbell"), "the new server")
     assert identity(debian, "cowbell-server") == ("cowbell", set())
     assert identity(debian, "cowbell-agent") == ("cowbell-agent", set(CAPABILITIES) - {"sys_nice"})
+    front = "/proc/$(busybox pidof cowbell-http)/status"
+    assert debian(f"grep CapPrm {front}").split()[1] == "0" * 16
+    wait(lambda: metrics(debian)("redis_up", unit="cowbell-server.service"), "its unit")
     listening = set(re.findall(r"(\S+:\d+) .*LISTEN", debian("busybox netstat -ltn")))
     assert listening == {"127.0.0.1:6379", "::1:6379", "127.0.0.1:19121"}
+
+
+def test_a_reload_takes_a_socket_in_tmp_and_refuses_a_bad_file(debian):
+    debian("systemd-run --unit in-tmp --uid redis -p Type=notify redis-server --port 0 --save '' "
+           "--unixsocket /tmp/redis.sock --unixsocketperm 666 --supervised systemd\n"
+           "echo 'lisen = 1' >>/etc/cowbell/agent.toml")
+    pid = show(debian, "cowbell-agent", "MainPID")
+    assert debian.attempt("systemctl reload cowbell-agent")[0] != 0
+    debian("echo 'target = \"unix:///tmp/redis.sock\"' >/etc/cowbell/agent.toml\n"
+           "systemctl reload cowbell-agent")
+    wait(lambda: metrics(debian)("cowbell_target_origin", origin="configured")
+         and metrics(debian).all("redis_up") == [1], "the socket")
+    assert show(debian, "cowbell-agent", "MainPID") == pid
+    debian("systemctl stop in-tmp")
 
 
 @pytest.mark.parametrize("unit", ["cowbell-server", "cowbell-server@other", "cowbell-agent"])

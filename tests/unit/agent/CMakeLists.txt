@@ -1,1 +1,1 @@
-cowbell_unit_tests(agent_tests . cowbell_agent_watch)
+cowbell_unit_tests(agent_tests . cowbell_agent_daemon)
