@@ -3,6 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "common/kernel.h"
 
@@ -62,19 +65,56 @@ std::optional<CgroupMount> find_mount(const std::string& root, std::string_view 
   return std::nullopt;
 }
 
+std::string find_own_group(const std::string& folder, int depth) {
+  if (depth == 0) {
+    const std::string members = "\n" + read_file(folder + "/cgroup.procs").value_or("");
+    return members.find("\n" + std::to_string(getpid()) + "\n") != std::string::npos ? folder : "";
+  }
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    std::string found = entry.is_directory(ignored) ? find_own_group(entry.path(), depth - 1) : "";
+    if (!found.empty()) return found;
+  }
+  return "";
+}
+
+// A reader in a cgroup namespace, as in a pod, is told of other groups as "/../../NAME". With the
+// host's hierarchy at `mount`, the kernel says how far above the reader that begins but not by
+// which names, so the reader looks for itself there, once. Empty if that fails.
+std::string path_from_top(const std::string& root, const std::string& mount,
+                          std::string_view path) {
+  static std::mutex mutex;
+  static std::map<std::string, std::string> own_groups;
+  const std::lock_guard lock(mutex);
+  const auto [own, is_new] = own_groups.try_emplace(mount);
+  const std::string mounts = is_new ? read_file(root + "/proc/self/mountinfo").value_or("") : "";
+  for (const std::string_view line : split_on(mounts, '\n')) {
+    const std::vector<std::string_view> fields = split_on(line, ' ');
+    if (fields.size() < 10 || root + std::string(fields[4]) != mount) continue;
+    const bool is_above = fields[3].starts_with("/..") && fields[3].ends_with("/..");
+    own->second = is_above ? find_own_group(mount, static_cast<int>(fields[3].size() / 3)) : "";
+  }
+  if (own->second.empty()) return "";
+  return std::filesystem::path(own->second.substr(mount.size()).append(path)).lexically_normal();
+}
+
 }  // namespace
 
 Cgroup::Hierarchy Cgroup::Hierarchy::find(const std::string& root, std::string_view membership,
                                           std::string_view controller) {
   if (!path_under(membership, controller)) controller = "";
   const std::optional<std::string_view> own = path_under(membership, controller);
-  // A group outside the reader's cgroup namespace cannot be read.
-  if (!own || own->starts_with("/..")) return {};
+  if (!own) return {};
   std::string path(*own == "/" ? "" : *own);
 
   // The usual place first: a host with many containers has thousands of mounts.
   Hierarchy found{controller.empty(), root + "/sys/fs/cgroup"};
   if (!found.unified) found.mount.append("/").append(controller);
+  if (path.starts_with("/..")) {
+    path = path_from_top(root, found.mount, path);
+    if (path.empty()) return {};
+    if (path.ends_with('/')) path.pop_back();
+  }
   if (access((found.mount + path).c_str(), F_OK) != 0) {
     const std::optional<CgroupMount> mount = find_mount(root, controller, path);
     if (!mount) return {};
