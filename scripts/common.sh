@@ -50,10 +50,22 @@ install_conda_packages() {
   fi
 }
 
+# install_node_packages FOLDER...: installs what each one's lock file names, if that has changed.
+install_node_packages() {
+  # Node from another source brings its own npm, with which Debian's conflicts.
+  command -v npm >/dev/null || install_packages node || return
+  local folder
+  for folder; do
+    if [[ $folder/package-lock.json -nt $folder/node_modules ]]; then
+      (cd "$folder" && npm ci --silent) || return
+    fi
+  done
+}
+
 # build PRESET [TARGET...]
 build() {
   local preset=$1
   shift
-  cmake --preset "$preset" --log-level=WARNING >/dev/null
+  cmake --preset "$preset" --log-level=WARNING >/dev/null || return
   cmake --build --preset "$preset" --parallel "$(nproc)" --target "${@:-all}"
 }

@@ -1,4 +1,4 @@
-"""Prints how many tests passed, failed and were skipped, from folders of JUnit reports."""
+"""Prints how many tests passed and failed, and why others were skipped, from JUnit reports."""
 
 import sys
 from collections import Counter
@@ -15,10 +15,14 @@ def outcome(case: ElementTree.Element) -> str:
 
 def main() -> None:
     for folder in sorted(Path(sys.argv[1]).iterdir()):
-        counts = Counter(outcome(case) for report in folder.glob("*.xml")
-                         for case in ElementTree.parse(report).iter("testcase"))
+        cases = [case for report in folder.glob("*.xml")
+                 for case in ElementTree.parse(report).iter("testcase")]
+        counts = Counter(map(outcome, cases))
         print(f"{folder.name}: {counts['passed']} passed, {counts['failed']} failed, "
               f"{counts['skipped']} skipped")
+        reasons = Counter(skip.get("message") for case in cases for skip in case.iter("skipped"))
+        for reason, count in reasons.most_common():
+            print(f"  {count} skipped: {reason}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import pytest
 
 from harness import Server, binary, redis_binary
 from harness.agent import Agent
+from harness.probes import obstacle_to_probes
+from harness.sanitizers import SanitizerReports
 
 CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
 
@@ -33,6 +35,23 @@ def pytest_make_collect_report():
 def pytest_collection_modifyitems(items):
     """A group runs on one worker, so it starts early, lest the others end up waiting for it."""
     items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("probes") and (obstacle := obstacle_to_probes()):
+        pytest.skip(f"the probes cannot be loaded here: {obstacle}")
+
+
+@pytest.fixture(scope="session")
+def sanitizer_reports(tmp_path_factory):
+    return SanitizerReports(tmp_path_factory.mktemp("sanitizers"))
+
+
+@pytest.fixture(autouse=True)
+def fail_on_a_sanitizers_report(sanitizer_reports):
+    yield
+    if report := sanitizer_reports.take():
+        pytest.fail(report, pytrace=False)
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ class Debian:
     def boot(self, kernel: Path) -> None:
         self._qemu = subprocess.Popen(
             ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
+             "-accel", "tcg,thread=single",  # As in guest/qemu.py.
              "-cpu", "Westmere", "-smp", "2", "-m", "1536", "-kernel", str(kernel),
              "-append", KERNEL_ARGUMENTS,
              "-drive", f"file={self._disk},format=raw,if=none,id=root,cache=unsafe",

@@ -81,11 +81,37 @@ def check_that_a_save_is_measured(debian):
     assert rise("cowbell_fsync_duration_seconds_count", file="rdb") >= 1
 
 
+def check_that_stalls_are_explained(debian):
+    """Emulation itself stalls the server, so each of these is the longest of its cause."""
+    def longest(cause):
+        return max((stall for stall in json.loads(get(debian, "/api/v1/stalls"))["stalls"]
+                    if stall["cause"] == cause and stall["duration_seconds"] > 1
+                    and stall["started_unix_ms"] >= began),
+                   key=lambda stall: stall["duration_seconds"], default=None)
+
+    began = int(debian("date +%s%3N"))
+    debian("redis-cli config set slowlog-log-slower-than -1\n"
+           "redis-cli eval \"local began = redis.call('time')[1] repeat for i = 1, 100000 do end "
+           "until redis.call('time')[1] - began > 2\" 0")
+    script = wait(lambda: longest("slow_command"), "the script's stall")
+    assert (script["command"], script["work"]) == ("EVAL", "script")
+    assert any("lua" in frame for stack in script["stacks"] for frame in stack["frames"])
+    assert sum(script["split_seconds"].values()) == pytest.approx(script["duration_seconds"])
+
+    pid = re.search(r"process_id:(\d+)", debian("redis-cli info server"))[1]
+    debian(f"kill -STOP {pid}; sleep 2; kill -CONT {pid}")
+    assert wait(lambda: longest("stopped"), "the stop")["split_seconds"]["stopped"] > 1.5
+    debian("redis-cli client pause 3000; redis-cli ping")
+    wait(lambda: longest("paused"), "the pause")
+    debian("redis-cli config set slowlog-log-slower-than 10000")
+
+
 def test_agent_watches_debians_redis(debian):
     assert debian.attempt("systemctl is-active cowbell-server cowbell-agent")[0] != 0
     debian("systemctl start redis-server; systemctl enable --now cowbell-agent")
     check_that_a_save_is_measured(debian)
     assert metrics(debian)("cowbell_target_info", product="redis") == 1
+    check_that_stalls_are_explained(debian)
 
 
 def test_server_takes_its_place_and_neither_is_root(debian):
@@ -149,6 +175,27 @@ def test_killed_server_returns_with_its_data_and_the_agent_follows(debian):
     check_that_a_save_is_measured(debian)
 
 
+def test_killed_primary_loses_no_write_that_wait_confirmed(debian):
+    primary, replica = "cowbell-server@primary", "cowbell-server@replica"
+    for name, lines in ("primary", "'port 6381'"), ("replica", "'port 6382' 'replicaof ::1 6381'"):
+        debian(f"printf '%s\\n' 'bind ::1' {lines} | install -o cowbell -m 640 /dev/stdin "
+               f"/etc/cowbell/server/{name}.conf")
+
+    def is_linked():
+        return "master_link_status:up" in debian("redis-cli -h ::1 -p 6382 info replication")
+
+    debian(f"systemctl start {primary} {replica}")
+    wait(is_linked, "the first sync")
+    confirmed = debian("printf 'incr counter\\nwait 1 0\\n%.0s' $(seq 50) | redis-cli -h ::1 -p 6381")
+    assert confirmed.split()[-2:] == ["50", "1"]
+    debian(f"systemctl kill --signal KILL {primary}")
+    wait(lambda: show(debian, primary, "NRestarts") == "1", "the restart")
+    assert wait(lambda: (tried := debian.attempt("redis-cli -e -h ::1 -p 6381 incr counter"))[0] == 0
+                and tried[1], "the primary to serve") == "51"
+    wait(lambda: debian("redis-cli -h ::1 -p 6382 get counter") == "51", "the replica")
+    debian(f"systemctl stop {primary} {replica}; rm /etc/cowbell/server/{{primary,replica}}.conf")
+
+
 def test_oom_killed_save_child_leaves_the_service_running(debian):
     pid = show(debian, "cowbell-server", "MainPID")
     debian("redis-cli config set rdb-key-save-delay 60000000; redis-cli bgsave\n"
@@ -203,6 +250,7 @@ def test_persisted_tuning_survives_a_reboot_into_another_kernel(debian):
     assert debian(f"cat {THP}/enabled") == "always [madvise] never"
     assert debian("redis-cli get before-the-reboot") == "yes"
     check_that_a_save_is_measured(debian)
+    check_that_stalls_are_explained(debian)
 
 
 def test_drop_in_lets_the_agent_collapse_a_heap(debian):
