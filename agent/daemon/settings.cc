@@ -6,6 +6,7 @@
 #include <set>
 
 #include "agent/sources/split.h"
+#include "common/key_prefix.h"
 #include "common/numbers.h"
 #include "common/text.h"
 
@@ -109,6 +110,7 @@ const std::vector<OptionSpec>& option_specs() {
       {"probes", "TIER", "auto", "auto, function, kprobe, tracepoint or off"},
       {"stall-threshold-ms", "N", "auto", "The shortest wait that is recorded as a stall"},
       {"heartbeat-ms", "N", "25", "How often each server is asked whether it serves; 0 for never"},
+      {"key-prefix-depth", "N", "1", "How many words of a key's name a storm's record may keep"},
       {"password-file", "FILE", "", "Holds the password; otherwise COWBELL_PASSWORD does", true},
       {"tls-ca", "FILE", "", "The authority that rediss:// servers are checked against", true},
       {"tls-cert", "FILE", "", "The agent's certificate, for servers that ask for one", true},
@@ -137,17 +139,19 @@ Result<Settings> Settings::resolve(const GivenOptions& file, const GivenOptions&
                              ? 0
                              : number_option(options, "stall-threshold-ms", 2);
   const auto heartbeat = number_option(options, "heartbeat-ms", 0);
+  const auto prefix_depth = number_option(options, "key-prefix-depth", 1, kDeepestKeyPrefix);
   auto targets = target_rules(flags.targets.empty() ? file.targets : flags.targets, file, options);
   COWBELL_TRY(tuner);
   COWBELL_TRY(listen);
   COWBELL_TRY(probes);
   COWBELL_TRY(threshold);
   COWBELL_TRY(heartbeat);
+  COWBELL_TRY(prefix_depth);
   COWBELL_TRY(targets);
   settings.tuner = *tuner;
   settings.listen = *listen;
   settings.probes = *probes;
-  settings.watch = {options["host-root"], *threshold, *heartbeat};
+  settings.watch = {options["host-root"], *threshold, *heartbeat, *prefix_depth};
   settings.targets = std::move(*targets);
   return settings;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/model/eviction_findings.h"
 #include "agent/model/server_figures.h"
 #include "agent/model/stall_findings.h"
 #include "agent/model/units.h"
@@ -13,8 +14,6 @@ namespace {
 
 using enum Severity;
 using Findings = std::vector<Finding>;
-
-constexpr int64_t kStormWindowMs = 10'000;
 
 std::string bytes_text(int64_t bytes) { return size_text(static_cast<double>(bytes)); }
 
@@ -124,8 +123,7 @@ void examine_saves(const TargetState& state, const ServerPoll& poll, Findings& f
   }
 }
 
-void examine_memory(const TargetState& state, const Info& info, int64_t now_unix_ms,
-                    Findings& findings) {
+void examine_memory(const TargetState& state, const Info& info, Findings& findings) {
   const std::optional<double> limit = info.number("maxmemory");
   if (limit == 0) {
     findings.push_back({"maxmemory", kNote, "Nothing limits its memory.",
@@ -146,15 +144,6 @@ void examine_memory(const TargetState& state, const Info& info, int64_t now_unix
          "Give keys deadlines, choose an allkeys policy, or raise maxmemory."});
   }
   const auto keys = static_cast<double>(info.keys());
-  const double evictions =
-      mean_rate(*state.history, &Activity::evictions, now_unix_ms - kStormWindowMs).value_or(0);
-  if (evictions >= 100 && evictions * 60 > keys) {
-    findings.push_back(
-        {"eviction_storm", kWarning,
-         fmt::format("At {:.0f} evictions a second, its {:.0f} keys last under a minute.",
-                     evictions, keys),
-         "Raise maxmemory, or find the client that floods it."});
-  }
   if (const auto overdue = info.number("overdue_keys_estimate");
       overdue > std::max(1e4, keys / 10)) {
     findings.push_back({"expiry_backlog", kWarning,
@@ -218,7 +207,8 @@ Findings examine_target(const TargetState& state, const KernelFigures& kernel,
   if (!state.poll || state.poll->info.mode() != "sentinel") examine_headroom(state, findings);
   if (state.poll) {
     examine_saves(state, *state.poll, findings);
-    examine_memory(state, state.poll->info, now_unix_ms, findings);
+    examine_memory(state, state.poll->info, findings);
+    examine_eviction(state, now_unix_ms, findings);
     examine_service(state, now_unix_ms, findings);
   }
   if (kernel.syncs && kernel.syncs->oldest_in_flight_ns > 5'000'000'000) {

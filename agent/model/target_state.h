@@ -11,6 +11,7 @@
 
 #include "agent/model/metric_sink.h"
 #include "agent/model/records.h"
+#include "agent/model/storm_record.h"
 #include "agent/model/thp_verdict.h"
 #include "agent/sources/connection.h"
 #include "agent/sources/host.h"
@@ -158,6 +159,7 @@ struct TargetState {
   std::shared_ptr<const std::vector<SaveRecord>> saves;
   std::shared_ptr<const std::vector<StallRecord>> stalls;
   std::shared_ptr<const std::vector<Activity>> history;
+  Storms storms;
   std::optional<Activity> activity;
   Forecast forecast;
   std::optional<SyncLoop> sync_loop;

@@ -54,6 +54,7 @@ void describe_server(const Info& info, Json& json) {
   json["version"] = info.version();
   json["role"] = info.text("role");
   json["mode"] = info.mode();
+  if (const auto policy = info.text("maxmemory_policy"); !policy.empty()) json["policy"] = policy;
   put(json, "hit_ratio", hit_ratio(info));
   json["keys"] = info.keys();
   put(json, "used_memory_bytes", info.integer("used_memory"));
@@ -61,6 +62,7 @@ void describe_server(const Info& info, Json& json) {
   put(json, "clients", info.integer("connected_clients"));
   put(json, "evicted_keys", info.integer("evicted_keys"));
   put(json, "expired_keys", info.integer("expired_keys"));
+  put(json, "miss_curve", MissCurve::of(info));
 }
 
 void describe_kernel(const KernelFigures& kernel, Json& json) {
@@ -105,6 +107,7 @@ Json target_json(const TargetState& state, const Exposition& exposition) {
     json["ongoing_stall"] = *state.ongoing_stall;
     json["ongoing_stall"]["duration_seconds"] = static_cast<double>(age_ms) / 1e3;
   }
+  if (state.storms.ongoing) json["ongoing_storm"] = *state.storms.ongoing;
   put(json, "running_save", state.running_save);
   Json& forecast = json["forecast"];
   forecast["based_on_saves"] = state.forecast.based_on_saves;
@@ -134,6 +137,13 @@ void print_newest(const std::vector<Record>& records, const TargetState& state, 
     identify(state, json);
     text += (text.ends_with('[') ? "" : ",") + json_text(json);
   }
+}
+
+// One that goes on comes last.
+std::vector<StormRecord> storms_of(const TargetState& state) {
+  std::vector<StormRecord> storms = *state.storms.ended;
+  if (state.storms.ongoing) storms.push_back(*state.storms.ongoing);
+  return storms;
 }
 
 }  // namespace
@@ -171,12 +181,14 @@ std::optional<std::string> api_answer(const Exposition& exposition, const std::s
     }
     return R"({"findings":)" + json_text(list) + "}";
   }
-  if (name != "saves" && name != "stalls" && name != "history") return std::nullopt;
+  if (name != "saves" && name != "stalls" && name != "storms" && name != "history")
+    return std::nullopt;
   std::string text = "{\"" + name + "\":[";
   const auto convert = [](const auto& record) { return Json(record); };
   for (const auto& state : states) {
     if (name == "saves") print_newest(*state->saves, *state, query.limit, convert, text);
     if (name == "stalls") print_newest(*state->stalls, *state, query.limit, convert, text);
+    if (name == "storms") print_newest(storms_of(*state), *state, query.limit, convert, text);
     if (name == "history") print_newest(*state->history, *state, query.limit, activity_json, text);
   }
   return text + "]}";

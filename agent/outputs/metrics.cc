@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "agent/model/findings.h"
+#include "agent/outputs/eviction_metrics.h"
 #include "agent/outputs/scrape.h"
 #include "agent/outputs/stall_metrics.h"
 #include "common/version.h"
@@ -189,6 +190,7 @@ void export_target(const TargetState& state, const Exposition& exposition, Scrap
   export_kernel(kernel, scrape);
   export_process(state, scrape);
   export_saves(state, scrape);
+  export_eviction(state, scrape);
   export_findings(examine_target(state, kernel, exposition.clock->unix_ms()), scrape);
   if (!state.poll) return;
   export_server_metrics(state, *state.poll, scrape);

@@ -57,12 +57,31 @@ std::optional<Proposal> propose_maxmemory(const Evidence& evidence) {
                   "memory would cost neither."};
 }
 
+// The server tries the adaptive policy on a sample of its own reads.
+std::optional<Proposal> propose_adaptive_policy(const Evidence& evidence) {
+  const std::string_view policy = evidence.info().text("maxmemory_policy");
+  const std::optional<MissCurve> curve = MissCurve::of(evidence.info());
+  if (!curve || policy.ends_with("adaptive") || !curve->favours_adaptive()) return std::nullopt;
+  const double now = curve->present().miss_ratio;
+  const double then = curve->adaptive_miss_ratio.value_or(now);
+  return Proposal{
+      policy.starts_with("volatile") ? "volatile-adaptive" : "allkeys-adaptive",
+      fmt::format("Replayed on a sample of the keys, {:.1f}% of reads miss under this policy and "
+                  "{:.1f}% under the adaptive one.",
+                  100 * now, 100 * then),
+      fmt::format("About {:.0f}% fewer misses from the same memory. Redis does not know this "
+                  "policy's name.",
+                  100 * (1 - then / now))};
+}
+
 std::optional<Proposal> propose_policy(const Evidence& evidence) {
   const double refused = evidence.window["oom_errors"];
   const std::string_view policy = evidence.info().text("maxmemory_policy");
-  if (refused < 1 || policy.starts_with("allkeys")) return std::nullopt;
+  if (refused < 1 || policy.starts_with("allkeys")) return propose_adaptive_policy(evidence);
+  const std::string_view order = policy.substr(policy.find('-') + 1);
   return Proposal{
-      policy.ends_with("lfu") ? "allkeys-lfu" : "allkeys-lru",
+      order == "lfu" || order == "lrm" || order == "adaptive" ? "allkeys-" + std::string(order)
+                                                              : "allkeys-lru",
       fmt::format("{:.0f} writes were refused for lack of memory in the latest window.", refused),
       "Writes succeed. Any key can then be evicted, so this suits only a cache."};
 }

@@ -40,10 +40,10 @@ std::string file_name_for(std::string_view target) {
 }
 
 template <typename Record>
-std::string line_for(const Record& record) {
+std::string line_for(const char* kind, const Record& record) {
   Json json = record;
   json.erase("advice");
-  return json_text({{std::is_same_v<Record, SaveRecord> ? "save" : "stall", json}}) + "\n";
+  return json_text({{kind, json}}) + "\n";
 }
 
 template <typename Record>
@@ -68,10 +68,12 @@ Status write_text(const std::string& path, int flags, std::string_view text) {
 }
 
 Status rewrite_records(const std::string& path, const std::vector<SaveRecord>& saves,
-                       const std::vector<StallRecord>& stalls) {
+                       const std::vector<StallRecord>& stalls,
+                       const std::vector<StormRecord>& storms) {
   std::string text = std::string(kStoreHeader) + "\n";
-  for (const SaveRecord& save : saves) text += line_for(save);
-  for (const StallRecord& stall : stalls) text += line_for(stall);
+  for (const SaveRecord& save : saves) text += line_for("save", save);
+  for (const StallRecord& stall : stalls) text += line_for("stall", stall);
+  for (const StormRecord& storm : storms) text += line_for("storm", storm);
   const std::string draft = path + ".new";
   COWBELL_TRY(write_text(draft, O_CREAT | O_TRUNC, text));
   if (rename(draft.c_str(), path.c_str()) != 0) return fail_errno("cannot replace " + path, errno);
@@ -101,6 +103,7 @@ Status RecordStore::load(const std::string& target) {
   }
   std::vector<SaveRecord> saves;
   std::vector<StallRecord> stalls;
+  std::vector<StormRecord> storms;
   int damaged = 0;
   for (size_t i = 1; i < lines.size(); ++i) {
     try {
@@ -109,6 +112,10 @@ Status RecordStore::load(const std::string& target) {
         auto stall = line["stall"].get<StallRecord>();
         if (stall.id.empty()) stall.id = record_id(target, stall.started_unix_ms);
         keep_stall(stalls, std::move(stall), kMostStalls);
+        continue;
+      }
+      if (line.contains("storm")) {
+        push_bounded(storms, line["storm"].get<StormRecord>(), kMostStorms);
         continue;
       }
       auto save = line.at(line.contains("save") ? "save" : "last_save").get<SaveRecord>();
@@ -124,6 +131,7 @@ Status RecordStore::load(const std::string& target) {
   if (damaged > 0) log::warning("{}: left out {} damaged lines", path_, damaged);
   saves_ = std::make_shared<std::vector<SaveRecord>>(std::move(saves));
   stalls_ = std::make_shared<std::vector<StallRecord>>(std::move(stalls));
+  storms_ = std::make_shared<std::vector<StormRecord>>(std::move(storms));
   return {};
 }
 
@@ -131,14 +139,21 @@ void RecordStore::add(const SaveRecord& save) {
   auto saves = std::make_shared<std::vector<SaveRecord>>(*saves_);
   push_bounded(*saves, save, kMostSaves);
   saves_ = std::move(saves);
-  write(line_for(save));
+  write(line_for("save", save));
 }
 
 void RecordStore::add(const StallRecord& stall) {
   auto stalls = std::make_shared<std::vector<StallRecord>>(*stalls_);
   keep_stall(*stalls, stall, kMostStalls);
   stalls_ = std::move(stalls);
-  write(line_for(stall));
+  write(line_for("stall", stall));
+}
+
+void RecordStore::add(const StormRecord& storm) {
+  auto storms = std::make_shared<std::vector<StormRecord>>(*storms_);
+  push_bounded(*storms, storm, kMostStorms);
+  storms_ = std::move(storms);
+  write(line_for("storm", storm));
 }
 
 void RecordStore::replace_last(const SaveRecord& save) {
@@ -163,9 +178,9 @@ void RecordStore::write(std::string line) {
   folder_->queued_writes += weight;
   folder_->worker->post([folder = folder_, path = path_, line = std::move(line), weight,
                          saves = rewrite ? saves_ : nullptr, stalls = rewrite ? stalls_ : nullptr,
-                         needs_rewrite = needs_rewrite_] {
+                         storms = rewrite ? storms_ : nullptr, needs_rewrite = needs_rewrite_] {
     const Status written =
-        saves ? rewrite_records(path, *saves, *stalls) : write_text(path, O_APPEND, line);
+        saves ? rewrite_records(path, *saves, *stalls, *storms) : write_text(path, O_APPEND, line);
     folder->queued_writes -= weight;
     if (written) return;
     *needs_rewrite = true;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The saves and stalls of one target, and the file that keeps them across restarts.
+// The saves, stalls and storms of one target, and the file that keeps them across restarts.
 //
 // The file is JSON lines: a header with the format's version, then a record a line. A "last_save"
 // line replaces the save before it. Lines are appended, and the file is rewritten whole when
@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "agent/model/records.h"
+#include "agent/model/storm_record.h"
 #include "common/result.h"
 #include "common/worker.h"
 
@@ -30,12 +31,14 @@ class RecordStore {
  public:
   static constexpr size_t kMostSaves = 200;
   static constexpr size_t kMostStalls = 1000;
+  static constexpr size_t kMostStorms = 200;
 
   // Fails, and leaves the file alone, if it is in no format that this version knows.
   static Result<RecordStore> open(StoreFolder& folder, const std::string& target);
 
   void add(const SaveRecord& save);
   void add(const StallRecord& stall);
+  void add(const StormRecord& storm);
   void replace_last(const SaveRecord& save);
 
   // Empty if the records are kept in memory only.
@@ -43,6 +46,7 @@ class RecordStore {
   // The oldest first. A list never changes once returned.
   const std::shared_ptr<const std::vector<SaveRecord>>& saves() const { return saves_; }
   const std::shared_ptr<const std::vector<StallRecord>>& stalls() const { return stalls_; }
+  const std::shared_ptr<const std::vector<StormRecord>>& storms() const { return storms_; }
 
  private:
   explicit RecordStore(StoreFolder& folder) : folder_(&folder) {}
@@ -55,6 +59,8 @@ class RecordStore {
       std::make_shared<std::vector<SaveRecord>>();
   std::shared_ptr<const std::vector<StallRecord>> stalls_ =
       std::make_shared<std::vector<StallRecord>>();
+  std::shared_ptr<const std::vector<StormRecord>> storms_ =
+      std::make_shared<std::vector<StormRecord>>();
   size_t appended_bytes_ = 0;
   // The file may lack a record or end in half a line.
   std::shared_ptr<std::atomic<bool>> needs_rewrite_ = std::make_shared<std::atomic<bool>>(true);

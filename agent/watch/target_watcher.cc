@@ -53,6 +53,7 @@ TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock&
       process_(options_.root, clock, probes, [this] { wake(); }),
       stalls_(recorder, process_, clock, spec.name,
               StallThresholds::from(options_.stall_threshold_ms), [this] { wake(); }),
+      storms_(spec.name, options_.key_prefix_depth, store_),
       next_spec_(std::move(spec)),
       alive_at_us_(clock.monotonic_us()) {
   take_spec();
@@ -136,6 +137,7 @@ void TargetWatcher::run() {
   }
   amend_last_save(follow_kernel(), true);
   stalls_.finish(draft_, store_);
+  storms_.server_lost();
 }
 
 void TargetWatcher::take_spec() {
@@ -230,9 +232,21 @@ Status TargetWatcher::ask_server() {
   if (poll) {
     take_poll(poll);
     amend_last_save(kernel, false);
+    answered = follow_storms(poll);
   }
   if (stalls_.advance(draft_, store_) || poll) publish();
   return answered;
+}
+
+Status TargetWatcher::follow_storms(const std::shared_ptr<const ServerPoll>& poll) {
+  return storms_.polled(poll, [this](const std::vector<ServerCommand>& commands) {
+    if (!link_) return Result<std::vector<ServerReply>>(fail("the link is closed"));
+    Result<std::vector<ServerReply>> replies = link_->ask(commands);
+    // A stall can fall on these questions as on any other.
+    follow_kernel();
+    stalls_.exchanged(link_->exchange(), Info());
+    return replies;
+  });
 }
 
 bool TargetWatcher::keep_waiting(Exchange& exchange) {
@@ -261,6 +275,7 @@ void TargetWatcher::disconnected(const Error& error) {
   follow_kernel();
   saves_.server_lost();
   stalls_.server_lost();
+  storms_.server_lost();
   obstacle_ = error;
   poll_due_us_ = 0;
   watch_without_link();
@@ -419,6 +434,7 @@ void TargetWatcher::set_availability(Availability availability, const std::strin
 void TargetWatcher::publish() {
   draft_.saves = store_.saves();
   draft_.stalls = store_.stalls();
+  draft_.storms = storms_.storms();
   draft_.running_save = saves_.running();
   draft_.save_no_progress_seconds = saves_.no_progress_seconds();
   // The headroom while a child lives is what is left after its share, so the one from before

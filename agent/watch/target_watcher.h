@@ -16,6 +16,7 @@
 #include "agent/watch/record_store.h"
 #include "agent/watch/server_link.h"
 #include "agent/watch/stall_watch.h"
+#include "agent/watch/storm_watch.h"
 
 namespace cowbell::agent {
 
@@ -23,6 +24,7 @@ struct WatchOptions {
   std::string root;
   int stall_threshold_ms = 0;  // 0: the default of each way of seeing a stall.
   int heartbeat_ms = 25;       // 0: only polls.
+  int key_prefix_depth = 1;
 };
 
 class TargetWatcher final : public Target {
@@ -55,6 +57,7 @@ class TargetWatcher final : public Target {
   int64_t poll_period_us() const;
   Status connect();
   Status ask_server();
+  Status follow_storms(const std::shared_ptr<const ServerPoll>& poll);
   bool keep_waiting(Exchange& exchange);
   void disconnected(const Error& error);
   void watch_without_link();
@@ -85,6 +88,7 @@ class TargetWatcher final : public Target {
   std::optional<ServerLink> link_;
   SaveTracker saves_;
   StallWatch stalls_;
+  StormWatch storms_;
   SyncLoopDetector sync_loop_;
   std::shared_ptr<const ServerPoll> history_base_;
   std::string run_id_;

@@ -125,6 +125,12 @@ groups:
           summary: >-
             {{ $labels.target }} on {{ $labels.instance }} evicted {{ $value | humanize }} keys in 5
             minutes
+          description: >-
+            {{ $server := printf "{instance=%q,target=%q}" $labels.instance $labels.target -}}
+            {{ $ongoing := printf "cowbell_eviction_storm_ongoing%s == 1" $server -}}
+            {{ $ended := printf "increase(cowbell_eviction_storms_total%s[10m]) > 0" $server -}}
+            {{ range printf "%s or %s" $ongoing $ended | query }}Cause: {{ .Labels.cause }}.
+            {{ end }}`cowbell report` names the clients and the keys.
           runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellevictionstorm
 
       - alert: CowbellExpiryBacklog

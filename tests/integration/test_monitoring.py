@@ -94,7 +94,8 @@ def use_normally(server):
     """Hits, misses, expiries, a few evictions, and a save with writes going on."""
     write(server, "brief", 20, "PX", 1)
     write(server, "lasting", 20, "EX", 3600)
-    server("MGET", "lasting:19", "missing")
+    # Enough reads for a forecast of misses.
+    server.shared.pipeline(("GET", f"old:{number}") for number in range(20_000))
     server("CONFIG", "SET", "rdb-key-save-delay", 100)
     server("BGSAVE")
     write(server, "more", 300)

@@ -5,7 +5,9 @@
 
 #include "agent/cli/api_view.h"
 #include "agent/cli/stall_view.h"
+#include "agent/cli/storm_view.h"
 #include "agent/outputs/flame_graph.h"
+#include "agent/sources/split.h"
 #include "common/clock.h"
 #include "common/numbers.h"
 #include "common/text.h"
@@ -23,6 +25,7 @@ struct ReportOptions {
 
 constexpr int64_t kSavesReported = 5;
 constexpr int64_t kStallsReported = 20;
+constexpr int64_t kStormsReported = 5;
 
 Result<int64_t> parse_since(const std::string& text) {
   if (text.empty()) return 0;
@@ -135,6 +138,7 @@ void print_report(const Json& target) {
   if (target["saves"].empty() && !target.contains("running_save")) fmt::print("\nNo saves.\n");
   for (const Json& save : target["saves"]) print_save(save);
   if (target.contains("running_save")) print_save(target["running_save"]);
+  for (const Json& storm : target["storms"]) fmt::print("{}", storm_text(storm));
   print_stalls(target);
 }
 
@@ -178,8 +182,9 @@ Result<int> run_report(const Invocation& invocation, const ReportOptions& option
   if (!options.flame_graph.empty()) return fail("--flame-graph needs --stall");
   Result<Json> targets = ask_for_list(invocation, "targets", options.target);
   COWBELL_TRY(targets);
-  for (const auto& [name, usual] :
-       {std::pair{"saves", kSavesReported}, {"stalls", kStallsReported}}) {
+  for (const auto& [name, usual] : {std::pair{"saves", kSavesReported},
+                                    {"stalls", kStallsReported},
+                                    {"storms", kStormsReported}}) {
     const int64_t limit = options.last > 0 ? options.last : (options.since.empty() ? usual : -1);
     const Result<Json> records = ask_for_list(invocation, name, options.target, limit);
     COWBELL_TRY(records);
@@ -210,9 +215,10 @@ Subcommand report_subcommand() {
   auto options = std::make_shared<ReportOptions>();
   return {
       .name = "report",
-      .help = "List saves and stalls, with their causes and the next save's forecast",
+      .help =
+          "List saves, stalls and eviction storms, with their causes and the next save's forecast",
       .options = {{"--target", "Only the server at this URL", &options->target},
-                  {"--last", "The newest N saves and stalls (default: 5 and 20)", &options->last},
+                  {"--last", "The newest N of each (default: 5, and 20 stalls)", &options->last},
                   {"--since", "All those of the last 90s, 30m, 12h, 7d, ...", &options->since},
                   {"--stall", "Show one stall in full: its id, last or longest", &options->stall},
                   {"--flame-graph", "Write that stall's flame graph to this SVG file",

@@ -1,6 +1,6 @@
 import { page } from "./frame.js";
-import { figure, graph, heatMap, stack } from "./panels.js";
-import { hitRatio, of, rate, ratio } from "./promql.js";
+import { bars, figure, graph, heatMap, stack } from "./panels.js";
+import { hitRatio, of, perStep, rate, ratio } from "./promql.js";
 
 const expired = `sum without (path) (${rate("cowbell_expired_keys_total")})`;
 
@@ -44,6 +44,16 @@ export const memory = page({
         "cowbell_evicted_idle_seconds"),
       graph("Evictable share", "When this reaches zero in a full server, writes fail with OOM.", "percentunit",
         { evictable: of("cowbell_evictable_keys_ratio") }).max(1),
+    ],
+    "Storms and size": [
+      stack("Storm in progress", "By its cause so far. `cowbell report` names the client and the keys.", "none",
+        { "{{cause}}": of("cowbell_eviction_storm_ongoing") }).max(1),
+      bars("Keys lost to storms", "Counted when each storm ends, by its cause.", "short",
+        { "{{cause}}": perStep("cowbell_eviction_storm_keys_total") }),
+      graph("Misses at other sizes", "The forecast share of reads that miss, at multiples of `maxmemory`. Lines that lie together mean that more memory will not help. Cowbell only.", "percentunit", {
+        "{{scale}} × maxmemory": of("cowbell_forecast_miss_ratio"),
+        "adaptive policy": of("cowbell_forecast_adaptive_miss_ratio"),
+      }),
     ],
     Expiry: [
       graph("Expiries", "Keys removed a second. Only Cowbell reports whether an access or the sweep found them.", "ops", {

@@ -15,6 +15,21 @@ tests:
         values: 1e8x60
       - series: redis_evicted_keys_total{instance="b", target="t"}
         values: 0+200000x60
+      - series: cowbell_eviction_storm_ongoing{instance="a", target="t", cause="write_burst"}
+        values: 0x29 1x4 0x25
+      - series: cowbell_eviction_storms_total{instance="a", target="t", cause="huge_value"}
+        values: 1x60
+      - series: cowbell_eviction_storms_total{instance="b", target="t", cause="lowered_limit"}
+        values: 0x29 1x30
+    alert_rule_test:
+      - eval_time: 34m
+        alertname: CowbellEvictionStorm
+        exp_alerts:
+          - exp_labels: {instance: a, target: t, severity: critical}
+            exp_annotations:
+              summary: t on a evicted 1M keys in 5 minutes
+              description: "Cause: write_burst. `cowbell report` names the clients and the keys."
+              runbook: /usr/share/doc/cowbell-agent/alerts.md#cowbellevictionstorm
     promql_expr_test:
       - expr: &firing 'count by (alertname, instance) (ALERTS{alertstate="firing"})'
         eval_time: 29m

@@ -13,9 +13,10 @@ namespace {
 // Past either bound the share of sampled keys is halved. They hold the memory to about a megabyte
 // and the work to under 1% of the command thread.
 constexpr size_t kMostModelledKeys = 16'384;
-constexpr size_t kMostUsesPerSecond = 16'384;
+constexpr int64_t kStepsPerSecond = 24'000;
+constexpr int64_t kMostStepsSaved = 4 * kStepsPerSecond;
 // It is doubled again after this long well under both.
-constexpr int kCalmSecondsToWiden = 60;
+constexpr int kCalmSecondsToWiden = 15;
 
 constexpr uint32_t kTableBytesPerKey = 12;
 constexpr double kFewestSampledReads = 500;
@@ -45,6 +46,9 @@ MissForecast::~MissForecast() = default;
 void MissForecast::tick() {
   const KeyspaceSettings& settings = keyspace_.settings();
   now_ms_ = keyspace_.now_ms();
+  const int64_t passed_ms =
+      std::clamp<int64_t>(now_ms_ - std::exchange(ticked_ms_, now_ms_), 0, 60'000);
+  allowance_ = std::min(allowance_ + passed_ms * kStepsPerSecond / 1000, kMostStepsSaved);
   keyspace_.access_log().clear();
   if (!settings.keystats || settings.maxmemory == 0 ||
       settings.maxmemory_policy == EvictionPolicy::kNoEviction) {
@@ -64,6 +68,7 @@ void MissForecast::start() {
   while (models_.size() < (keyspace_.settings().adapts() ? kAdaptive : kModels)) {
     models_.push_back(std::make_unique<ModelCache>(now_ms_, keyspace_.context().random.next()));
   }
+  allowance_ = kMostStepsSaved;
   shift_ = 0;
   while (keyspace_.size() * models_.size() >> shift_ > kMostModelledKeys) ++shift_;
   count_afresh();
@@ -111,14 +116,14 @@ void MissForecast::count_real_reads() {
 
 void MissForecast::each_second() {
   const bool calm =
-      uses_this_second_ < kMostUsesPerSecond / 4 && modelled_keys() < kMostModelledKeys / 3;
+      steps_this_second_ < kStepsPerSecond / 3 && modelled_keys() < kMostModelledKeys / 3;
   calm_seconds_ = calm ? calm_seconds_ + 1 : 0;
   if (calm_seconds_ >= kCalmSecondsToWiden) {
     calm_seconds_ = 0;
     if (shift_ > 0) --shift_;
   }
   second_began_ms_ = now_ms_;
-  uses_this_second_ = 0;
+  steps_this_second_ = 0;
   forget_dead_keys();
 }
 
@@ -146,7 +151,7 @@ size_t MissForecast::modelled_keys() const {
 void MissForecast::sample_fewer_keys() {
   if (shift_ == AccessLog::kMostShift) return;
   ++shift_;
-  uses_this_second_ /= 2;
+  allowance_ = std::max(allowance_, kStepsPerSecond / 4);
   configure_models();
   const AccessLog& log = keyspace_.access_log();
   for (const auto& model : models_) {
@@ -165,17 +170,21 @@ void MissForecast::follow_command(Intent intent) {
     if (intent == Intent::kRead) continue;
     for (const auto& model : models_) {
       if (key) {
-        model->write(*key);
+        spend(model->write(*key));
       } else if (look_up.found || intent == Intent::kDelete) {
         // A deletion counts even if the server had evicted the key: a larger cache may hold it.
         model->erase(look_up.hash);
       }
     }
   }
-  uses_this_second_ += log.look_ups().size();
+  spend(int64_t(log.look_ups().size()));
   log.clear();
-  if (uses_this_second_ > kMostUsesPerSecond || modelled_keys() > kMostModelledKeys)
-    sample_fewer_keys();
+  if (allowance_ < 0 || modelled_keys() > kMostModelledKeys) sample_fewer_keys();
+}
+
+void MissForecast::spend(int64_t steps) {
+  allowance_ -= steps;
+  steps_this_second_ += steps;
 }
 
 void MissForecast::read(uint64_t hash, bool server_hit, const std::optional<ModelCache::Key>& key) {
@@ -190,7 +199,7 @@ void MissForecast::read(uint64_t hash, bool server_hit, const std::optional<Mode
     if (hits[index]) continue;
     if (!unseen) counts_.model_misses[index] += std::ldexp(1, int(shift_));
     // The application would have fetched the key and written it.
-    if (server_hit && key) models_[index]->write(*key);
+    if (server_hit && key) spend(models_[index]->write(*key));
   }
 }
 

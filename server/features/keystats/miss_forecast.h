@@ -62,6 +62,7 @@ class MissForecast {
   void count_afresh();
   void configure_models();
   void read(uint64_t hash, bool server_hit, const std::optional<ModelCache::Key>& key);
+  void spend(int64_t steps);
   void sample_fewer_keys();
   void each_second();
   void forget_dead_keys();
@@ -78,9 +79,11 @@ class MissForecast {
   Counts counts_;
   uint64_t hits_seen_ = 0;
   uint64_t misses_seen_ = 0;
+  int64_t ticked_ms_ = 0;
   int64_t halved_ms_ = 0;
   int64_t second_began_ms_ = 0;
-  size_t uses_this_second_ = 0;
+  int64_t allowance_ = 0;  // Of steps: uses and evictions in the models.
+  int64_t steps_this_second_ = 0;
   int calm_seconds_ = 0;
 };
 

@@ -14,14 +14,15 @@ ModelCache::ModelCache(const int64_t& now_ms, uint64_t seed)
 void ModelCache::configure(const KeyspaceSettings& real, int64_t capacity_bytes) {
   tracker_.follow_policy();
   settings_ = real;
+  settings_.maxmemory_samples = std::min<int64_t>(real.maxmemory_samples, 10);
   settings_.maxmemory = std::max<int64_t>(capacity_bytes, 1);
   tracker_.follow_policy();
 }
 
 ModelCache::Item* ModelCache::find(uint64_t hash) {
   const auto place = places_.find(hash);
-  if (place == places_.end()) return nullptr;
-  Item& item = items_[place->second];
+  if (!place) return nullptr;
+  Item& item = items_[*place];
   if (item.key.expiry == kNoDeadline || item.key.expiry >= now_ms_) return &item;
   erase(hash);
   return nullptr;
@@ -35,9 +36,9 @@ bool ModelCache::read(uint64_t hash, bool server_hit) {
   return true;
 }
 
-void ModelCache::write(const Key& key) {
+int ModelCache::write(const Key& key) {
   if (Item* item = find(key.hash)) {
-    if (std::exchange(item->awaits_refill, false)) return;
+    if (std::exchange(item->awaits_refill, false)) return 0;
     count(*item, -1);
     item->key = key;
     item->stamp = settings_.counts_only_changes()
@@ -45,10 +46,10 @@ void ModelCache::write(const Key& key) {
                       : tracker_.after_use(item->stamp, key.expiry != kNoDeadline);
     count(*item, 1);
   } else {
-    places_.emplace(key.hash, items_.size());
+    places_.set(key.hash, items_.size());
     count(items_.emplace_back(Item{key, tracker_.admit(0, key.hash)}), 1);
   }
-  make_room();
+  return make_room();
 }
 
 void ModelCache::count(const Item& item, int sign) {
@@ -57,14 +58,13 @@ void ModelCache::count(const Item& item, int sign) {
 }
 
 void ModelCache::erase(uint64_t hash) {
-  const auto found = places_.find(hash);
-  if (found == places_.end()) return;
-  const uint32_t place = found->second;
-  count(items_[place], -1);
-  items_[place] = items_.back();
-  places_[items_[place].key.hash] = place;
+  const auto place = places_.find(hash);
+  if (!place) return;
+  count(items_[*place], -1);
+  items_[*place] = items_.back();
+  places_.set(items_[*place].key.hash, *place);
   items_.pop_back();
-  places_.erase(found);
+  places_.erase(hash);
 }
 
 void ModelCache::erase_if(FunctionRef<bool(const Key&)> condition) {
@@ -74,28 +74,35 @@ void ModelCache::erase_if(FunctionRef<bool(const Key&)> condition) {
 }
 
 // A few keys at a time, so that no command waits for a limit that has just been lowered.
-void ModelCache::make_room() {
+int ModelCache::make_room() {
   constexpr int kMostAtOnce = 32;
-  for (int evicted = 0; evicted < kMostAtOnce; ++evicted) {
-    if (bytes_ + int64_t(tracker_.policy_bytes()) <= settings_.maxmemory) return;
+  int evicted = 0;
+  while (evicted < kMostAtOnce && bytes_ + int64_t(tracker_.policy_bytes()) > settings_.maxmemory) {
     const Item* victim = settings_.adapts() ? least_worth() : idlest();
-    if (victim == nullptr) return;
+    if (victim == nullptr) break;
     erase(victim->key.hash);
+    ++evicted;
   }
+  return evicted;
 }
 
 bool ModelCache::is_evictable(const Item& item) const {
   return item.key.expiry != kNoDeadline || !settings_.evicts_only_timed_keys();
 }
 
-// Null if it finds no key that the policy may evict.
-const ModelCache::Item* ModelCache::draw() {
-  constexpr int kTries = 16;
-  for (int tried = 0; tried < kTries && !items_.empty(); ++tried) {
-    const Item& item = items_[random_.below(items_.size())];
-    if (is_evictable(item)) return &item;
+// Neighbours are a fair sample, since each new key comes to lie where a victim was. It visits fewer
+// if few may be evicted.
+void ModelCache::draw(size_t count, FunctionRef<void(const Item&)> visit) {
+  constexpr size_t kTriesPerKey = 16;
+  size_t place = random_.below(items_.size());
+  for (size_t tries = std::min(count * kTriesPerKey, items_.size()); tries > 0 && count > 0;
+       --tries) {
+    if (is_evictable(items_[place])) {
+      visit(items_[place]);
+      --count;
+    }
+    if (++place == items_.size()) place = 0;
   }
-  return nullptr;
 }
 
 const ModelCache::Item* ModelCache::idlest() {
@@ -105,32 +112,27 @@ const ModelCache::Item* ModelCache::idlest() {
                : tracker_.idleness(item.stamp);
   };
   // Twice the samples stand in for the evictor's pool.
-  const int64_t samples =
-      settings_.evicts_at_random() ? 1 : 2 * std::min<int64_t>(settings_.maxmemory_samples, 10);
+  const int64_t samples = settings_.evicts_at_random() ? 1 : 2 * settings_.maxmemory_samples;
   const Item* idlest = nullptr;
   uint64_t most = 0;
-  for (int64_t drawn = 0; drawn < samples; ++drawn) {
-    const Item* item = draw();
-    if (item == nullptr) break;
-    if (const uint64_t score = idleness(*item); idlest == nullptr || score > most) {
-      idlest = item;
+  draw(samples, [&](const Item& item) {
+    if (const uint64_t score = idleness(item); idlest == nullptr || score > most) {
+      idlest = &item;
       most = score;
     }
-  }
+  });
   return idlest;
 }
 
 const ModelCache::Item* ModelCache::least_worth() {
   AdaptivePolicy& policy = tracker_.adaptive();
   const size_t keys = settings_.evicts_only_timed_keys() ? size_t(timed_) : items_.size();
-  policy.begin_choice();
-  for (size_t drawn = 0; drawn < AdaptivePolicy::kFewestSamples; ++drawn) {
-    const Item* item = draw();
-    if (item == nullptr) break;
-    const UseHistory history = tracker_.history(item->stamp);
-    if (policy.sample(history, float(keys) / AdaptivePolicy::kFewestSamples))
-      policy.offer({item->key.hash, 0, history});
-  }
+  const size_t samples = std::min(policy.begin_choice(settings_.maxmemory_samples), keys);
+  draw(samples, [&](const Item& item) {
+    const UseHistory history = tracker_.history(item.stamp);
+    if (policy.sample(history, float(keys) / float(samples)))
+      policy.offer({item.key.hash, 0, history});
+  });
   while (const auto candidate = policy.take_candidate()) {
     const Item* item = find(candidate->hash);
     if (item != nullptr && is_evictable(*item) &&
@@ -139,7 +141,7 @@ const ModelCache::Item* ModelCache::least_worth() {
       return item;
     }
   }
-  return draw();
+  return nullptr;
 }
 
 }  // namespace cowbell

@@ -2,10 +2,10 @@
 
 // A miniature of the cache: the hashes and sizes of some keys, under the server's own policy.
 
-#include <unordered_map>
 #include <vector>
 
 #include "common/random.h"
+#include "server/features/keystats/place_index.h"
 #include "server/store/keyspace/access_tracker.h"
 
 namespace cowbell {
@@ -28,7 +28,8 @@ class ModelCache {
   // Returns whether it is a hit. After a hit here that the server missed, the application will
   // write the key again. It would not have for this cache, so that write is not a use.
   bool read(uint64_t hash, bool server_hit);
-  void write(const Key& key);
+  // Returns how many keys it evicted.
+  int write(const Key& key);
   void erase(uint64_t hash);
   void erase_if(FunctionRef<bool(const Key&)> condition);
 
@@ -42,8 +43,8 @@ class ModelCache {
   Item* find(uint64_t hash);
   bool is_evictable(const Item& item) const;
   void count(const Item& item, int sign);
-  void make_room();
-  const Item* draw();
+  int make_room();
+  void draw(size_t count, FunctionRef<void(const Item&)> visit);
   const Item* idlest();
   const Item* least_worth();
 
@@ -52,7 +53,7 @@ class ModelCache {
   Random random_;
   AccessTracker tracker_;
   std::vector<Item> items_;
-  std::unordered_map<uint64_t, uint32_t> places_;
+  PlaceIndex places_;
   int64_t bytes_ = 0;
   int64_t timed_ = 0;
 };

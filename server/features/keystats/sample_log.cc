@@ -37,7 +37,7 @@ void SampleLog::halve(std::vector<KeySample>& samples) {
 }
 
 void SampleLog::close_period(uint64_t number) {
-  step_ = first_step_;
+  step_ = std::max(first_step_, open_weight_ / kMostPerPeriod);
   open_weight_ = 0;
   if (open_.empty()) return;
   if (closed_.size() == kMostPeriods) closed_.pop_front();

@@ -181,29 +181,35 @@ Evictor::Victim Evictor::idlest() {
   }
 }
 
+UseHistory Evictor::history_of(const Entry& entry) const {
+  return keyspace_.access().history(keyspace_.stamps().of(entry));
+}
+
+void Evictor::sample_for_adaptive_policy(size_t wanted) {
+  AdaptivePolicy& policy = keyspace_.access().adaptive();
+  for (int number = 0; number < keyspace_.database_count(); ++number) {
+    const HashTable& table = keyspace_.database(number).table();
+    const size_t keys = candidates() == HashTable::Among::kAll ? table.size() : table.timed_size();
+    if (keys == 0) continue;
+    // The table prefetches what it visits, so all are on their way before the first is read.
+    sampled_.clear();
+    table.sample(keyspace_.context().random, candidates(), wanted,
+                 [this](void* item) { sampled_.push_back(static_cast<Entry*>(item)); });
+    const float stands_for = float(keys) / float(sampled_.size());
+    for (const Entry* entry : sampled_) {
+      const UseHistory history = history_of(*entry);
+      if (policy.sample(history, stands_for))
+        policy.offer({table.hash(entry->key()), number, history});
+    }
+  }
+}
+
 Evictor::Victim Evictor::least_worth() {
   AdaptivePolicy& policy = keyspace_.access().adaptive();
-  const auto history_of = [this](const Entry& entry) {
-    return keyspace_.access().history(keyspace_.stamps().of(entry));
-  };
-  const size_t wanted =
-      std::max<size_t>(keyspace_.settings().maxmemory_samples, AdaptivePolicy::kFewestSamples);
   const bool any_key = candidates() == HashTable::Among::kAll;
   while (true) {
-    policy.begin_choice();
-    for (int number = 0; number < keyspace_.database_count(); ++number) {
-      const HashTable& table = keyspace_.database(number).table();
-      const size_t keys = any_key ? table.size() : table.timed_size();
-      if (keys == 0) continue;
-      const size_t samples = std::min(wanted, keys);
-      const float stands_for = float(keys) / float(samples);
-      table.sample(keyspace_.context().random, candidates(), samples, [&](void* item) {
-        const Entry& entry = *static_cast<Entry*>(item);
-        const UseHistory history = history_of(entry);
-        if (policy.sample(history, stands_for))
-          policy.offer({table.hash(entry.key()), number, history});
-      });
-    }
+    if (const size_t wanted = policy.begin_choice(keyspace_.settings().maxmemory_samples))
+      sample_for_adaptive_policy(wanted);
     while (const auto candidate = policy.take_candidate()) {
       Database& database = keyspace_.database(candidate->database);
       const HashTable& table = database.table();
@@ -215,6 +221,8 @@ Evictor::Victim Evictor::least_worth() {
       });
       if (item == nullptr) continue;
       policy.evicted(*candidate);
+      if (const AdaptivePolicy::Candidate* next = policy.prefetch_next())
+        keyspace_.database(next->database).table().prefetch_bucket(next->hash);
       return {&database, static_cast<Entry*>(item)};
     }
   }

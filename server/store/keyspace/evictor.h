@@ -11,6 +11,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/store/keyspace/keyspace.h"
 
@@ -91,6 +92,8 @@ class Evictor {
   uint64_t idleness(const Entry& entry) const;
   void offer(const Entry& entry, int database);
   Victim idlest();
+  UseHistory history_of(const Entry& entry) const;
+  void sample_for_adaptive_policy(size_t wanted);
   Victim least_worth();
   Victim any();
   void evict(Victim victim);
@@ -110,6 +113,7 @@ class Evictor {
   int next_database_ = 0;
   std::array<Candidate, kPoolSize> pool_;  // The idlest is last.
   size_t pooled_ = 0;
+  std::vector<const Entry*> sampled_;
   EvictionPolicy pool_policy_ = EvictionPolicy::kNoEviction;
 };
 

@@ -4,6 +4,7 @@
 
 #include "common/key_prefix.h"
 #include "common/random.h"
+#include "server/features/keystats/place_index.h"
 #include "server/features/keystats/sample_log.h"
 
 namespace cowbell {
@@ -43,6 +44,23 @@ TEST(SampleLogTest, KeepsOnlyTheLatestPeriods) {
   };
   EXPECT_EQ(count_after(0), SampleLog::kMostPeriods);
   EXPECT_EQ(count_after(98), 2U);
+}
+
+TEST(PlaceIndexTest, AgreesWithAMap) {
+  Random random(2);
+  PlaceIndex index;
+  std::map<uint64_t, uint32_t> truth;
+  for (uint32_t step = 0; step < 20'000; ++step) {
+    const uint64_t hash = Random(random.below(300)).next();
+    const auto known = truth.find(hash);
+    ASSERT_EQ(index.find(hash), known == truth.end() ? std::nullopt : std::optional(known->second));
+    if (known != truth.end() && step % 2 == 0) {
+      index.erase(hash);
+      truth.erase(known);
+    } else {
+      index.set(hash, truth[hash] = step);
+    }
+  }
 }
 
 TEST(KeyPrefixTest, FoldsWhatTellsOneKeyFromAnother) {

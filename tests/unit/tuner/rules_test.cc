@@ -130,6 +130,17 @@ TEST_F(Rules, SamplesAreRaisedOnlyWithCpuToSpare) {
   EXPECT_EQ(advised(), "");
 }
 
+TEST_F(Rules, TheAdaptivePolicyIsAdvisedOnlyWhereItMissesLess) {
+  config["maxmemory-policy"] = info["maxmemory_policy"] = "volatile-lru";
+  info["forecast_miss_ratio"] = "0.5=0.5,1=0.4,2=0.3,4=0.2";
+  info["forecast_reads"] = "100000";
+  info["forecast_adaptive_miss_ratio"] = "0.39";
+  EXPECT_EQ(advised(), "");
+  info["forecast_adaptive_miss_ratio"] = "0.3";
+  EXPECT_EQ(advised(), "maxmemory-policy=volatile-adaptive");
+  EXPECT_THAT(advice_on("maxmemory-policy")->proposal.gain, HasSubstr("25% fewer misses"));
+}
+
 TEST_F(Rules, WhatCanLoseDataIsOnlyAdvised) {
   now.status.anonymous_bytes = 1 << 20;
   config["save"] = "60 10000";

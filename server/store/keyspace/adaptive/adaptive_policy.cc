@@ -20,6 +20,7 @@ constexpr size_t kGhostsPerKey = 4;
 constexpr size_t kGhostsPercentOfMemory = 3;
 constexpr size_t kKeysPerNewest = 32;
 
+constexpr size_t kChoicesPerSampling = 4;
 constexpr size_t kLessonsPerTurnover = 32;
 constexpr size_t kFewestChoicesPerLesson = 128;
 // Samples that were taken after a longer lull than this do not describe it.
@@ -70,7 +71,7 @@ UseHistory AdaptivePolicy::admit(int database, uint64_t hash) {
   return history;
 }
 
-void AdaptivePolicy::begin_choice() {
+size_t AdaptivePolicy::begin_choice(size_t samples_per_choice) {
   const int64_t ticks = clock_.ticks() - lesson_began_;
   if (ticks < 0 || ticks > kLongestLessonTicks) {
     model_.discard_fresh();
@@ -80,6 +81,9 @@ void AdaptivePolicy::begin_choice() {
     begin_lesson();
   }
   ++choices_;
+  if (++choices_unsampled_ < kChoicesPerSampling && pooled_ >= kPoolSize / 2) return 0;
+  choices_sampled_for_ = float(std::exchange(choices_unsampled_, 0));
+  return samples_per_choice * kChoicesPerSampling;
 }
 
 void AdaptivePolicy::begin_lesson() {

@@ -27,9 +27,6 @@ class AdaptivePolicy {
     UseHistory history;
   };
 
-  // An eviction takes at least this many samples, about a bucket's worth.
-  static constexpr size_t kFewestSamples = 8;
-
   AdaptivePolicy(AccessClock& clock, Random& random) : clock_(clock), random_(random) {}
 
   size_t bytes() const { return ghosts_.bytes() + newest_.bytes(); }
@@ -45,18 +42,26 @@ class AdaptivePolicy {
     return age == 0 ? history : used_again(history, age);
   }
 
-  // To evict: begin_choice(), then sample() some keys and offer() those that it wants, then
-  // take_candidate() until one is unchanged, and report that one as evicted().
-  void begin_choice();
+  // To evict: sample() as many keys as begin_choice() says and offer() those that it wants, then
+  // take_candidate() until one is unchanged, and report that one as evicted(). The samples of
+  // several choices are taken together, so that their cache misses overlap.
+  size_t begin_choice(size_t samples_per_choice);
   // The key stands for `keys` like it.
   bool sample(UseHistory history, float keys) {
     const size_t group = group_of(history);
-    model_.count_presence(group, keys);
+    model_.count_presence(group, keys * choices_sampled_for_);
     return pooled_ < kPoolSize || model_.worth(group) < pool_[0].worth;
   }
   void offer(const Candidate& candidate);
   std::optional<Candidate> take_candidate();
   void evicted(const Candidate& victim);
+  // The likely next victim, if there is one, so that its memory can be fetched ahead.
+  const Candidate* prefetch_next() const {
+    if (pooled_ == 0) return nullptr;
+    const Candidate& next = pool_[pooled_ - 1].candidate;
+    if (ghosts_.capacity() != 0) ghosts_.prefetch(next.hash);
+    return &next;
+  }
 
  private:
   struct Pooled {
@@ -81,6 +86,8 @@ class AdaptivePolicy {
   int64_t lesson_began_ = 0;
   size_t choices_ = 0;
   size_t choices_per_lesson_ = 1;
+  size_t choices_unsampled_ = 0;
+  float choices_sampled_for_ = 1;
   ReuseModel model_;
   GhostTable ghosts_;
   UnsharedArray<Candidate> newest_;  // A ring.
