@@ -54,6 +54,10 @@ install_filled(server ${systemd}/cowbell-server@.service lib/systemd/system/cowb
 
 install_service(agent agent.toml)
 install_program(agent cowbell)
+install(FILES completion/cowbell.bash
+  DESTINATION share/bash-completion/completions RENAME cowbell COMPONENT agent)
+install(FILES completion/_cowbell DESTINATION share/zsh/vendor-completions COMPONENT agent)
+install(FILES completion/cowbell.fish DESTINATION share/fish/vendor_completions.d COMPONENT agent)
 install_filled(agent ${systemd}/cowbell-agent.service lib/systemd/system/cowbell-agent.service)
 install(FILES ${systemd}/collapse.conf DESTINATION share/cowbell/systemd COMPONENT agent)
 install(DIRECTORY ${dashboards}/grafana DESTINATION share/cowbell COMPONENT agent)
