@@ -62,3 +62,16 @@ def test_its_values_reach_a_configuration_that_the_agent_accepts(tmp_path):
     flags = [flag.replace("/etc/cowbell/chart", str(tmp_path)) for flag in container["command"][1:]]
     assert "--listen=:9121" in flags
     subprocess.run([binary("cowbell-agent"), "--check-config", *flags], check=True)
+
+
+def test_the_kubernetes_guides_values_reach_the_pod(tmp_path):
+    guide = (ROOT / "docs/guides/kubernetes.md").read_text()
+    values, = re.findall(r"```yaml\n(.*?)```", guide, re.S)
+    (tmp_path / "values.yaml").write_text(values)
+    documents = rendered("--values", tmp_path / "values.yaml")
+    container, = documents["DaemonSet"]["spec"]["template"]["spec"]["containers"]
+    assert f" {container['image']}\n" in guide
+    config = documents["ConfigMap"]["data"]["agent.toml"]
+    secret = Path(re.search('password-file = "(.*)"', config)[1]).parent
+    assert str(secret) in [mount["mountPath"] for mount in container["volumeMounts"]]
+    assert "PodMonitor" in documents
