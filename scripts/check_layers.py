@@ -25,7 +25,8 @@ EXCEPTIONS = {
     "probes": ["probes"],
     "server/net": CORE + ["server/net"],
     # `cowbell check` reads data files and configurations with the server's own code.
-    "agent/cli": AGENT_LAYERS[:AGENT_LAYERS.index("agent/cli") + 1] + CORE,
+    "agent/cli": AGENT_LAYERS[:AGENT_LAYERS.index("agent/cli") + 1]
+    + CORE[:CORE.index("server/core")],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]((?:common|server|agent|probes|tests|\.\.)/[^">]+)')
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "server/core/categories.h"
 #include "server/formats/resp/absent_commands.h"
+#include "server/formats/resp/acl_categories.h"
 #include "server/formats/resp/command_syntax.h"
 
 namespace cowbell::agent {

@@ -10,7 +10,6 @@
 #include "common/version.h"
 #include "server/config/settings.h"
 #include "server/core/call.h"
-#include "server/core/categories.h"
 #include "server/core/client.h"
 #include "server/core/command_table.h"
 #include "server/core/help.h"
@@ -18,6 +17,7 @@
 #include "server/features/acl/acl.h"
 #include "server/features/acl/commands.h"
 #include "server/features/clients/client_report.h"
+#include "server/formats/resp/acl_categories.h"
 
 namespace cowbell {
 namespace {

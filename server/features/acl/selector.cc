@@ -6,9 +6,9 @@
 
 #include "common/numbers.h"
 #include "server/core/access_control.h"
-#include "server/core/categories.h"
 #include "server/core/command_table.h"
 #include "server/formats/resp/absent_commands.h"
+#include "server/formats/resp/acl_categories.h"
 
 namespace cowbell {
 namespace {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "server/core/call.h"
-#include "server/core/categories.h"
 #include "server/core/command_table.h"
 #include "server/core/help.h"
 #include "server/features/admin/commands.h"
+#include "server/formats/resp/acl_categories.h"
 #include "server/formats/resp/command_syntax.h"
 
 namespace cowbell {
