@@ -17,6 +17,8 @@ constexpr size_t kCurvePoints = 64;
 constexpr size_t kMostOpenSaves = 64;
 // After this long, a vanished child's exit event is taken to be lost.
 constexpr int64_t kExitEventWaitUs = 1'000'000;
+// How long the server is given to finish a save whose child has ended.
+constexpr int64_t kVerdictWaitUs = 5'000'000;
 // What the child of a stock server exits with when its parent cancels it.
 constexpr int kCancelledStatus = 255;
 
@@ -310,7 +312,14 @@ void SaveTracker::close_settled(const ServerPoll* poll) {
     // The server's status is that of the last child to have ended.
     const bool last = open_.size() == 1 || !open_[1].ended_us;
     if (poll != nullptr && last && !save.overtaken) {
-      if (record.outcome == SaveOutcome::kUnknown) take_reported_result(record, poll->info);
+      // A child can succeed, and its server then fail to put the file in place.
+      const bool is_judged =
+          !child_running(poll->info) || (open_.size() > 1 && poll->asked_us >= open_[1].forked_us);
+      const bool may_still_fail = record.outcome == SaveOutcome::kOk && record.probed;
+      if (may_still_fail && !is_judged && poll->asked_us - *save.ended_us < kVerdictWaitUs) return;
+      if (record.outcome == SaveOutcome::kUnknown || (may_still_fail && is_judged)) {
+        take_reported_result(record, poll->info);
+      }
       if (save.before && rise(*save.before, *poll, "saves_abandoned") > 0 &&
           (!record.probed || record.outcome != SaveOutcome::kOk)) {
         record.outcome = SaveOutcome::kAbandoned;

@@ -18,7 +18,8 @@ def fill(server, megabytes):
 
 
 def child_of(server):
-    return int(subprocess.check_output(["pgrep", "-P", str(server.pid)]))
+    with open(f"/proc/{server.pid}/task/{server.pid}/children") as children:
+        return int(children.read())
 
 
 def start_held_save(server):

@@ -125,11 +125,12 @@ def test_the_forecast_is_near_the_third_save_of_a_steady_load(either, start_agen
     for number in range(3):
         forecast = agent.api("targets")[0]["forecast"]
         # Held, so that each save meets the same writes however busy this machine is.
-        either("CONFIG", "SET", "rdb-key-save-delay", 0)
+        either("CONFIG", "SET", "rdb-key-save-delay", -10)
         either("BGSAVE")
         child = child_of(either)
         os.kill(child, signal.SIGSTOP)
         overwrite(either, choose.choices(range(keys), k=keys // 5))
+        await_fresh_poll(agent)
         os.kill(child, signal.SIGCONT)
         save = await_saves(agent, number + 1)[-1]
         await_no_child(either)
@@ -151,7 +152,8 @@ def test_watching_a_save_never_walks_the_servers_page_tables(reference, tmp_path
         await_saves(agent, 1)
         agent.stop()
     opened = trace.read_text()
-    assert set(re.findall(r'/proc/[^"]*map[^"]*', opened)) == {f"/proc/{child}/smaps_rollup"}
+    walks = set(re.findall(r'/proc/[^"]*/(?:smaps|numa_maps|pagemap)[^"]*', opened))
+    assert walks == {f"/proc/{child}/smaps_rollup"}
 
 
 def test_only_the_server_that_saves_is_counted_though_both_are_pid_1(start_either, start_agent):

@@ -58,6 +58,15 @@ TEST_F(SavesAsPolled, ASaveWithoutAForkHasARecordAndNoneOfAForksFigures) {
   EXPECT_FALSE(save.fork_seconds || save.extra_memory_bytes);
 }
 
+TEST_F(SavesAsPolled, ASaveWhoseChildSucceedsFailsIfItsServerCannotKeepTheFile) {
+  poll("total_forks:0 rdb_saves:0", true);
+  tracker_.forked({.child_pid = 7}, now_us_, {.monotonic_us = now_us_}, std::nullopt);
+  tracker_.child_exited({.child_pid = 7});
+  poll("total_forks:1 rdb_saves:1 rdb_bgsave_in_progress:1 rdb_last_bgsave_status:ok", true);
+  poll("total_forks:1 rdb_saves:1 rdb_last_bgsave_status:err", true);
+  EXPECT_EQ(only_record().outcome, SaveOutcome::kFailed);
+}
+
 TEST_F(SavesAsPolled, ALongSaveWhoseChildCannotBeWatchedIsNotCalledStuck) {
   poll("total_forks:0");
   poll("total_forks:1 rdb_bgsave_in_progress:1");
