@@ -62,9 +62,9 @@ BitRange to_bit_range(std::string_view bytes, int64_t first, int64_t last, int64
 void bitmap_count(Call& call) {
   const std::optional<Value> value = call.read(call[1], Type::kString);
   if (!value) return call.reply().integer(0);
-  if (call.size() == 3 || call.size() > 5) refuse_syntax();
+  if (call.size() > 5) refuse_syntax();
   const int64_t first = call.size() > 2 ? to_integer(call[2]) : 0;
-  const int64_t last = call.size() > 2 ? to_integer(call[3]) : -1;
+  const int64_t last = call.size() > 3 ? to_integer(call[3]) : -1;
   if (first < 0 && last < first) return call.reply().integer(0);
   const std::string_view bytes = string_of(*value);
   const BitRange range = to_bit_range(bytes, first, last, bits_per_index(call, 4));

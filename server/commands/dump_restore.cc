@@ -75,10 +75,12 @@ void key_restore(Call& call) {
     if (call.remove(key)) call.log_as({"DEL", key});
     return;
   }
-  call.replacing(call.database(), key, (*value)->value().type);
+  const Type type = (*value)->value().type;
+  const std::optional<Type> old = call.type_to_replace(call.database(), key);
   Entry* entry = call.database().put_anew(key, (*value)->release(), expiry);
   entry->set_access(options.access.value_or(call.keyspace().access().for_new_key()));
   call.changed(key, KeyEvent::kGeneric, "restore");
+  call.replaced(call.database(), key, old, type);
   if (ttl == 0 || options.absolute) return;
   const NumberText absolute(expiry);
   std::vector<std::string_view> effect(call.words().begin(), call.words().end());

@@ -151,6 +151,8 @@ void field_time(Call& call) {
     const std::optional<HashView::Found> field = hash.find(name);
     if (!field || field->deadline == kNoDeadline) {
       call.reply().integer(field ? kFieldHasNoTtl : kNoSuchField);
+    } else if (field->deadline <= call.now_ms()) {
+      call.reply().integer(kNoSuchField);  // As in Redis, a millisecond before it goes.
     } else {
       call.reply().integer((field->deadline - (kAbsolute ? 0 : call.now_ms()) + kUnitMs - 1) /
                            kUnitMs);
@@ -259,11 +261,14 @@ void field_set_and_expire(Call& call) {
     HashEditor(cell).set(pairs[i], pairs[i + 1], keeps ? expiry : kNoDeadline);
   call.changed(call[1], KeyEvent::kHash, "hset", pairs.size() / 2);
   call.reply().integer(1);
-  if (keeps) return;
 
+  // Without the conditions, which have held. Redis does not know NX and XX.
+  const NumberText count(static_cast<int64_t>(pairs.size() / 2));
   std::vector<std::string_view> effect{"HSET", call[1]};
+  if (keeps) effect = {"HSETEX", call[1], "KEEPTTL", "FIELDS", count};
   effect.insert(effect.end(), pairs.begin(), pairs.end());
   call.log_as(effect);
+  if (keeps) return;
   FieldRetiming retiming(call, cell, expiry);
   for (size_t i = 0; expiry != kNoDeadline && i < pairs.size(); i += 2) retiming.apply(pairs[i]);
   retiming.finish();

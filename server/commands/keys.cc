@@ -46,10 +46,12 @@ void key_rename(Call& call) {
   if (entry == nullptr) refuse("no such key");
   const bool moves = call[1] != call[2] && !(only_if_missing && database.find(call[2]) != nullptr);
   if (moves) {
-    call.replacing(database, call[2], entry->type());
+    const Type type = entry->type();
+    const std::optional<Type> old = call.type_to_replace(database, call[2]);
     database.move_to(*entry, database, call[2]);
     call.changed(call[1], KeyEvent::kGeneric, "rename_from");
     call.changed(call[2], KeyEvent::kGeneric, "rename_to", 0);
+    call.replaced(database, call[2], old, type);
   }
   only_if_missing ? call.reply().integer(moves ? 1 : 0) : call.reply().ok();
 }
@@ -84,9 +86,10 @@ void key_copy(Call& call) {
     return call.reply().integer(0);
   Value value = entry->value();
   if (value.boxed != nullptr) value.boxed = value.boxed->clone();
-  call.replacing(*target, call[2], value.type);
+  const std::optional<Type> old = call.type_to_replace(*target, call[2]);
   target->put_anew(call[2], value, entry->deadline());
   call.changed_in(*target, call[2], KeyEvent::kGeneric, "copy_to");
+  call.replaced(*target, call[2], old, value.type);
   call.reply().integer(1);
 }
 

@@ -22,6 +22,7 @@ class WantedId {
     id_ = to_stream_id(picks_sequence_ ? word.substr(0, word.size() - 2) : word);
   }
 
+  bool is_given() const { return id_ && !picks_sequence_; }
   bool is_zero() const { return id_ == StreamId() && !picks_sequence_; }
 
   StreamId after(StreamId last, int64_t now_ms) const {
@@ -91,7 +92,7 @@ void stream_add(Call& call) {
   effect.reserve(head.size() + fields.size() + 4);
   effect.assign(head.begin(), head.end());
   if (origin) effect.insert(effect.end(), {"IDMP", origin->producer, *origin->message});
-  effect.push_back(id_text);
+  effect.push_back(wanted.is_given() ? id_word : std::string_view(id_text));
   effect.insert(effect.end(), fields.begin(), fields.end());
   call.log_as(effect);
   if (!options.keeps_references()) options.trim(call, stream);
@@ -145,6 +146,9 @@ void stream_set_id(Call& call) {
   KeyCell cell = call.open(call[1], Type::kStream);
   if (!cell.exists()) refuse("no such key");
   const StreamView stream(cell.value());
+  // Redis 7.0 allows it, so its files and its stream may. Newer replicas would skip it.
+  if (last_id < stream.history().max_deleted_id && !call.client().is_replayed())
+    refuse("The ID specified in XSETID is smaller than current max_deleted_entry_id");
   if (stream.size() != 0 && last_id < stream.blocks().back().last_live)
     refuse("The ID specified in XSETID is smaller than the target stream top item");
   if (added && *added < stream.size())

@@ -247,6 +247,10 @@ Status Config::set(Arguments pairs, bool may_set_guarded) {
     if (const Status status = listener.apply(); !status)
       return undo(*cause->directive, status.error());
   }
+  for (const Change& change : changes) {
+    if (change.directive->has(kInert) && change.directive->syntax.show() != change.before)
+      log::notice("CONFIG SET {} has no effect here", change.directive->name);
+  }
   return {};
 }
 

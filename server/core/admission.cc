@@ -118,11 +118,8 @@ Verdict Admission::admit(Client& client, const Request& request, std::string& er
 
     const bool has_room = make_room();
     if (status_.script.busy_error.empty()) out_of_memory_ = !has_room;
-    // Queueing takes memory, whatever the command.
-    if (!has_room &&
-        ((flags.of_any & kDenyOom) != 0 || (client.in_multi && !command.has(kNotQueued)))) {
+    if (!has_room && (flags.of_any & kDenyOom) != 0)
       return refused("OOM command not allowed when used memory > 'maxmemory'.");
-    }
     if (writes) {
       if (const std::string_view why = write_error(); !why.empty()) return refused(why);
     } else if (!status_.disk.error.empty() && command.name == "ping") {

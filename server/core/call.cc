@@ -122,12 +122,18 @@ void Call::changed_unwatched(std::string_view key, KeyEvent kind, std::string_vi
   scope_.changes.tell(database_.number(), key, kind, event, &client_);
 }
 
-void Call::replacing(const Database& database, std::string_view key, Type type) const {
+std::optional<Type> Call::type_to_replace(const Database& database, std::string_view key) const {
+  const Entry* old = scope_.changes.has_listeners() ? database.table().find(key) : nullptr;
+  if (old == nullptr || keyspace_.is_due(*old)) return std::nullopt;
+  return old->type();
+}
+
+void Call::replaced(const Database& database, std::string_view key, std::optional<Type> old,
+                    Type type) const {
+  if (!old) return;
   ChangeFeed& changes = scope_.changes;
-  const Entry* old = changes.has_listeners() ? database.table().find(key) : nullptr;
-  if (old == nullptr || keyspace_.is_due(*old)) return;
   changes.tell(database.number(), key, KeyEvent::kOverwritten, "overwritten", &client_);
-  if (old->type() != type)
+  if (*old != type)
     changes.tell(database.number(), key, KeyEvent::kTypeChanged, "type_changed", &client_);
 }
 

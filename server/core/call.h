@@ -106,7 +106,13 @@ class Call {
   // The same, for a change that WATCH ignores, such as one to a consumer group.
   void changed_unwatched(std::string_view key, KeyEvent kind, std::string_view event);
   // Call before a whole value of `type` takes the place of whatever the key holds.
-  void replacing(const Database& database, std::string_view key, Type type) const;
+  void replacing(const Database& database, std::string_view key, Type type) const {
+    replaced(database, key, type_to_replace(database, key), type);
+  }
+  // The same in two steps, for the commands that announce it after their own event.
+  std::optional<Type> type_to_replace(const Database& database, std::string_view key) const;
+  void replaced(const Database& database, std::string_view key, std::optional<Type> old,
+                Type type) const;
   // Deletes a key, if it exists, and reports "del": for a collection that has become empty.
   bool remove(std::string_view key);
   // Has the command logged although it reported no key.

@@ -9,6 +9,7 @@ from harness.random_commands import Command
 from harness.resp import read_reply
 
 CLIENTS = 4
+NO_LOOP = 1
 END = b"end of the step"
 
 
@@ -56,7 +57,7 @@ class Crowd:
         self._clients: list[Client] = [server.client(3, exact_nulls=True) for _ in range(CLIENTS)]
         self._ids = [client("CLIENT", "ID") for client in self._clients]
         self._clients[0]("CLIENT", "TRACKING", "ON")
-        self._clients[1]("CLIENT", "TRACKING", "ON", "NOLOOP")
+        self._clients[NO_LOOP]("CLIENT", "TRACKING", "ON", "NOLOOP")
         self._steps = 0
         self.waiting: dict[int, str] = {}  # The name that each will have once its step is over.
         self.invalidated: list[collections.Counter[Optional[bytes]]] = [
@@ -77,7 +78,8 @@ class Crowd:
 
         def settled() -> bool:
             lines = self.driver("CLIENT", "LIST", "ID", *self._ids).decode().splitlines()
-            facts = [dict(field.split("=", 1) for field in line.split()) for line in lines]
+            facts = sorted((dict(field.split("=", 1) for field in line.split()) for line in lines),
+                           key=lambda fields: int(fields["id"]))
             done[:] = [each for each, name in self.waiting.items() if facts[each]["name"] == name]
             return all(each in done or "b" in facts[each]["flags"] for each in self.waiting)
         wait_until(settled, "the clients to settle")

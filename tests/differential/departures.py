@@ -3,11 +3,12 @@
 docs/compatibility.md explains each. What is undefined for all of them is in replies.py.
 """
 
+import itertools
 import re
 from typing import Any
 
 from differential.replies import name_of
-from harness import Double, Error, Map
+from harness import Double, Error, Map, Null
 from harness.contents import Stored, drop_from_groups
 from harness.peers import REDIS_7, REDIS_8, VALKEY
 from harness.random_commands import Command
@@ -15,6 +16,9 @@ from harness.random_commands import Command
 RELAYS = [b"return redis.pcall(unpack(ARGV))", b"return {redis.call(unpack(ARGV))}",
           b"redis.setresp(3) return redis.pcall(unpack(ARGV))"]
 LOWEST = b"%d" % -2**63
+RANGES = set(b"zcount zrange zrangebylex zrangebyscore zrangestore zremrangebyscore zrevrangebylex "
+             b"zrevrangebyscore".split())
+FIELD_TIMES = (b"httl", b"hpttl", b"hexpiretime", b"hpexpiretime")
 NUMBER = re.compile(rb"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 # Fields of replies that one side lacks, or that mean something else there.
@@ -35,7 +39,6 @@ STRICTER_SINCE_REDIS_7 = {
     b"getex": "invalid expire time|not an integer",
     b"sort": "can't be converted into double",
     b"sort_ro": "can't be converted into double",
-    b"xsetid": "smaller than current max_deleted_entry_id",
 }
 # Their syntax has grown, so what Redis 7.0 refuses is taken, or refused otherwise.
 GROWN_SINCE_REDIS_7 = set(b"zrank zrevrank command|getkeys command|getkeysandflags".split())
@@ -52,15 +55,29 @@ def _past_time_option(command: Command, now_ms: int) -> bool:
                for option, amount in zip(command[3:], command[4:]))
 
 
+def _has_odd_range(command: Command) -> bool:
+    """Valkey refuses an empty bound, and counts a negative offset from the end in a large set."""
+    return b"" in command[2:] or b"(" in command or any(
+        option.upper() == b"LIMIT" and offset.startswith(b"-")
+        for option, offset in zip(command, command[1:]))
+
+
 def is_avoided(flavour: str, step: list[Command], now_ms: int) -> bool:
     """Whether it would leave the two servers with different data."""
     if flavour == VALKEY and step[:2] == [[b"MULTI"], [b"MULTI"]]:
+        return True
+    # Its scripts give a map's fields in another order.
+    if flavour == VALKEY and step[0][1:2] == RELAYS[2:] and step[0][3].upper() == b"XINFO":
         return True
     return any(_is_avoided(flavour, inner(command), now_ms) for command in step)
 
 
 def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
     name = name_of(command)
+    if name == b"bitcount" and len(command) == 3:
+        return flavour != VALKEY
+    if flavour == VALKEY and name in RANGES and _has_odd_range(command):
+        return True
     if flavour == REDIS_7:
         return name in (b"xread", b"xreadgroup") and b"+" in command
     if name in (b"lpos", b"lrem", b"lset", b"lindex"):
@@ -126,16 +143,31 @@ def shared_part(flavour: str, command: Command, reply: Any) -> Any:
     return type(reply).__name__ if name in (b"module|list", b"role") else reply
 
 
-def is_known(flavour: str, command: Command, ours: Any, theirs: Any) -> bool:
+def _is_valkeys_field_time(name: bytes, now_ms: int, ours: int, theirs: int) -> bool:
+    """It rounds to the nearest second, not up, and still counts a field's last millisecond."""
+    unit_ms = 1 if name.startswith(b"hp") else 1000
+    if ours == -2 and theirs >= 0:
+        return theirs == (0 if name.endswith(b"ttl") else (now_ms + unit_ms // 2) // unit_ms)
+    return ours == theirs or unit_ms == 1000 and ours - 1 == theirs >= 0
+
+
+def is_known(flavour: str, command: Command, ours: Any, theirs: Any, now_ms: int) -> bool:
     """For two replies that differ."""
     name = name_of(inner(command))
     both_refuse = type(ours) is type(theirs) is Error
     if flavour == REDIS_7:
+        if name == b"xsetid":
+            return type(ours) is Error and "than current max_deleted_entry_id" in ours
         return name in GROWN_SINCE_REDIS_7 and both_refuse or "BLOCK option" in str(theirs)
     if type(theirs) is Error and re.search(STRICTER_SINCE_REDIS_7.get(name, "^$"), theirs):
         return True
     if flavour == REDIS_8:
         return both_refuse and bool(REWORDED_IN_REDIS_8.match(theirs))
+    if name in FIELD_TIMES and type(ours) is type(theirs) is list and len(ours) == len(theirs):
+        return all(_is_valkeys_field_time(name, now_ms, *each) for each in zip(ours, theirs))
+    # It finds nothing unless the stream's last ID is that of an entry.
+    if name == b"xread" and inner(command)[-1] == b"+" and type(theirs) is Null:
+        return True
     return both_refuse or name in (b"readonly", b"readwrite", b"cluster|keyslot")
 
 
@@ -153,6 +185,13 @@ def shared_contents(flavour: str, keys: dict[Any, Stored]) -> dict[Any, Stored]:
 
 
 def shared_events(flavour: str, events: list[str]) -> list[str]:
-    # Valkey calls it `expired` when a key is given a time that has passed.
-    unshared = {REDIS_7: ["xgroup-createconsumer", "xgroup-delconsumer"], VALKEY: ["del"]}
-    return [event for event in events if event not in unshared.get(flavour, [])]
+    # Valkey says `expired` when a key is given a time that has passed, and only its periodic work
+    # reclaims fields.
+    unshared = {REDIS_7: ["xgroup-createconsumer", "xgroup-delconsumer"],
+                VALKEY: ["del", "hexpired"]}
+    kept = [event for event in events if event not in unshared.get(flavour, [])]
+    if flavour != VALKEY:
+        return kept
+    # Its MSETEX announces these two in the other order.
+    runs = itertools.groupby(kept, lambda event: event in ("set", "expire"))
+    return [event for loose, run in runs for event in (sorted(run) if loose else run)]

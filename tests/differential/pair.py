@@ -39,19 +39,19 @@ class PartedWays(Exception):
     """After a known difference the servers hold different data, so the episode cannot go on."""
 
 
-def first_difference(flavour: str, commands: list[Command], ours: list[Any],
+def first_difference(flavour: str, now_ms: int, commands: list[Command], ours: list[Any],
                      theirs: list[Any]) -> Optional[tuple[bytes, Any, Any]]:
     queued: list[Command] = []
     for command, mine, other in zip(commands, ours, theirs):
         if command == [b"EXEC"] and type(mine) is type(other) is list and len(mine) == len(other):
-            if found := first_difference(flavour, queued, mine, other):
+            if found := first_difference(flavour, now_ms, queued, mine, other):
                 return found
         elif other == "QUEUED" == mine:
             queued.append(command)
         elif reduced(command, mine) != reduced(command, other):
             left, right = (reduced(command, departures.shared_part(flavour, command, reply))
                            for reply in (mine, other))
-            if left != right and not departures.is_known(flavour, command, mine, other):
+            if left != right and not departures.is_known(flavour, command, mine, other, now_ms):
                 return name_of(departures.inner(command)), left, right
             if departures.parts_ways(command, mine, other) or "QUEUED" in (mine, other):
                 raise PartedWays
@@ -133,7 +133,7 @@ class Pair:
                 ours, theirs = ([each.read() for _ in step.commands] for each in clients)
                 self._note(step.commands, theirs)
                 self.compared += len(step.commands)
-                if found := first_difference(self.flavour, step.commands, ours, theirs):
+                if found := first_difference(self.flavour, step.now_ms, step.commands, ours, theirs):
                     return Difference(found[0].decode(errors="replace"), index, *found[1:])
         return None
 

@@ -8,8 +8,8 @@ from harness.peers import PEERS, REDIS_7, REDIS_8, VALKEY, flavour_of, peer
 
 # The flags that are those of Redis 7.0, or that came with Valkey's form of the command.
 OTHER_FLAGS = set(b"subscribe psubscribe ssubscribe wait waitaof".split())
-AS_IN_VALKEY = set(b"bgsave client|kill client|list geosearch geosearchstore hsetex script|debug "
-                   b"shutdown zscan".split())
+AS_IN_VALKEY = set(b"bgsave bitcount client|kill client|list geosearch geosearchstore hsetex "
+                   b"script|debug shutdown zscan".split())
 
 
 def command_table(server):
@@ -60,8 +60,9 @@ def test_arguments_are_those_of_the_newest_peers(cowbell, start_server):
 @pytest.mark.parametrize("program", PEERS, ids=flavour_of)
 def test_the_peers_own_cli_hints_arguments(cowbell, program):
     cli = program.with_name("valkey-cli" if flavour_of(program) == VALKEY else "redis-cli")
-    text = subprocess.run([cli, "-p", str(cowbell.port)], input="help msetex\nhelp xadd\n",
+    typed = "help msetex\r\nhelp xadd\r\nquit\r\n"
+    text = subprocess.run([cli, "-p", str(cowbell.port)], input=typed,
                           env={"FAKETTY_WITH_PROMPT": "1", "FAKETTY": "1"}, text=True,
-                          capture_output=True, check=True).stdout
+                          capture_output=True, check=True, timeout=60).stdout
     assert "numkeys key value [key value ...] [NX|XX]" in text
     assert "Adds an entry to a stream." in text or flavour_of(program) == REDIS_7

@@ -18,6 +18,7 @@ COMMANDS = int(os.environ.get("COWBELL_DIFFERENTIAL_COMMANDS", 360_000))
 ALWAYS_REFUSED = re.compile(rb"cluster\|.*|asking|read(only|write)|module\|(load|loadex|unload)")
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300 + COMMANDS // 1000)
 @pytest.mark.parametrize("program", PEERS, ids=flavour_of)
 def test_random_commands_get_the_same_replies_and_leave_the_same_contents(

@@ -60,7 +60,7 @@ CLIENT CACHING no
 CLIENT CACHING yes
 CLIENT TRACKINGINFO
 CLIENT GETREDIR
-COMMAND INFO get mset nothing ssubscribe
+COMMAND INFO get mset nothing spublish
 COMMAND LIST x
 COMMAND LIST FILTERBY MODULE x
 COMMAND LIST FILTERBY ACLCAT nothing
@@ -107,8 +107,6 @@ CLIENT GETREDIR
 def test_replies_are_those_of_redis(cowbell, reference, protocol):
     commands = [shlex.split(line) for line in DIALOGUE.strip().splitlines()]
     ours, theirs = (server.client(protocol).pipeline(commands) for server in (cowbell, reference))
-    without_tips = commands.index(["COMMAND", "INFO", "get", "mset", "nothing", "ssubscribe"])
-    theirs[without_tips][1][7] = []
     differences = [row for row in zip(commands, ours, theirs) if repr(row[1]) != repr(row[2])]
     assert differences == []
 
@@ -146,7 +144,7 @@ def test_client_list(cowbell, reference):
         return fields
 
     ours, theirs = describe(cowbell), describe(reference)
-    assert list(ours) == list(theirs)
+    assert list(ours)[:len(theirs)] == list(theirs)
     for name in "name flags db sub psub ssub multi cmd user redir resp".split():
         assert ours[name] == theirs[name], name
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, Client, ServerExited, binary, free_port, wait_until
+from harness.peers import PEERS, flavour_of
 
 # Each line gets the same reply from both servers.
 DIALOGUE = """
@@ -46,7 +47,6 @@ CONFIG SET client-output-buffer-limit "master 1 1 1"
 CONFIG SET client-output-buffer-limit "pubsub x 1 1"
 CONFIG SET client-output-buffer-limit "replica 1mb 1k 1 pubsub 0 0 0"
 CONFIG GET client-output-buffer-limit
-CONFIG SET notify-keyspace-events Q
 CONFIG SET notify-keyspace-events Kg$lshzxetd
 CONFIG GET notify-keyspace-events
 CONFIG SET notify-keyspace-events mEnxg
@@ -68,7 +68,7 @@ CONFIG REWRITE
 OTHER_DEFAULTS = {
     "lazyfree-lazy-eviction", "lazyfree-lazy-expire", "lazyfree-lazy-server-del",
     "lazyfree-lazy-user-del", "lazyfree-lazy-user-flush", "replica-lazy-flush", "slave-lazy-flush",
-    "maxmemory-clients"}
+    "maxmemory-clients", "sanitize-dump-payload"}
 
 
 def values(server):
@@ -91,11 +91,37 @@ def test_every_directive_of_redis_is_known_and_has_its_default(start_cowbell, st
     assert differing(ours, theirs) == OTHER_DEFAULTS
 
 
-def test_every_directive_is_documented(cowbell):
+def test_each_directive_that_no_peer_has_is_explained(cowbell, start_server):
     page = (ROOT / "docs/configuration.md").read_text()
-    own = {name.replace("_", "-") for name in values(cowbell)}
-    assert {name for name in own if f"`{name}`" not in page and "cluster" not in name
-            and "defrag" not in name and "slave" not in name and "ziplist" not in name} == set()
+    own = set(values(cowbell)).difference(*(values(start_server(peer)) for peer in PEERS))
+    assert len(own) > 5
+    assert {name for name in own if f"`{name}`" not in page} == set()
+
+
+def test_an_unknown_class_of_events_is_refused(either):
+    reply = either.shared.reply("CONFIG", "SET", "notify-keyspace-events", "Q")
+    assert "Invalid event class" in reply
+
+
+def test_setting_a_directive_that_has_no_effect_is_logged(cowbell):
+    cowbell("CONFIG", "SET", "activerehashing", "yes", "list-compress-depth", 1, "hz", 20)
+    wait_until(lambda: "CONFIG SET list-compress-depth has no effect" in cowbell.log())
+    assert cowbell.log().count("has no effect") == 1
+
+
+@pytest.mark.parametrize("program", PEERS, ids=flavour_of)
+def test_save_lines_around_an_include_are_read_as_by_the_peer(start_server, tmp_path, program):
+    (tmp_path / "rules").write_text("save 3000 3\nsave 4000 4\n")
+    (tmp_path / "other").write_text("hz 20\n")
+    path = tmp_path / "redis.conf"
+    for text in ("save 1000 1\ninclude {}/rules\n", "include {}/rules\nsave 1000 1\nsave 2000 2\n",
+                 "save 1000 1\ninclude {}/other\nsave 2000 2\n",
+                 "save 1000 1\ninclude {}/none*\nsave 2000 2\n",
+                 "include {0}/other\nsave 1000 1\ninclude {0}/rules\n"):
+        path.write_text(text.format(tmp_path))
+        ours, theirs = (values(start_server(each, config=path, save=None))["save"]
+                        for each in (binary(), program))
+        assert ours == theirs, text
 
 
 def stock_files():
@@ -112,7 +138,7 @@ def test_stock_files_load(start_cowbell, start_redis, path):
     assert server.log().count("no effect here") == 1 and "jemalloc-bg-thread" in server.log()
     if path == stock_files()[0]:
         theirs = values(start_redis(config=path, **here))
-        assert differing(values(server), theirs) == {"maxmemory-clients"}
+        assert differing(values(server), theirs) == {"maxmemory-clients", "sanitize-dump-payload"}
 
 
 def test_a_file_means_what_it_means_to_redis(start_cowbell, start_redis, tmp_path):
@@ -126,9 +152,8 @@ def test_a_file_means_what_it_means_to_redis(start_cowbell, start_redis, tmp_pat
         b"unixsocketperm 770\r\ninclude " + bytes(tmp_path) + b"/*.part\r\nhz 60\r\n")
     ours, theirs = (values(start(config=path, save=[5000, 6], maxmemory_samples=9))
                     for start in (start_cowbell, start_redis))
-    # After an include, each save line makes Redis 7.0 forget the ones before it.
-    assert differing(ours, theirs) == OTHER_DEFAULTS | {"save"}
-    assert ours["save"] == b"1000 2 3000 4 5000 6" and ours["maxmemory"] == b"10485760"
+    assert differing(ours, theirs) == OTHER_DEFAULTS
+    assert ours["save"] == b"5000 6" and ours["maxmemory"] == b"10485760"
 
 
 @pytest.mark.parametrize("line, message", [

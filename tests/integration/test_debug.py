@@ -6,13 +6,15 @@ import pytest
 
 from differential.replies import exact
 from harness import contents, wait_until
+from harness.peers import REDIS_8, peer
 from harness.random_commands import random_writes
 
 TYPES = "string integer double bignum null array set map attrib verbatim true false other"
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_replies_are_those_of_redis(cowbell, reference, protocol):
+def test_replies_are_those_of_redis(cowbell, start_server, protocol):
+    reference = start_server(peer(REDIS_8))
     commands = [
         ("DEBUG", "DIGEST"), ("SET", "key:1", "kept"), ("DEBUG", "POPULATE", 3),
         ("DEBUG", "POPULATE", 2, "short", 3), ("DEBUG", "POPULATE", 2, "long", 20000),

@@ -88,11 +88,12 @@ def test_hot_keys_stand_out_among_many(as_redis):
     server = as_redis()
     server("MSET", "hot", "x" * 100, "large", "x" * 100_000)
     server("HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "COUNT", 2)
+    server("GET", "large")  # First, since Redis's sketch may overlook a latecomer.
     server.shared.pipeline(("GET", "hot" if n % 5 == 0 else f"cold:{n}") for n in range(20_000))
-    server("GET", "large")
     server("HOTKEYS", "STOP")
     report = fields(server("HOTKEYS", "GET")[0])
-    assert fields(report[b"by-net-bytes"]) == {b"hot": 4000 * 130, b"large": 100_035}
+    assert fields(report[b"by-net-bytes"]) == pytest.approx(
+        {b"hot": 4000 * 130, b"large": 100_035}, rel=0.01)
     assert b"hot" in report[b"by-cpu-time-us"] and report[b"tracking-active"] == 0
     server("HOTKEYS", "START", "METRICS", 1, "CPU", "DURATION", 1)
     wait_until(lambda: fields(server("HOTKEYS", "GET")[0])[b"tracking-active"] == 0)

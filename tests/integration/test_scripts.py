@@ -1,4 +1,5 @@
-"""EVAL and SCRIPT. Each script in the tables must give exactly the reply that Redis gives."""
+"""EVAL and SCRIPT. Each script in the tables must give exactly the reply that Redis 7.0 gives
+or, where Redis 8 has changed it, that one."""
 
 import hashlib
 
@@ -6,6 +7,7 @@ import pytest
 
 from differential.replies import exact
 from harness import ReplyError, wait_until
+from harness.peers import REDIS_8, peer
 
 VALUES = r"""
 return {1, 2.9, -2.9, 'a', true, false, nil, 'after nil'}
@@ -32,7 +34,7 @@ redis.setresp(3) redis.call('zadd', 'z', 1.5, 'm') return redis.call('zscore', '
 redis.setresp(3) redis.call('hset', 'h', 'f', 'v') return redis.call('hgetall', 'h').map.f
 redis.setresp(3) redis.call('sadd', 's', 'm') return redis.call('smembers', 's').set.m
 return redis.call('blpop', 'absent', 0)
-return {redis.sha1hex(''), redis.sha1hex(12), redis.REDIS_VERSION, redis.REDIS_VERSION_NUM}
+return {redis.sha1hex(''), redis.sha1hex(12)}
 return {redis.error_reply('one'), redis.error_reply('-TWO words'), redis.error_reply(1)}
 return {redis.status_reply('x'), redis.status_reply()}
 return {redis.replicate_commands(), redis.breakpoint(), redis.debug('x')}
@@ -161,15 +163,21 @@ SHEBANGS = [
 
 @pytest.mark.parametrize("protocol", [2, 3])
 @pytest.mark.parametrize("table", ["VALUES", "ERRORS", "SANDBOX", "LIBRARIES", "SHEBANGS"])
-def test_scripts_answer_as_in_redis(cowbell, reference, table, protocol):
+def test_scripts_answer_as_in_redis(cowbell, reference, start_server, table, protocol):
     scripts = globals()[table]
     scripts = scripts if isinstance(scripts, list) else scripts.strip().splitlines()
     commands = [(name, script, 1, "key", "argument") for script in scripts
                 for name in ("EVAL", "EVAL_RO")]
-    ours, theirs = (server.client(protocol, exact_nulls=True).pipeline(commands)
-                    for server in (cowbell, reference))
-    assert [(command[:2], mine, other) for command, mine, other in zip(commands, ours, theirs)
-            if exact(mine) != exact(other)] == []
+    replies = (server.client(protocol, exact_nulls=True).pipeline(commands)
+               for server in (cowbell, reference, start_server(peer(REDIS_8))))
+    assert [(command[:2], mine, others) for command, mine, *others in zip(commands, *replies)
+            if exact(mine) not in map(exact, others)] == []
+
+
+def test_a_script_sees_the_version_that_info_gives(either):
+    version = either.info("server")["redis_version"]
+    assert either("EVAL", "return {redis.REDIS_VERSION, redis.REDIS_VERSION_NUM}", 0) == [
+        version.encode(), int.from_bytes(map(int, version.split(".")), "big")]
 
 
 @pytest.mark.parametrize("script, error", [

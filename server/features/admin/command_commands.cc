@@ -154,7 +154,8 @@ void introspect_arguments(Reply& reply, const std::vector<ArgumentSyntax>& argum
     const bool is_key = argument.type == "key" && key_specs != 0;
     const uint32_t flags =
         argument.optional | argument.multiple << 1 | argument.multiple_token << 2;
-    reply.map(2 + is_key + !argument.token.empty() + (flags != 0) + !argument.arguments.empty());
+    const bool has_token = !argument.token.empty() || argument.type == "pure-token";
+    reply.map(2 + is_key + has_token + (flags != 0) + !argument.arguments.empty());
     for (const std::string_view word :
          {{"name"}, std::string_view(argument.name), {"type"}, argument.type})
       reply.bulk(word);
@@ -162,7 +163,7 @@ void introspect_arguments(Reply& reply, const std::vector<ArgumentSyntax>& argum
       reply.bulk("key_spec_index");
       reply.integer(int64_t(std::min(keys_seen++, key_specs - 1)));
     }
-    if (!argument.token.empty()) {
+    if (has_token) {
       reply.bulk("token");
       reply.bulk(argument.token);
     }

@@ -26,7 +26,7 @@ constexpr CommandSyntax kCommandSyntaxes[] = {
     {"auth", "1.0.0", "[username] password"},
     {"bgrewriteaof", "1.0.0"},
     {"bgsave", "1.0.0", "[SCHEDULE|CANCEL]"},
-    {"bitcount", "2.6.0", "key [start:i end:i [BYTE|BIT]]"},
+    {"bitcount", "2.6.0", "key [start:i [end:i [BYTE|BIT]]]"},
     {"bitfield", "3.2.0",
      "key [(GET=(encoding offset:i)|([OVERFLOW=(WRAP|SAT|FAIL)] (SET=(encoding offset:i "
      "value:i)|INCRBY=(encoding offset:i increment:i))))+]"},

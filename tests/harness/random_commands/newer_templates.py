@@ -52,6 +52,7 @@ OF_REDIS_8 = {
 OF_VALKEY = {
     "valkey_forms": """
         3 SET string (1 | 'a' | 'b')
+        BITCOUNT string index
         2 DELIFEQ string (1 | 'a' | member)
         ZADD zset (score member)+
         ! ZSCAN zset 0 COUNT 100000 [MATCH pattern] NOSCORES

@@ -4,19 +4,29 @@ import random
 
 import pytest
 
-from harness import binary, contents, redis_binary, wait_until
+from harness import binary, contents, wait_until
+from harness.peers import PEERS, REDIS_7, REDIS_8, VALKEY, flavour_of
 from harness.persistence import NEWER_PEERS
 from harness.random_commands import random_writes
-from harness.random_commands.templates import DATA, NEWER
+from harness.random_commands.generator import DATA_OF
 from harness.replication import PROMPT, assert_in_step, catch_up, follow, syncs
 
-PEERS = [redis_binary(), *NEWER_PEERS]
 PAIRS = [(binary(), binary()), *((binary(), peer) for peer in PEERS),
          *((peer, binary()) for peer in PEERS)]
 
 
 def name(program):
-    return f"{program.name}{PEERS.index(program)}" if program in PEERS else "cowbell"
+    return flavour_of(program) if program in PEERS else "cowbell"
+
+
+def families_for(leader, follower):
+    """All that the primary has, but for what only a newer replica knows."""
+    if leader != binary():
+        return DATA_OF[flavour_of(leader)]
+    everything = list(dict.fromkeys(DATA_OF[REDIS_8] + DATA_OF[VALKEY]))
+    of_redis_8 = {"combinations", "stream_references", "idempotent_streams"}
+    lacking = {REDIS_7: {*of_redis_8, "field_deadlines", "valkey_forms"}, VALKEY: of_redis_8}
+    return [family for family in everything if family not in lacking.get(name(follower), ())]
 
 
 @pytest.mark.parametrize("diskless", ["yes", "no"])
@@ -25,15 +35,13 @@ def test_random_writes_end_in_equal_contents(start_server, relay_to, leader, fol
     primary = start_server(leader, **PROMPT, repl_diskless_sync=diskless, repl_backlog_size="16mb")
     replica = start_server(follower, **PROMPT)
     relay = relay_to(primary)
-    families = [*DATA] if redis_binary() in (leader, follower) else [*DATA, *NEWER]
+    families = families_for(leader, follower)
     seed = 10 * PAIRS.index((leader, follower)) + len(diskless)
     without = ["flushall", "flushdb"]
     if leader != binary():
         without.append("bitfield")  # A key that a failed write created is not sent.
     if leader in NEWER_PEERS:
         without.append("lset")  # They wrap an index past 32 bits, and that stops the link.
-    if follower in NEWER_PEERS:
-        without.append("xsetid")
 
     def write(step):
         primary.shared.pipeline(random_writes(100 * seed + step, 1500, families, without))
