@@ -12,10 +12,11 @@ from harness import ROOT, binary, wait_until
 
 COMPLETION = ROOT / "packaging/completion"
 SHELLS = {
-    "bash": (["bash", "--norc"], f"source {COMPLETION}/cowbell.bash"),
+    "bash": (["bash", "--norc"], f"PS1=PROMPT; source {COMPLETION}/cowbell.bash"),
     "zsh": (["zsh", "--no-rcs"],
-            f"bindkey -e; fpath+=({COMPLETION}); autoload compinit; compinit -u -D"),
-    "fish": (["fish", "--no-config", "--private"], f"source {COMPLETION}/cowbell.fish"),
+            f"PS1=PROMPT; bindkey -e; fpath+=({COMPLETION}); autoload compinit; compinit -u -D"),
+    "fish": (["fish", "--no-config", "--private"],
+             f"function fish_prompt; echo PROMPT; end; source {COMPLETION}/cowbell.fish"),
 }
 
 
@@ -67,8 +68,7 @@ def test_tab_completes_in_a_real_shell(shell, tmp_path):
             nonlocal screen
             while select.select([ours], [], [], 0)[0]:
                 screen += os.read(ours, 65536)
-            # The next keys must wait for the line editor, which asks for bracketed paste.
-            return re.search(rb"<%d> ([^\r\n]*)\r\n.*\x1b\[\?2004h" % number, screen, re.S)
+            return re.search(rb"<%d> ([^\r\n]*)\r\n.*PROMPT" % number, screen, re.S)
 
         os.write(ours, f"{keys}\n".encode())
         return wait_until(echoed, keys)[1].decode()

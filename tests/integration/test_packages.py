@@ -79,6 +79,12 @@ def test_man_page_has_every_option_and_subcommand(root, program):
     assert [word for word in words if word not in page.decode().replace("\\-", "-")] == []
 
 
+def test_each_shell_finds_the_completion(root):
+    for name in ("bash-completion/completions/cowbell", "zsh/vendor-completions/_cowbell",
+                 "fish/vendor_completions.d/cowbell.fish"):
+        assert "__complete" in (root / "usr/share" / name).read_text()
+
+
 def test_lintian_finds_no_error(packages):
     subprocess.run(["lintian", "--allow-root", "--fail-on", "error", "--check-part",
                     "fields,debian,scripts,systemd", *packages.values()], check=True)
