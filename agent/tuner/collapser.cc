@@ -20,6 +20,8 @@ constexpr int64_t kFirstRetryUs = 50'000;
 constexpr int64_t kRefreshUs = 60'000'000;
 constexpr int64_t kAfterObstacleUs = 5'000'000;
 constexpr size_t kRangesScannedPerStep = 64;
+// A fork that races a call has all of these copied, which must fit in the reserve.
+constexpr size_t kRangesPerCall = 4;
 constexpr double kHarmfulStallSeconds = 0.1;
 
 // The most that split huge pages would hold back, from a fork until the end of the next pass.
@@ -103,40 +105,58 @@ void Collapser::begin_pass(const TargetState& state, int64_t forks) {
   }
 }
 
+bool Collapser::is_wanted(const Pass& pass, uint64_t range) {
+  return (!pass.no_new_ranges || resumed_ || were_huge_.contains(range)) &&
+         pages_->own_bytes(range) >= kNearlyFullBytes;
+}
+
+// The next wanted ranges that lie side by side. Empty if none is near.
+std::vector<uint64_t> Collapser::take_run(Pass& pass) {
+  const size_t longest = pass.singly > 0 ? 1 : kRangesPerCall;
+  if (pass.singly > 0) --pass.singly;
+  std::vector<uint64_t> run;
+  for (size_t scanned = 0; scanned < kRangesScannedPerStep && !pass.ranges.empty(); ++scanned) {
+    const uint64_t range = pass.ranges.front();
+    if (run.size() == longest || (!run.empty() && range != run.back() + kHugePageBytes)) break;
+    pass.ranges.pop_front();
+    if (is_wanted(pass, range)) run.push_back(range);
+  }
+  return run;
+}
+
 int64_t Collapser::collapse_next() {
   const int64_t began_us = clock_.monotonic_us();
   Pass& pass = *pass_;
-  for (size_t scanned = 0; scanned < kRangesScannedPerStep && !pass.ranges.empty(); ++scanned) {
-    const uint64_t range = pass.ranges.front();
-    pass.ranges.pop_front();
-    const bool was_huge = resumed_ || were_huge_.contains(range);
-    if (pass.no_new_ranges && !was_huge) continue;
-    if (pages_->own_bytes(range) < kNearlyFullBytes) continue;
-    if (pages_->headroom_bytes() < kReserveBytes) {
-      return give_up_for(kAfterObstacleUs, "less than 16 MiB of memory are free");
-    }
-    const int error = pages_->collapse(range);
-    if (error == 0) {
-      collapsed_ = true;
-      pass.huge.insert(range);
-      were_huge_.insert(range);
-      break;
-    }
+  const std::vector<uint64_t> run = take_run(pass);
+  if (!run.empty() && pages_->headroom_bytes() < kReserveBytes) {
+    return give_up_for(kAfterObstacleUs, "less than 16 MiB of memory are free");
+  }
+  const int error = run.empty() ? 0 : pages_->collapse(run.front(), run.size());
+  if (error == EPERM || error == EACCES || error == ENOSYS) {
     ++status_.errors;
-    if (error == EPERM || error == EACCES || error == ENOSYS) {
-      status_.denied = true;
-      const char* what = "process_madvise, which needs CAP_SYS_NICE and CAP_SYS_PTRACE, failed";
-      return give_up_for(kRefreshUs, fail_errno(what, error).value().message);
-    }
+    status_.denied = true;
+    const char* what = "process_madvise, which needs CAP_SYS_NICE and CAP_SYS_PTRACE, failed";
+    return give_up_for(kRefreshUs, fail_errno(what, error).value().message);
+  }
+  if (error == 0) {
+    collapsed_ |= !run.empty();
+    pass.huge.insert(run.begin(), run.end());
+    were_huge_.insert(run.begin(), run.end());
+  } else if (run.size() > 1) {
+    // The kernel does not say which of them failed, and the others may be huge now.
+    collapsed_ = true;
+    pass.ranges.insert(pass.ranges.begin(), run.begin(), run.end());
+    pass.singly = run.size();
+  } else {
+    ++status_.errors;
     pass.last_error = error;
     // A page was in use by the kernel, or no huge page could be had or charged.
     if ((error == EAGAIN || error == ENOMEM || error == EBUSY) && pass.round < kRetryRounds) {
-      pass.to_retry.push_back(range);
+      pass.to_retry.push_back(run[0]);
     } else {
       ++pass.failed;
-      if (was_huge) pass.still_split.insert(range);
+      if (resumed_ || were_huge_.contains(run[0])) pass.still_split.insert(run[0]);
     }
-    break;
   }
   const int64_t spent_us = clock_.monotonic_us() - began_us;
   status_.busy_seconds += double(spent_us) / 1e6;

@@ -3,9 +3,10 @@
 // Keeps one process's heap on huge pages. A save's writes split them, so a pass over the heap
 // follows each save; another, now and then, takes in what the heap has gained.
 //
-// A step collapses one range. While the kernel copies it, the server waits if it touches that
-// range or maps memory, so each step is followed by a rest of twice its length. A step first looks
-// for a child: collapsing a shared range would copy all of it.
+// A step collapses a few neighbouring ranges in one call, since each call makes every CPU drain its
+// LRU lists. While the kernel copies a range, the server waits if it touches it or maps memory, so
+// each step is followed by a rest of twice its length. A step first looks for a child: collapsing a
+// shared range would copy all of it.
 //
 // Before Linux 6.15 a split huge page stays allocated whole beside the copies of its parts, and
 // writes go on copying after the child has gone. There, new ranges are taken on only if the
@@ -16,6 +17,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "agent/model/target_state.h"
 #include "agent/tuner/heap_pages.h"
@@ -60,6 +62,7 @@ class Collapser {
     std::deque<uint64_t> ranges;
     std::deque<uint64_t> to_retry;
     int round = 0;
+    size_t singly = 0;  // So many of the next ranges failed together, and get a call each.
     int64_t forks = 0;
     int64_t began_unix_ms = 0;
     int64_t resident_before = 0;
@@ -72,6 +75,8 @@ class Collapser {
   };
 
   void begin_pass(const TargetState& state, int64_t forks);
+  bool is_wanted(const Pass& pass, uint64_t range);
+  std::vector<uint64_t> take_run(Pass& pass);
   int64_t collapse_next();
   int64_t end_round(const TargetState& state);
   void look_for_harm(const TargetState& state);

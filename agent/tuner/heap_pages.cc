@@ -51,7 +51,9 @@ class ProcessHeapPages final : public HeapPages {
     return group ? std::min(host, group->headroom_bytes) : host;
   }
 
-  int collapse(uint64_t range) override { return advise(range, kHugePageBytes, kMadviseCollapse); }
+  int collapse(uint64_t first, size_t count) override {
+    return advise(first, count * kHugePageBytes, kMadviseCollapse);
+  }
 
   // No advice only splits, but MADV_COLD splits a huge page of which it covers a part. It also
   // ages the pages, which their next use undoes. Either half may have been copied away whole.

@@ -25,8 +25,8 @@ class HeapPages {
   virtual bool has_child() = 0;
   // The least of the host's and the cgroup's, now.
   virtual int64_t headroom_bytes() = 0;
-  // Returns 0, or errno. A range that is huge already costs almost nothing.
-  virtual int collapse(uint64_t range) = 0;
+  // Of `count` neighbours. Returns 0, or errno. A range that is huge already costs almost nothing.
+  virtual int collapse(uint64_t first, size_t count) = 0;
   // The reverse, which copies nothing and frees the parts that are no longer mapped.
   virtual int split(uint64_t range) = 0;
 };

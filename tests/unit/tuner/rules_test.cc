@@ -175,12 +175,12 @@ TEST(ServerCommand, IsQuotedAndHoldsNoPassword) {
 
 class Collapsing : public TunerWorld {
  public:
-  struct Pages final : HeapPages {
+  struct Pages : HeapPages {
     Result<std::vector<uint64_t>> ranges() override { return std::vector<uint64_t>{0, 1, 2, 3}; }
     uint64_t own_bytes(uint64_t range) override { return own_pages.at(range) * 4096; }
     bool has_child() override { return child; }
     int64_t headroom_bytes() override { return headroom; }
-    int collapse(uint64_t range) override {
+    int collapse(uint64_t range, size_t /*count*/) override {
       tried.push_back(range);
       return on_collapse(range);
     }
@@ -254,6 +254,27 @@ TEST_F(Collapsing, RetriesOnlyPassingErrorsAndNotForEver) {
   };
   EXPECT_EQ(run_for(5), (Ranges{0, 1, 3, 0, 3, 0, 3, 3, 3, 3}));
   EXPECT_EQ(collapser.status().failed_bytes, 4 << 20);
+}
+
+TEST_F(Collapsing, TakesNeighboursInOneCallAndFindsTheOneThatFails) {
+  struct Neighbours final : Pages {
+    Result<Ranges> ranges() override { return anonymous_ranges("0-1800000 rw-p 0 00:00 0"); }
+    uint64_t own_bytes(uint64_t range) override {
+      return range == 6 * kHugePageBytes ? 0 : kHugePageBytes;
+    }
+    int collapse(uint64_t first, size_t count) override {
+      first /= kHugePageBytes;
+      calls += std::to_string(first) + "+" + std::to_string(count) + " ";
+      return first <= 8 && 8 < first + count ? EINVAL : 0;
+    }
+    std::string calls;
+  };
+  auto* heap = new Neighbours;
+  Collapser other(std::unique_ptr<HeapPages>(heap), clock, false);
+  for (int step = 0; step < 20; ++step) other.step(*state());
+  EXPECT_EQ(heap->calls, "0+4 4+2 7+4 7+1 8+1 9+1 10+1 11+1 ");
+  EXPECT_EQ(other.status().huge_bytes, 20 << 20);
+  EXPECT_EQ(other.status().failed_bytes, 2 << 20);
 }
 
 TEST_F(Collapsing, NamesAMissingCapability) {
