@@ -1,6 +1,5 @@
 find_package(OpenSSL REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(daemon REQUIRED IMPORTED_TARGET libsystemd tomlplusplus yaml-cpp libxcrypt
   libevent libevent_openssl)
 find_file(COWBELL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
@@ -12,7 +11,7 @@ target_link_libraries(cowbell_agent_sources PUBLIC cowbell_common PRIVATE PkgCon
 cowbell_library(cowbell_agent_model model cowbell_agent_sources)
 cowbell_library(cowbell_agent_watch watch cowbell_agent_model cowbell_agent_kernel)
 cowbell_library(cowbell_agent_tuner tuner cowbell_agent_model)
-cowbell_library(cowbell_agent_outputs outputs cowbell_agent_model PkgConfig::prometheus)
+cowbell_library(cowbell_agent_outputs outputs cowbell_agent_model)
 
 file(GLOB sources CONFIGURE_DEPENDS daemon/*.cc)
 list(FILTER sources EXCLUDE REGEX /main[.]cc$)

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <prometheus/metric_family.h>
-
-#include <map>
+#include <deque>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -11,7 +10,8 @@
 
 namespace cowbell::agent {
 
-// Gathers the samples of one scrape into families, and prints them.
+// Prints the samples of one scrape in Prometheus's text format, each with its family. They are
+// printed as they come, since a host's servers may have a hundred thousand between them.
 class Scrape final : public MetricSink {
  public:
   // Upper bounds with cumulative counts, the last bound infinite.
@@ -38,20 +38,29 @@ class Scrape final : public MetricSink {
 
  private:
   struct Family {
-    size_t position = 0;
-    size_t target = 0;     // The latest to add to it.
-    size_t its_first = 0;  // Where that target's series begin.
+    std::string name;
+    std::string text;
+    size_t target = 0;                    // The latest to add to it.
+    std::vector<std::string> its_labels;  // Of each of that target's series.
+  };
+  // The label that tells apart the lines of a histogram or a summary.
+  struct Bound {
+    std::string_view label;
+    double value;
   };
 
-  // Null if it is left out.
-  prometheus::ClientMetric* add(std::string_view name, std::string_view help,
-                                prometheus::MetricType type, const Labels& labels);
+  // Sets the labels that print() uses. Null if the series is left out.
+  Family* begin_series(std::string_view name, std::string_view help, std::string_view type,
+                       const Labels& labels);
+  void print(Family& family, std::string_view suffix, double value,
+             std::optional<Bound> bound = {}) const;
 
-  size_t target_ = 0;  // 0 for the host, then counting up.
-  std::vector<prometheus::ClientMetric::Label> target_labels_;
+  size_t target_ = 0;     // 0 for the host, then counting up.
+  Labels target_labels_;  // Each name, and the label as it is printed.
+  std::string labels_;
   int64_t left_out_ = 0;
-  std::vector<prometheus::MetricFamily> families_;
-  std::map<std::string, Family, std::less<>> by_name_;
+  std::deque<Family> families_;
+  std::unordered_map<std::string_view, Family*> by_name_;
 };
 
 // A figure in other units, if it is known.

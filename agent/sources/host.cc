@@ -49,6 +49,16 @@ Host Host::read(const std::string& root) {
           .available_bytes = read_available_memory(root)};
 }
 
+std::shared_ptr<const Host> RecentHost::get(const std::string& root, int64_t now_us) {
+  constexpr int64_t kPeriodUs = 5'000'000;
+  const std::lock_guard lock(mutex_);
+  if (now_us >= due_us_) {
+    host_ = std::make_shared<Host>(Host::read(root));
+    due_us_ = now_us + kPeriodUs;
+  }
+  return host_;
+}
+
 std::optional<int64_t> read_available_memory(const std::string& root) {
   const std::optional<HostMemory> memory = HostMemory::read(root);
   return memory ? std::optional(memory->available_bytes) : std::nullopt;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -30,6 +32,17 @@ struct Host {
   std::optional<int64_t> overcommit_memory;
   std::optional<int64_t> total_bytes;
   std::optional<int64_t> available_bytes;
+};
+
+// One reading for all the targets, a few seconds old at most: it takes some thirty files.
+class RecentHost {
+ public:
+  std::shared_ptr<const Host> get(const std::string& root, int64_t now_us);
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<const Host> host_;
+  int64_t due_us_ = 0;
 };
 
 std::optional<int64_t> read_available_memory(const std::string& root);

@@ -4,9 +4,9 @@
 
 namespace cowbell::agent {
 
-ProcessWatch::ProcessWatch(std::string root, const Clock& clock, Probes* probes,
+ProcessWatch::ProcessWatch(std::string root, RecentHost& host, const Clock& clock, Probes* probes,
                            std::function<void()> wake)
-    : root_(std::move(root)), clock_(clock), probes_(probes) {
+    : root_(std::move(root)), host_(host), clock_(clock), probes_(probes) {
   if (probes_ == nullptr) return;
   const Result<TargetId> target = probes_->add_target();
   if (!target) return;
@@ -53,11 +53,7 @@ void ProcessWatch::forget_if_gone(TargetState& state) {
 }
 
 void ProcessWatch::refresh(TargetState& state) {
-  constexpr int64_t kHostPeriodUs = 5'000'000;
-  if (clock_.monotonic_us() >= host_due_us_) {
-    state.host = std::make_shared<Host>(Host::read(root_));
-    host_due_us_ = clock_.monotonic_us() + kHostPeriodUs;
-  }
+  state.host = host_.get(root_, clock_.monotonic_us());
   forget_if_gone(state);
   const Result<ProcessStatus> status = process_ ? process_->status() : fail("no process");
   state.status = status.value_or(ProcessStatus());

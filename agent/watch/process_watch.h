@@ -17,7 +17,8 @@ namespace cowbell::agent {
 class ProcessWatch {
  public:
   // `probes` may be null. `wake` is called, on any thread, when take_events() has something.
-  ProcessWatch(std::string root, const Clock& clock, Probes* probes, std::function<void()> wake);
+  ProcessWatch(std::string root, RecentHost& host, const Clock& clock, Probes* probes,
+               std::function<void()> wake);
   ProcessWatch(const ProcessWatch&) = delete;
   ProcessWatch& operator=(const ProcessWatch&) = delete;
   ~ProcessWatch();
@@ -40,6 +41,7 @@ class ProcessWatch {
 
  private:
   std::string root_;
+  RecentHost& host_;
   const Clock& clock_;
   Probes* probes_;
   std::optional<TargetId> target_;
@@ -49,7 +51,6 @@ class ProcessWatch {
   std::optional<Process> child_;
   SaveMemoryReader save_memory_;
   Cgroup cgroup_;
-  int64_t host_due_us_ = 0;
 };
 
 }  // namespace cowbell::agent

@@ -50,7 +50,7 @@ TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock&
              .problem = "not tried yet",
              .history = std::make_shared<std::vector<Activity>>()},
       store_(std::move(store)),
-      process_(options_.root, clock, probes, [this] { wake(); }),
+      process_(options_.root, *options_.host, clock, probes, [this] { wake(); }),
       stalls_(recorder, process_, clock, spec.name,
               StallThresholds::from(options_.stall_threshold_ms), [this] { wake(); }),
       storms_(spec.name, options_.key_prefix_depth, store_),

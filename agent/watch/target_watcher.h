@@ -25,6 +25,7 @@ struct WatchOptions {
   int stall_threshold_ms = 0;  // 0: the default of each way of seeing a stall.
   int heartbeat_ms = 25;       // 0: only polls.
   int key_prefix_depth = 1;
+  std::shared_ptr<RecentHost> host = std::make_shared<RecentHost>();
 };
 
 class TargetWatcher final : public Target {
