@@ -10,6 +10,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 option(COWBELL_SANITIZE "Build with ASan and UBSan, and build the fuzzers (needs clang)" OFF)
 
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Bytes compare, and sums round, as on x86-64, so that a replica may run on either.
+  add_compile_options(-fsigned-char -ffp-contract=off -Wno-psabi)
+endif()
 if(COWBELL_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)

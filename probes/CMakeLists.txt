@@ -19,7 +19,7 @@ foreach(program ${programs})
     COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -Werror -D__TARGET_ARCH_${bpf_architecture}
             -D__${CMAKE_SYSTEM_PROCESSOR}__
             -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${program} -o ${name}.debug.o
+            -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} -c ${program} -o ${name}.debug.o
     # Linking keeps the BTF and drops the DWARF.
     COMMAND ${BPFTOOL} gen object ${name}.bpf.o ${name}.debug.o
     COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o > ${skeleton}

@@ -12,6 +12,11 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# packages_in SECTION: prints that section of packages.txt.
+packages_in() {
+  awk -v wanted="[$1]" '/^\[/ { on = $0 == wanted } on && /^[a-z]/' scripts/packages.txt
+}
+
 # install_packages SECTION...: installs what is missing from those sections of packages.txt.
 install_packages() {
   local section package missing=()
@@ -19,7 +24,7 @@ install_packages() {
     while read -r package; do
       [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
         missing+=("$package")
-    done < <(awk -v wanted="[$section]" '/^\[/ { on = $0 == wanted } on && /^[a-z]/' scripts/packages.txt)
+    done < <(packages_in "$section")
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}"

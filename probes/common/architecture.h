@@ -49,7 +49,7 @@ static __always_inline struct call current_call(void) {
   return (struct call){syscall_argument(registers, offsetof(struct pt_regs, orig_rax)),
                        syscall_argument(registers, FIRST_ARGUMENT)};
 #else
-  const struct pt_regs___arm64* whole = registers;
+  const struct pt_regs___whole* whole = registers;
   return (struct call){BPF_CORE_READ(whole, syscallno), BPF_CORE_READ(whole, orig_x0)};
 #endif
 }

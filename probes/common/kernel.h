@@ -160,7 +160,7 @@ struct task_struct {
 };
 
 // arm64's. Its system call number lies outside the registers that user space knows.
-struct pt_regs___arm64 {
+struct pt_regs___whole {
   __s32 syscallno;
   __u64 orig_x0;
 };

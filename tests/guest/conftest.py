@@ -2,8 +2,10 @@
 
 import pytest
 
-from guest.image import KERNELS
+from guest.image import IS_ARM64, KERNELS
 from guest.qemu import Guest
+
+collect_ignore = [] if IS_ARM64 else ["test_arm64.py"]
 
 
 # The group keeps a kernel's tests on one worker.

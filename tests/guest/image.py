@@ -1,4 +1,7 @@
-"""What a guest boots from: one of Debian's kernels, and a disk that holds the build."""
+"""What a guest boots from: one of Debian's kernels, and a disk that holds the build.
+
+If scripts/package-arm64 made the build, the guest is arm64 and runs its packages.
+"""
 
 import fcntl
 import lzma
@@ -11,7 +14,12 @@ from pathlib import Path
 
 from harness import build_folder
 
-KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+SYSROOT = build_folder() / "sysroot"
+IS_ARM64 = SYSROOT.exists()
+ARCHITECTURE = "arm64" if IS_ARM64 else "amd64"
+APT = {**os.environ, "APT_CONFIG": str(build_folder() / "apt/apt.conf")} if IS_ARM64 else None
+KERNELS = {"6.1": f"linux-image-cloud-{ARCHITECTURE}",
+           "6.12": f"linux-image-6.12-cloud-{ARCHITECTURE}"}
 # In the order of loading. Those that a kernel has built in are not found, and not needed.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci",
            "failover", "net_failover", "virtio_net", "veth"]
@@ -33,7 +41,7 @@ def cache_folder():
 def kernel_folder(version):
     """Holds `vmlinuz` and `modules`. They are downloaded once for each of Debian's releases."""
     package = re.search(r"Depends: (linux-image-\S+)",
-                        output_of("apt-cache", "depends", KERNELS[version]))[1]
+                        output_of("apt-cache", "depends", KERNELS[version], env=APT))[1]
     folder = cache_folder() / f"{package}-{len(MODULES)}-modules"
     with open(cache_folder() / f"{version}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -44,7 +52,7 @@ def kernel_folder(version):
 
 
 def unpack_kernel(package, scratch):
-    output_of("apt-get", "download", "-qq", package, cwd=scratch)
+    output_of("apt-get", "download", "-qq", package, cwd=scratch, env=APT)
     output_of("dpkg", "--extract", next(scratch.glob("*.deb")), scratch / "all")
     kept = scratch / "kept"
     (kept / "modules").mkdir(parents=True)
@@ -57,10 +65,40 @@ def unpack_kernel(package, scratch):
     return kept
 
 
-def programs():
+def rigs():
     build = build_folder()
-    rigs = [*build.glob("tests/bin/probe-*"), *build.glob("tests/bin/cowbell-load")]
-    return [*build.glob("bin/cowbell*"), *rigs, *map(Path, map(shutil.which, DEBIAN_PROGRAMS))]
+    return [*build.glob("tests/bin/probe-*"), *build.glob("tests/bin/cowbell-load")]
+
+
+def add_own_programs(root):
+    libraries = set()
+    for program in [*build_folder().glob("bin/cowbell*"), *rigs(),
+                    *map(Path, map(shutil.which, DEBIAN_PROGRAMS))]:
+        shutil.copy(program, root / "usr/bin" / program.name)
+        # ldd fails on a static program.
+        needs = subprocess.run(["ldd", program], text=True, capture_output=True).stdout
+        libraries.update(re.findall(r"\s/(\S+) \(0x", needs))
+    for library in libraries:
+        (root / library).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"/{library}", root / library)
+
+
+def add_arm64_programs(root):
+    for package in build_folder().glob("packages/*.deb"):
+        output_of("dpkg-deb", "--extract", package, root)
+    folders = f"{SYSROOT}/usr/bin:{SYSROOT}/bin"
+    for program in [*rigs(), *(Path(shutil.which(name, path=folders)) for name in DEBIAN_PROGRAMS)]:
+        shutil.copy(program, root / "usr/bin" / program.name)
+
+    # This machine's ldd cannot read them.
+    (root / "lib").mkdir()
+    unread = list((root / "usr/bin").iterdir())
+    while unread:
+        for name in re.findall(r"NEEDED.*\[(.*)]", output_of("readelf", "--dynamic", unread.pop())):
+            if not (root / "lib" / name).exists():
+                found, *_ = [*SYSROOT.glob(f"lib/aarch64-linux-gnu/{name}"),
+                             *SYSROOT.glob(f"usr/lib/aarch64-linux-gnu/{name}")]
+                unread.append(shutil.copy(found, root / "lib" / name))
 
 
 def make_disk(path, kernel):
@@ -72,14 +110,6 @@ def make_disk(path, kernel):
         (root / "bin").symlink_to("usr/bin")
         shutil.copy(Path(__file__).with_name("init"), root)
         shutil.copytree(kernel / "modules", root / "modules")
-        libraries = set()
-        for program in programs():
-            shutil.copy(program, root / "usr/bin" / program.name)
-            # ldd fails on a static program.
-            needs = subprocess.run(["ldd", program], text=True, capture_output=True).stdout
-            libraries.update(re.findall(r"\s/(\S+) \(0x", needs))
-        for library in libraries:
-            (root / library).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(f"/{library}", root / library)
+        (add_arm64_programs if IS_ARM64 else add_own_programs)(root)
         output_of("/sbin/mkfs.ext4", "-q", "-d", root, "-E", "root_owner=0:0,lazy_journal_init",
                   path, "2G")

@@ -6,11 +6,15 @@ import shlex
 import socket
 import subprocess
 
-from guest.image import kernel_folder, make_disk
+from guest.image import IS_ARM64, kernel_folder, make_disk
 from harness import Client, free_port, wait_until
 from harness.machine import Machine
 
 THP = "/sys/kernel/mm/transparent_hugepage"
+# Later processors' vector, string and pointer-signing instructions are slow to emulate.
+EMULATOR = (["qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"] if IS_ARM64 else
+            ["qemu-system-x86_64", "-cpu", "Westmere"])
+CONSOLE = "ttyAMA0" if IS_ARM64 else "ttyS0"
 
 
 class Guest(Machine):
@@ -31,18 +35,18 @@ class Guest(Machine):
         make_disk(self._disk, kernel)
         with open(self._console, "wb") as console:
             self._qemu = subprocess.Popen([
-                "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
+                *EMULATOR, "-nodefaults", "-no-reboot", "-display", "none",
                 # With a thread for each CPU, one can run kernel text that the other is patching.
                 "-accel", "tcg,thread=single",
-                # Later models' vector and string instructions are slow to emulate.
-                "-cpu", "Westmere", "-smp", "2", "-m", "2048", "-serial", "stdio",
+                "-smp", "2", "-m", "2048", "-serial", "stdio",
                 "-drive", f"file={self._disk},format=raw,if=none,id=root,cache=unsafe",
                 "-device", "nvme,drive=root,serial=root",
                 "-nic", "user,model=virtio-net-pci,restrict=on,"
                         f"hostfwd=tcp:127.0.0.1:{self._port}-:23",
                 "-kernel", kernel / "vmlinuz",
-                "-append", "console=ttyS0 quiet panic=-1 root=/dev/nvme0n1 rootwait rw init=/init "
-                           "mitigations=off cryptomgr.notests no_timer_check tsc=reliable",
+                "-append", f"console={CONSOLE} quiet panic=-1 root=/dev/nvme0n1 rootwait rw "
+                           "init=/init mitigations=off cryptomgr.notests no_timer_check "
+                           "tsc=reliable",
             ], stdin=subprocess.DEVNULL, stdout=console, stderr=console)
 
     def console(self):

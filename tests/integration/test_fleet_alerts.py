@@ -13,6 +13,7 @@ SPEED = int(os.environ.get("COWBELL_ALERT_SPEED", 20))
 PATIENCE = 60 + 700 / SPEED
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_each_alert_fires_on_its_fault_and_clears(
         start_redis, start_cowbell, start_agent, tmp_path):

@@ -85,9 +85,10 @@ def test_each_shell_finds_the_completion(root):
         assert "__complete" in (root / "usr/share" / name).read_text()
 
 
-def test_lintian_finds_no_error(packages):
-    subprocess.run(["lintian", "--allow-root", "--fail-on", "error", "--check-part",
-                    "fields,debian,scripts,systemd", *packages.values()], check=True)
+@pytest.mark.slow
+def test_lintian_finds_no_fault(packages):
+    subprocess.run(["lintian", "--allow-root", "--fail-on", "error,warning", *packages.values()],
+                   check=True)
 
 
 def test_debug_symbols_are_in_packages_of_their_own(packages, root):

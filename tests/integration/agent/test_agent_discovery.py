@@ -185,6 +185,7 @@ def test_undo_finds_a_discovered_server_or_sees_that_it_has_gone(sandbox, start_
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_servers_that_have_gone_leave_nothing_behind(start_inside, discover):
     """COWBELL_CHURN sets how many start and stop, 20 at a time."""
     agent = discover(forget_after_seconds=1)
@@ -210,6 +211,7 @@ def test_servers_that_have_gone_leave_nothing_behind(start_inside, discover):
     print(f"anonymous kB: {heaps} then {heap()}; descriptors and threads: {at_first[:2]}")
 
 
+@pytest.mark.slow
 def test_files_of_servers_that_left_long_ago_are_deleted(discover, tmp_path):
     folder = tmp_path / "state/records/discovered"
     folder.mkdir(parents=True)

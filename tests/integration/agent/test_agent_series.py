@@ -78,6 +78,7 @@ def test_redis_series_are_redis_exporters(start_either, start_agent, exporter):
         assert ours == theirs
 
 
+@pytest.mark.slow
 def test_cluster_series_are_redis_exporters(start_redis, start_agent, exporter):
     nodes = start_cluster(start_redis)
     nodes[2]("SET", "a", 1, "EX", 100)
@@ -91,6 +92,7 @@ def test_cluster_series_are_redis_exporters(start_redis, start_agent, exporter):
     assert ours == theirs and ours["redis_cluster_state", ()] == 0
 
 
+@pytest.mark.slow
 def test_sentinel_series_are_redis_exporters(start_redis, start_agent, exporter, tmp_path):
     primary = start_redis(repl_diskless_sync_delay=0)
     start_redis(replicaof=["127.0.0.1", primary.port])
