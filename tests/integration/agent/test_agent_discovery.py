@@ -12,6 +12,7 @@ import pytest
 
 from agent_steps import await_state, reload
 from harness import binary, free_port, wait_until
+from harness.peers import PEERS, flavour_of
 from harness.relay import Relay
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -69,6 +70,20 @@ def test_it_finds_servers_started_before_and_after_it_and_follows_a_restart(
     assert metrics("cowbell_target_restarts_total", target=after.url) == 1
     assert metrics("cowbell_fork_duration_seconds_count", target=after.url) == 2
     assert len(states(agent)) == 2
+
+
+@pytest.mark.parametrize("program", PEERS, ids=flavour_of)
+def test_each_peer_is_found_and_its_full_sync_is_known_for_one(
+        sandbox, start_server, discover, program):
+    primary = sandbox.start(start_server, program, repl_diskless_sync_delay=0,
+                            rdb_key_save_delay=20_000)
+    primary("DEBUG", "POPULATE", 50)
+    agent = discover()
+    await_probes(agent, primary.url)
+    start_server(program, replicaof=["127.0.0.1", primary.port])
+    save, = wait_until(lambda: agent.api("saves"), "the sync")
+    assert (save["kind"], save["outcome"]) == ("sync", "ok")
+    assert agent.metrics()("redis_instance_info", redis_mode="standalone") == 1
 
 
 def test_kernel_figures_need_no_password_and_a_rule_adds_info(start_inside, discover, tmp_path):
