@@ -74,7 +74,7 @@ struct Engine::Parts {
 
   // store
   Random random{world.seed};
-  Heap heap{};
+  Heap heap{default_heap_capacity(world.address_bytes_set_aside)};
   HugePages huge_pages{
       heap,
       choose_huge_pages(world.kernel_root, settings.upkeep.huge_pages == HugePageSetting::kAuto,

@@ -32,7 +32,8 @@ struct Environment {
   Storage storage;
   uint64_t seed;
   uint64_t hash_secret;
-  std::string kernel_root;  // The folder that holds /proc and /sys: "" on a real host.
+  std::string kernel_root;             // The folder that holds /proc and /sys: "" on a real host.
+  size_t address_bytes_set_aside = 0;  // Of `ulimit -v`, which the heap must leave to others.
 };
 
 class Engine {

@@ -45,7 +45,10 @@ int main(int argc, char** argv) {
   Settings settings;
   Config config(settings);
   if (const Status loaded = config.load(arguments); !loaded) return refuse_to_start(loaded.error());
-  if (const Status fits = fit_into_address_space(); !fits) return refuse_to_start(fits.error());
+  if (const Status fits = fit_into_address_space(Server::address_bytes_for_threads(settings));
+      !fits) {
+    return refuse_to_start(fits.error());
+  }
   if (const Status started = start_process(settings.process); !started)
     return refuse_to_start(started.error());
   Placement placement(settings.placement, forking_spawner());

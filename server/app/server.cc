@@ -29,6 +29,10 @@ Storage with_spawner(const Storage& storage, Spawner& spawner) {
 
 }  // namespace
 
+size_t Server::address_bytes_for_threads(const Settings& settings) {
+  return IoThreads::kAddressBytesEach * static_cast<size_t>(settings.network.io_threads - 1);
+}
+
 Server::Server(Config& config, Settings& settings, Placement& placement)
     : config_(config),
       settings_(settings),
@@ -37,7 +41,8 @@ Server::Server(Config& config, Settings& settings, Placement& placement)
       wakeups_(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)),
       engine_(config, settings,
               {clock_, *this, *lazy_free_worker_, *huge_page_worker_,
-               with_spawner(storage_.get(), placement), secure_random(), secure_random(), ""}) {
+               with_spawner(storage_.get(), placement), secure_random(), secure_random(), "",
+               address_bytes_for_threads(settings)}) {
   poller_.add_readable(wakeups_.get(), [this] {
     eventfd_t count = 0;
     eventfd_read(wakeups_.get(), &count);

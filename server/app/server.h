@@ -22,6 +22,9 @@ class Placement;
 
 class Server final : public Host {
  public:
+  // What the I/O threads will need of `ulimit -v`.
+  static size_t address_bytes_for_threads(const Settings& settings);
+
   // Takes over SIGTERM, SIGINT and SIGCHLD.
   Server(Config& config, Settings& settings, Placement& placement);
 

@@ -44,6 +44,8 @@ class IoThreadHandle {
 class IoThreads {
  public:
   static constexpr int64_t kDescriptorsEach = 3;
+  // Under `ulimit -v`: a stack, and all of a thread's batches when full.
+  static constexpr size_t kAddressBytesEach = size_t{8} << 20;
 
   // `wake` is called from the threads, and must cause a turn.
   Status start(size_t count, const std::function<void()>& wake);

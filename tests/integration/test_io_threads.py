@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -84,6 +85,24 @@ def test_they_run_on_the_servers_cpus(start_cowbell):
 def test_too_many_for_the_descriptors_is_an_error(start_cowbell):
     with pytest.raises(ServerExited, match="io-threads"):
         start_cowbell(io_threads=64, prefix=["prlimit", "--nofile=100"])
+
+
+@pytest.mark.uninstrumented
+def test_the_limit_on_addresses_that_it_asks_for_is_enough_for_its_threads(start_cowbell):
+    def start(limit_kb):
+        return start_cowbell(io_threads=32, prefix=["prlimit", f"--as={limit_kb * 1024}"])
+
+    with pytest.raises(ServerExited, match=r"needs \d+ kB") as refusal:
+        start(64 * 1024)
+    server = start(int(re.search(r"needs (\d+) kB", str(refusal.value))[1]) + 1024)
+    clients = [server.client() for _ in range(31)]
+    # Each thread has to use all of its batches while the command thread sleeps.
+    server.shared.send("DEBUG", "SLEEP", 0.3)
+    for _ in range(4):
+        for client in clients:
+            client.send("PING")
+        time.sleep(0.02)
+    assert all(client.read() == "PONG" for client in clients for _ in range(4))
 
 
 @pytest.mark.parametrize("fsync", [None, "always"])

@@ -25,18 +25,19 @@ struct AddressLimit {
   int64_t left() const { return limit - taken - kBesideTheHeap; }
 };
 
-std::optional<AddressLimit> read_address_limit() {
+std::optional<AddressLimit> read_address_limit(size_t set_aside) {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur > INT64_MAX) return std::nullopt;
   const std::string status = read_file("/proc/self/status").value_or("");
+  const int64_t mapped = number_after(status, "VmSize:").value_or(0) * 1024;
   return AddressLimit{static_cast<int64_t>(limit.rlim_cur),
-                      number_after(status, "VmSize:").value_or(0) * 1024};
+                      mapped + static_cast<int64_t>(set_aside)};
 }
 
 }  // namespace
 
-Status fit_into_address_space() {
-  const std::optional<AddressLimit> space = read_address_limit();
+Status fit_into_address_space(size_t set_aside) {
+  const std::optional<AddressLimit> space = read_address_limit(set_aside);
   if (!space) return {};
   if (space->left() < kSmallestHeap) {
     return fail(fmt::format("ulimit -v is {} kB, and an empty server needs {} kB",
@@ -53,9 +54,9 @@ Status fit_into_address_space() {
   return {};
 }
 
-size_t default_heap_capacity() {
+size_t default_heap_capacity(size_t set_aside) {
   const int64_t ample = std::max(4 * physical_memory_bytes(), int64_t{16} << 30);
-  const std::optional<AddressLimit> space = read_address_limit();
+  const std::optional<AddressLimit> space = read_address_limit(set_aside);
   return space ? std::clamp(space->left() / 5 * 4, kSmallestHeap, ample) : ample;
 }
 
