@@ -49,8 +49,9 @@ void Compactor::begin_pass() {
 
 bool Compactor::step() {
   if (budget_us_ <= 0) return false;
-  // Stamps first, since the blocks that hold them cannot be moved.
-  if (writing_stamps_back_) {
+  // Stamps first, since the blocks that hold them cannot be moved. But after a lazy flush some are
+  // those of entries that the background thread is reading.
+  if (writing_stamps_back_ && keyspace_.lazy_free().pending_objects() == 0) {
     writing_stamps_back_ = keyspace_.stamps().write_some_back();
     if (writing_stamps_back_) return true;
   }

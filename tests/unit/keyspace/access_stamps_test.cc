@@ -76,6 +76,23 @@ TEST_F(AccessStampsTest, TheyCostNoUsedMemoryAndGoHomeAfterTheSave) {
   EXPECT_EQ(heap.resident_bytes(), 0);
 }
 
+TEST_F(AccessStampsTest, NoneIsWrittenToAnEntryThatTheBackgroundThreadIsReading) {
+  fill();
+  heap.freeze();
+  read_even_keys();
+  heap.thaw();
+  const Entry* flushed = database.peek("0");
+  const AccessStamp before = flushed->access();
+  database.clear(Freeing::kLazily);
+  ASSERT_NE(keyspace.lazy_free().pending_objects(), 0);
+  tidy();
+  EXPECT_EQ(flushed->access(), before);
+
+  keyspace.lazy_free().finish();
+  heap.space().release_empty_chunks(SIZE_MAX);
+  EXPECT_EQ(heap.resident_bytes(), 0);
+}
+
 TEST_F(AccessStampsTest, AStampFollowsItsKeyAndNoOther) {
   fill();
   heap.freeze();
