@@ -23,6 +23,11 @@ def anonymous(*pids):
     return sum(int(re.search(r"Pss_Anon: +(\d+)", text)[1]) for text in texts) * 1024
 
 
+def resident(pid):
+    """Pages that a child shares count in full."""
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
 def run_all(server, commands):
     replies = server.shared.pipeline(commands)
     assert not [reply for reply in replies if str(reply).startswith(("ERR", "OOM"))][:1]
@@ -118,22 +123,30 @@ def test_reads_during_a_save_show_in_a_keys_frequency(start_cowbell):
     assert server("OBJECT", "FREQ", "read") == 25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [("SET",), ("HSET", "hash")], ids=["strings", "one hash"])
 def test_saves_without_a_pause_do_not_make_the_heap_grow(start_cowbell, write):
     keys, value = 50_000, b"x" * 1000
-    server = start_cowbell(rdbcompression="no")
+    server = start_cowbell(rdbcompression="no", hz=100)
     run_all(server, ((*write, key, value) for key in range(keys)))
     server("CONFIG", "SET", "rdb-key-save-delay", -20 if server("DBSIZE") > 1 else 200_000)
-    start = anonymous(server.pid)
+    start = resident(server.pid)
     chance = random.Random(1)
-    for _ in range(20):
-        writes = [(*write, int(keys * chance.random() ** 2), value) for _ in range(4000)]
-        give_up = time.monotonic() + 20
-        # It never sleeps, since any pause between two saves would let the server tidy up.
-        while (server.shared.reply("BGSAVE") != "Background saving started"
-               or anonymous(server.pid) > 1.8 * start):
-            assert time.monotonic() < give_up
+
+    def forks():
+        # Each waits for the other's child, so no tick finds the server without one. A client that
+        # only repeats BGSAVE leaves gaps in which any server can tidy up.
+        server.shared.pipeline([("BGSAVE", "SCHEDULE"), ("BGREWRITEAOF",)])
+        return server.info("stats")["total_forks"]
+
+    for _ in range(15):
+        writes = [(*write, int(keys * chance.random() ** 2), value) for _ in range(6000)]
+        before = forks()
         run_all(server, writes)
+        give_up = time.monotonic() + 30
+        while forks() == before or resident(server.pid) > 1.8 * start:
+            assert time.monotonic() < give_up
+            time.sleep(0.005)
 
 
 def pending_stream(key):
@@ -144,6 +157,9 @@ def pending_stream(key):
 # Each has an inner part of the filler's size, which therefore lies among the filler.
 SURVIVORS = {
     "stream": pending_stream,
+    "released entry": lambda key: [*pending_stream(key),
+                                   ("XNACK", key, "g" * 90, "FAIL", "IDS", 1, "1-1")],
+    "idempotent stream": lambda key: [("XADD", key, "IDMP", "p" * 200, "m" * 200, "*", "a", 1)],
     "hash": lambda key: [("HSET", key, "a", b"x" * 195, "b", b"x" * 600),
                          ("HPEXPIREAT", key, YEAR_2100_MS, "FIELDS", 1, "a")],
     "small hash": lambda key: [("HSET", key, "a", b"x" * 60, "b", b"x" * 60, "c", b"x" * 40),
@@ -179,7 +195,7 @@ def test_a_ttl_on_a_field_leaves_a_small_hash_small(cowbell):
 
 
 def test_it_works_within_a_limit_on_addresses_even_where_a_save_would_double_it(start_cowbell):
-    server = start_cowbell(prefix=["prlimit", f"--as={210 * MB}"])
+    server = start_cowbell(prefix=["prlimit", f"--as={210 * MB}"], io_threads=1)
     run_all(server, strings(5000))
     child = start_stopped_save(server)
     run_all(server, strings(5001))
