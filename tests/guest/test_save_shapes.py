@@ -13,7 +13,9 @@ PORT, AGENT_PORT = 6393, 9393
 MB = 1 << 20
 SCALE = float(os.environ.get("COWBELL_GUEST_SHAPE_SCALE", 0.2))
 MOST_ITEMS = int(500_000 * SCALE)  # Each takes long to emulate.
-EACH_SHAPE = pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.name)
+# All eight take a quarter of an hour on each kernel.
+CHOSEN = [shape for shape in SHAPES if shape.reloads or os.environ.get("COWBELL_ALL_SHAPES")]
+EACH_SHAPE = pytest.mark.parametrize("shape", CHOSEN, ids=lambda shape: shape.name)
 
 
 class Filled:
@@ -84,7 +86,7 @@ def test_the_record_and_the_forecast_agree_with_the_cgroup(guest, folder, progra
         return (target().get("running_save") or {}).get("extra_memory_bytes", -MB * 100)
 
     with filled(guest, program, folder, shape) as server:
-        probes = "auto" if shape is SHAPES[0] else "off"  # They are slow to load here.
+        probes = "auto" if shape is CHOSEN[0] else "off"  # They are slow to load here.
         guest.spawn(f"cowbell-agent --target redis://127.0.0.1:{PORT} --state-dir {folder}/agent "
                     f"--listen 127.0.0.1:{AGENT_PORT} --tune off --probes {probes}")
         guest.wait_for_port(AGENT_PORT)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_steps import (await_fresh_poll, await_no_child, await_saves, await_state, child_of,
+from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, await_state, child_of,
                          fill, start_held_save)
 from harness import ROOT, build_folder, wait_until
 from harness.agent import Agent
@@ -123,6 +123,9 @@ def test_the_forecast_is_near_the_third_save_of_a_steady_load(either, start_agen
     agent = start_agent(either)
     choose = random.Random(1)
     for number in range(3):
+        # A save that begins before the last one's holes are gone costs more.
+        wait_until(lambda: (memory := either.info("memory"))["used_memory_rss"]
+                   < 1.12 * memory["used_memory"] + 16 * MB and not memory["active_defrag_running"])
         forecast = agent.api("targets")[0]["forecast"]
         # Held, so that each save meets the same writes however busy this machine is.
         either("CONFIG", "SET", "rdb-key-save-delay", -10)
