@@ -18,7 +18,8 @@ Ledger Ledger::parse(std::string_view text) {
   for (std::string word; words >> word;) {
     if (word == "snapshot") {
       Snapshot& snapshot = ledger.snapshots.emplace_back();
-      words >> snapshot.stamp.size >> snapshot.stamp.modified_ns >> snapshot.newer_than_aof;
+      words >> snapshot.stamp.size >> snapshot.stamp.modified_ns >> snapshot.older_aof.hash >>
+          snapshot.older_aof.bytes;
     } else if (word == "follows") {
       words >> ledger.followed_id;
     } else if (word == "turned-on" || word == "turned-off") {
@@ -34,8 +35,9 @@ Ledger Ledger::parse(std::string_view text) {
 std::string Ledger::text() const {
   std::string lines;
   if (aof != Aof::kConfigured) lines += aof == Aof::kTurnedOn ? "turned-on\n" : "turned-off\n";
-  for (const auto& [stamp, newer_than_aof] : snapshots) {
-    lines += fmt::format("snapshot {} {} {}\n", stamp.size, stamp.modified_ns, newer_than_aof);
+  for (const auto& [stamp, older_aof] : snapshots) {
+    lines += fmt::format("snapshot {} {} {} {}\n", stamp.size, stamp.modified_ns, older_aof.hash,
+                         older_aof.bytes);
   }
   if (!followed_id.empty()) lines += fmt::format("follows {}\n", followed_id);
   return lines.empty() ? lines : std::string(kLedgerHeading) + lines;

@@ -19,10 +19,16 @@ struct Ledger {
     kTurnedOn,   // By CONFIG SET, so the configuration file may still say no.
     kTurnedOff,  // Or closed by a stop whose last snapshot holds all of it.
   };
+  // Tells whether anyone has written to an AOF since. A power cut can only shorten it.
+  struct AofStamp {
+    uint64_t hash = 0;  // Of its files' names and its base's size. 0 for no AOF.
+    uint64_t bytes = 0;
+
+    bool covers(const AofStamp& later) const { return hash == later.hash && bytes >= later.bytes; }
+  };
   struct Snapshot {
     FileStamp stamp;
-    // If it was saved while the AOF was off: a hash of the names and sizes of the AOF's files.
-    uint64_t newer_than_aof = 0;
+    AofStamp older_aof;  // If it was saved while the AOF was off.
   };
 
   // Text that is damaged, or of another version, gives an empty ledger.

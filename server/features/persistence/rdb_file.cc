@@ -8,12 +8,15 @@
 
 namespace cowbell {
 
-uint64_t RdbFile::hash_of(const aof::Folder& folder) const {
+Ledger::AofStamp RdbFile::stamp_of(const aof::Folder& folder) const {
   std::string files;
+  uint64_t bytes = 0;
   for (const std::string& name : folder.live_names()) {
-    files += fmt::format("{} {}\n", name, storage_.files.size_of(folder.path_of(name)).value_or(0));
+    const uint64_t size = storage_.files.size_of(folder.path_of(name)).value_or(0);
+    files += fmt::format("{} {}\n", name, name == folder.base_name() ? size : 0);
+    bytes += size;
   }
-  return crc64(0, files) | 1;
+  return {crc64(0, files) | 1, bytes};
 }
 
 RdbFile::Standing RdbFile::examine(const std::string& path, const aof::Folder& folder) {
@@ -27,7 +30,7 @@ RdbFile::Standing RdbFile::examine(const std::string& path, const aof::Folder& f
     if (listed.stamp != *stamp) continue;
     own_[path] = listed;
     standing.is_stranger = false;
-    standing.is_newer_than_aof = listed.newer_than_aof == hash_of(folder);
+    standing.is_newer_than_aof = listed.older_aof.covers(stamp_of(folder));
   }
   return standing;
 }
@@ -53,7 +56,7 @@ Status RdbFile::replace(const std::string& temporary, const std::string& path,
     if (newer_than_aof) {
       // A log that was closed only just now may still be growing.
       storage_.log_writer.drain();
-      next.newer_than_aof = hash_of(*folder_);
+      next.older_aof = stamp_of(*folder_);
     }
     ledger_.snapshots = {own, next};
     COWBELL_TRY(write_ledger());
@@ -62,7 +65,7 @@ Status RdbFile::replace(const std::string& temporary, const std::string& path,
   own = next;
   COWBELL_TRY(files.sync_folder(folder_of(path)));
   // From here on the AOF is of no use, even to a start that cannot recognise this file.
-  const bool retires_aof = next.newer_than_aof != 0 && ledger_.aof == Ledger::Aof::kTurnedOn;
+  const bool retires_aof = next.older_aof.hash != 0 && ledger_.aof == Ledger::Aof::kTurnedOn;
   return retires_aof ? record_aof_turned_off() : Status();
 }
 

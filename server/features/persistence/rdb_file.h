@@ -40,7 +40,7 @@ class RdbFile {
   Status record_followed_id(std::string id);
 
  private:
-  uint64_t hash_of(const aof::Folder& folder) const;
+  Ledger::AofStamp stamp_of(const aof::Folder& folder) const;
   Status write_ledger();
 
   Storage storage_;

@@ -9,6 +9,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <numeric>
 
 #include "tests/unit/simulation/node.h"
 #include "tests/unit/simulation/wire.h"
@@ -17,6 +18,7 @@ namespace cowbell {
 namespace {
 
 constexpr int kSteps = 120;
+constexpr uint64_t kSeedThatShortensAClosedAof = 2144;
 
 struct Backups {
   Backups() {
@@ -173,7 +175,10 @@ uint64_t number_from(const char* variable, uint64_t otherwise) {
 TEST(Simulation, EveryRestartGivesAStateThatTheServerHadAndKeepsItsPromises) {
   const Backups backups;
   const uint64_t first = number_from("COWBELL_FIRST_SEED", 1);
-  for (uint64_t seed = first; seed < first + number_from("COWBELL_SEEDS", 100); ++seed) {
+  std::vector<uint64_t> seeds(number_from("COWBELL_SEEDS", 100));
+  std::iota(seeds.begin(), seeds.end(), first);
+  seeds.push_back(kSeedThatShortensAClosedAof);
+  for (const uint64_t seed : seeds) {
     Simulation simulation(seed, backups);
     simulation.run();
     ASSERT_FALSE(HasFailure()) << "seed " << seed << ":\n" << simulation.story;
