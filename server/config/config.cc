@@ -148,8 +148,8 @@ Status Config::load_directive(const std::string& name, Arguments values, const C
   if (directive->has(kInert) && !repeated) without_effect_.emplace_back(directive->name);
   if (name != "save") return assign(*directive, values);
 
-  // The first `save` replaces the default rules, and later ones add to it. But as in Redis, once an
-  // included file has been read, each one replaces all that came before.
+  // The first `save` replaces the default rules, and later ones add to it. But as in Redis, after an
+  // `include`, even one that matches no file, each one replaces all that came before.
   const std::string replaced = std::exchange(latest_save_, include_depth_ == 0 ? line.origin : "");
   if (has_included_ && !replaced.empty() && !settings_.persistence.save.empty())
     without_effect_.push_back(
@@ -186,8 +186,8 @@ Status Config::include(const std::string& pattern) {
     const Status status = load_file(path);
     --include_depth_;
     COWBELL_TRY(status);
-    has_included_ = true;
   }
+  has_included_ = true;
   return {};
 }
 

@@ -113,6 +113,8 @@ bool Dispatcher::submit(Client& client, const Request& request) {
 
 void Dispatcher::serve_blocked() {
   if (!blocking_.has_ready()) return;
+  // A key may have expired during the transaction or script that made it.
+  if (calls_.depth == 0) keyspace_.set_now_ms((now_us_ + unix_offset_us_) / 1000);
   blocking_.serve_ready([this](Client& client, const KnownCommand& command, Arguments words) {
     execute_alone(client, command, words);
   });

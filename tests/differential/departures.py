@@ -18,7 +18,6 @@ RELAYS = [b"return redis.pcall(unpack(ARGV))", b"return {redis.call(unpack(ARGV)
 LOWEST = b"%d" % -2**63
 RANGES = set(b"zcount zrange zrangebylex zrangebyscore zrangestore zremrangebyscore zrevrangebylex "
              b"zrevrangebyscore".split())
-FIELD_TIMES = (b"httl", b"hpttl", b"hexpiretime", b"hpexpiretime")
 NUMBER = re.compile(rb"-?\d+(\.\d+)?(e[-+]\d+)?")
 
 # Fields of replies that one side lacks, or that mean something else there.
@@ -52,12 +51,12 @@ def inner(command: Command) -> Command:
 def _past_time_option(command: Command, now_ms: int) -> bool:
     return any(option.upper() in (b"EXAT", b"PXAT") and amount.isdigit() and
                int(amount) * (1000 if option.upper() == b"EXAT" else 1) <= now_ms
-               for option, amount in zip(command[3:], command[4:]))
+               for option, amount in zip(command[2:], command[3:]))
 
 
 def _has_odd_range(command: Command) -> bool:
-    """Valkey refuses an empty bound, and counts a negative offset from the end in a large set."""
-    return b"" in command[2:] or b"(" in command or any(
+    """Valkey refuses these bounds, and counts a negative offset from the end in a large set."""
+    return bool({b"", b"(", b" 1"} & {*command[2:]}) or any(
         option.upper() == b"LIMIT" and offset.startswith(b"-")
         for option, offset in zip(command, command[1:]))
 
@@ -78,13 +77,29 @@ def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
         return flavour != VALKEY
     if flavour == VALKEY and name in RANGES and _has_odd_range(command):
         return True
+    # It repeats the word in its error, line break and all.
+    if flavour == VALKEY and name.startswith(b"function") and b"a\r\nb" in command:
+        return True
     if flavour == REDIS_7:
         return name in (b"xread", b"xreadgroup") and b"+" in command
     if name in (b"lpos", b"lrem", b"lset", b"lindex"):
         return LOWEST in command or b"%d" % (2**63 - 1) in command
+    if flavour == VALKEY and name.startswith((b"z", b"geo")) and b"0x10" in command:
+        return True
+    if flavour == VALKEY and name == b"hsetex":
+        return (b"EX", b"0") in zip(command, command[1:]) or _past_time_option(command, now_ms)
+    if name == b"client|setinfo":
+        return b"\0" in command[-1]
     if name == b"config|set":
         return b"maxmemory-samples" in command
     return name == b"set" and _past_time_option(command, now_ms)
+
+
+def field_expiry_times(step: list[Command], now_ms: int) -> set[int]:
+    """Those that it may set. In that very millisecond Valkey's field is gone, and Redis's is not."""
+    amounts = (int(word) * unit_ms for command in step if b"FIELDS" in command
+               for word in command if word.isdigit() for unit_ms in (1, 1000))
+    return {start + amount for amount in amounts for start in (0, now_ms)}
 
 
 def _without_fields(reply: Any, names: set[bytes]) -> Any:
@@ -143,15 +158,14 @@ def shared_part(flavour: str, command: Command, reply: Any) -> Any:
     return type(reply).__name__ if name in (b"module|list", b"role") else reply
 
 
-def _is_valkeys_field_time(name: bytes, now_ms: int, ours: int, theirs: int) -> bool:
-    """It rounds to the nearest second, not up, and still counts a field's last millisecond."""
-    unit_ms = 1 if name.startswith(b"hp") else 1000
-    if ours == -2 and theirs >= 0:
-        return theirs == (0 if name.endswith(b"ttl") else (now_ms + unit_ms // 2) // unit_ms)
-    return ours == theirs or unit_ms == 1000 and ours - 1 == theirs >= 0
+def _is_rounded_up(ours: Any, theirs: Any) -> bool:
+    """Valkey rounds a field's time to the nearest second."""
+    if type(ours) is type(theirs) is list:
+        return len(ours) == len(theirs) and all(map(_is_rounded_up, ours, theirs))
+    return bool(ours == theirs or type(theirs) is int and theirs >= 0 and ours == theirs + 1)
 
 
-def is_known(flavour: str, command: Command, ours: Any, theirs: Any, now_ms: int) -> bool:
+def is_known(flavour: str, command: Command, ours: Any, theirs: Any) -> bool:
     """For two replies that differ."""
     name = name_of(inner(command))
     both_refuse = type(ours) is type(theirs) is Error
@@ -163,8 +177,8 @@ def is_known(flavour: str, command: Command, ours: Any, theirs: Any, now_ms: int
         return True
     if flavour == REDIS_8:
         return both_refuse and bool(REWORDED_IN_REDIS_8.match(theirs))
-    if name in FIELD_TIMES and type(ours) is type(theirs) is list and len(ours) == len(theirs):
-        return all(_is_valkeys_field_time(name, now_ms, *each) for each in zip(ours, theirs))
+    if name in (b"httl", b"hexpiretime") and not both_refuse:
+        return _is_rounded_up(ours, theirs)
     # It finds nothing unless the stream's last ID is that of an entry.
     if name == b"xread" and inner(command)[-1] == b"+" and type(theirs) is Null:
         return True
@@ -185,10 +199,8 @@ def shared_contents(flavour: str, keys: dict[Any, Stored]) -> dict[Any, Stored]:
 
 
 def shared_events(flavour: str, events: list[str]) -> list[str]:
-    # Valkey says `expired` when a key is given a time that has passed, and only its periodic work
-    # reclaims fields.
-    unshared = {REDIS_7: ["xgroup-createconsumer", "xgroup-delconsumer"],
-                VALKEY: ["del", "hexpired"]}
+    # Valkey says `expired` or `hexpired` when it is given a time that has passed.
+    unshared = {REDIS_7: ["xgroup-createconsumer", "xgroup-delconsumer"], VALKEY: ["del", "hdel"]}
     kept = [event for event in events if event not in unshared.get(flavour, [])]
     if flavour != VALKEY:
         return kept

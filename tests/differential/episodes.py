@@ -3,9 +3,9 @@
 import random
 from typing import Collection, NamedTuple, Sequence
 
-from differential.departures import RELAYS, is_avoided
+from differential.departures import RELAYS, field_expiry_times, is_avoided
 from differential.replies import reducer_for
-from harness.peers import REDIS_7
+from harness.peers import REDIS_7, VALKEY
 from harness.random_commands import Command, Generator
 from harness.random_commands.generator import DATA_OF, SESSIONS_OF
 
@@ -39,9 +39,12 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
     generator = Generator(seed, families, lambda: now_ms, protocol=protocol, without=without)
     steps: list[Step] = []
     length = 0
+    skipped_ms: set[int] = set()
     while length < LENGTH:
         if chance.random() < 0.01:
             now_ms += chance.choice([1, 499, 1000, 4000])
+            while now_ms in skipped_ms:
+                now_ms += 1
             if "field_deadlines" in families:
                 steps.append(Step(now_ms, COLLECT_FIELDS))
         way = chance.random() if generator.data_templates else 1
@@ -57,6 +60,8 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
                 command.append(command[1])  # Without a source, Redis 7.0 skips the key's ACL check.
         if is_avoided(flavour, commands, now_ms):
             continue
+        if flavour == VALKEY:
+            skipped_ms |= field_expiry_times(commands, now_ms)
         steps.append(Step(now_ms, commands))
         length += len(commands)
     return Episode(seed, protocol, chance.random() < 0.3, steps)

@@ -39,19 +39,19 @@ class PartedWays(Exception):
     """After a known difference the servers hold different data, so the episode cannot go on."""
 
 
-def first_difference(flavour: str, now_ms: int, commands: list[Command], ours: list[Any],
+def first_difference(flavour: str, commands: list[Command], ours: list[Any],
                      theirs: list[Any]) -> Optional[tuple[bytes, Any, Any]]:
     queued: list[Command] = []
     for command, mine, other in zip(commands, ours, theirs):
         if command == [b"EXEC"] and type(mine) is type(other) is list and len(mine) == len(other):
-            if found := first_difference(flavour, now_ms, queued, mine, other):
+            if found := first_difference(flavour, queued, mine, other):
                 return found
         elif other == "QUEUED" == mine:
             queued.append(command)
         elif reduced(command, mine) != reduced(command, other):
             left, right = (reduced(command, departures.shared_part(flavour, command, reply))
                            for reply in (mine, other))
-            if left != right and not departures.is_known(flavour, command, mine, other, now_ms):
+            if left != right and not departures.is_known(flavour, command, mine, other):
                 return name_of(departures.inner(command)), left, right
             if departures.parts_ways(command, mine, other) or "QUEUED" in (mine, other):
                 raise PartedWays
@@ -72,11 +72,11 @@ def counters_of(server: Server) -> Facts:
 
 
 def events_heard(flavour: str, listener: Client) -> Facts:
-    """By key. When a due key is noticed is not defined, so its expiry is left out."""
+    """By key. When an expired key or field is noticed is not defined, so that is left out."""
     events = collections.defaultdict(list)
     listener.send("PING")
     while (message := listener.read())[0] != b"pong":
-        if message[3] != b"expired":
+        if message[3] not in (b"expired", b"hexpired"):
             events[message[2]].append(message[3].decode())
     return {key: kept for key in events if (kept := departures.shared_events(flavour, events[key]))}
 
@@ -133,7 +133,7 @@ class Pair:
                 ours, theirs = ([each.read() for _ in step.commands] for each in clients)
                 self._note(step.commands, theirs)
                 self.compared += len(step.commands)
-                if found := first_difference(self.flavour, step.now_ms, step.commands, ours, theirs):
+                if found := first_difference(self.flavour, step.commands, ours, theirs):
                     return Difference(found[0].decode(errors="replace"), index, *found[1:])
         return None
 
@@ -184,6 +184,7 @@ def start_pair(reference: Path, **directives: Any) -> Iterator[Pair]:
         ours = Server(binary(), env=env, notify_keyspace_events=events, appendonly="yes",
                       appendfsync="no", auto_aof_rewrite_percentage=0, save_stall_timeout=0,
                       **directives)
-        with ours, Server(reference, env=env, notify_keyspace_events=events,
+        # Valkey would rehash until some time has passed, and none does.
+        with ours, Server(reference, env=env, notify_keyspace_events=events, activerehashing="no",
                           **directives) as theirs:
             yield Pair(ours, theirs, mmap.mmap(file.fileno(), 8))

@@ -92,6 +92,7 @@ REDUCERS = {
     **_each("smembers sinter sunion sdiff keys hkeys hvals function|list command|list acl|cat "
             "acl|users", unordered),
     **_each("spop srandmember hrandfield zrandmember randomkey acl|genpass", shape),
+    b"waitaof": shape,  # Only Cowbell keeps an AOF here.
     # These describe the server's own memory, build or connections.
     **_each("dump function|dump memory|usage memory|doctor memory|malloc-stats object|refcount "
             "object|idletime info lolwut lastsave client|id client|info client|list command|count "

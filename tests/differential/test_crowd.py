@@ -164,8 +164,7 @@ def test_a_crowd_is_served_as_by_the_peer(program, seed):
             if NO_LOOP not in ours.waiting:
                 deleted.clear()
             for each, replies in done.items():
-                assert not first_difference(flavour, pair.now_ms, sent[each], replies,
-                                            expected[each])
+                assert not first_difference(flavour, sent[each], replies, expected[each])
                 assert swapped or invalidations_agree(flavour, ours.invalidated[each],
                                                       theirs.invalidated[each])
                 seen["woken"] += each != number

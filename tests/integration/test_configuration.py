@@ -124,6 +124,15 @@ def test_save_lines_around_an_include_are_read_as_by_the_peer(start_server, tmp_
         assert ours == theirs, text
 
 
+def test_save_rules_outlast_a_rewrite_of_a_file_with_an_include(start_cowbell, tmp_path):
+    path = tmp_path / "redis.conf"
+    path.write_text(f"save 900 9\ninclude {tmp_path}/none*\nsave 800 8\n")
+    server = start_cowbell(config=path, save=None)
+    server("CONFIG", "SET", "save", "1000 1 2000 2 3000 3")
+    server("CONFIG", "REWRITE")
+    assert values(server.restart())["save"] == b"1000 1 2000 2 3000 3"
+
+
 def stock_files():
     """Debian's, and any that lie in etc/ beside the bin/ of a peer."""
     peers = [Path(peer) for peer in os.environ.get("COWBELL_PEERS", "").split(":") if peer]

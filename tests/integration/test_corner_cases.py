@@ -73,6 +73,15 @@ def test_a_key_that_arrives_expired_leaves_a_client_blocked(either, fill, wait):
     assert either.info("clients")["blocked_clients"] == 1
 
 
+def test_a_key_that_expires_within_its_transaction_leaves_a_client_blocked(either):
+    waiter = either.client()
+    waiter.send("BRPOP", "k", 0)
+    wait_for_blocked(either, 1)
+    either.shared.pipeline([("MULTI",), ("RPUSH", "k", 1), ("PEXPIRE", "k", 20),
+                            ("DEBUG", "SLEEP", 0.05), ("EXEC",)])
+    assert either.info("clients")["blocked_clients"] == 1
+
+
 @pytest.mark.parametrize("here", ["missing", "expired", "live"])
 @pytest.mark.parametrize("there", ["missing", "expired", "live"])
 def test_a_swap_breaks_a_watch_only_if_a_live_key_comes_or_goes(either, here, there):
