@@ -148,13 +148,13 @@ Status Config::load_directive(const std::string& name, Arguments values, const C
   if (directive->has(kInert) && !repeated) without_effect_.emplace_back(directive->name);
   if (name != "save") return assign(*directive, values);
 
-  // The first `save` replaces the default rules, and later ones add to it. But as in Redis, after an
-  // `include`, even one that matches no file, each one replaces all that came before.
+  // The first `save` replaces the default rules, and later ones add to it. But as in Redis, after
+  // an `include`, even one that matches no file, each one in that file replaces all before it.
   const std::string replaced = std::exchange(latest_save_, include_depth_ == 0 ? line.origin : "");
   if (has_included_ && !replaced.empty() && !settings_.persistence.save.empty())
     without_effect_.push_back(
         fmt::format("save at {} (after an include only the last counts)", replaced));
-  if (!repeated || has_included_) return assign(*directive, values);
+  if (has_included_ || !std::exchange(adds_saves_, true)) return assign(*directive, values);
   std::vector<SaveRule>& rules = settings_.persistence.save;
   std::vector<SaveRule> earlier = std::exchange(rules, {});
   Status status = assign(*directive, values);
@@ -183,6 +183,7 @@ Status Config::include(const std::string& pattern) {
     if (++included_files_ > kMostIncludedFiles)
       return fail(fmt::format("more than {} files", kMostIncludedFiles));
     ++include_depth_;
+    has_included_ = false;
     const Status status = load_file(path);
     --include_depth_;
     COWBELL_TRY(status);

@@ -78,7 +78,8 @@ class Config {
   std::set<const Directive*> given_by_includes_;
   int include_depth_ = 0;
   int included_files_ = 0;
-  bool has_included_ = false;
+  bool has_included_ = false;  // In the file that is being read.
+  bool adds_saves_ = false;
   std::string latest_save_;  // Its origin, unless it was in an included file.
 };
 

@@ -61,5 +61,5 @@ def test_slots_are_those_of_a_real_cluster(start_cowbell, start_redis):
 def test_a_replica_sends_cluster_clients_to_its_primary(start_cowbell):
     primary = start_cowbell(cluster_single_shard="yes", **PROMPT)
     replica = follow(start_cowbell(cluster_single_shard="yes"), primary)
-    assert replica("CLUSTER", "SLOTS") == [[0, 16383, *(
-        [b"127.0.0.1", server.port, server("CLUSTER", "MYID"), []] for server in (primary, replica))]]
+    nodes = [[b"127.0.0.1", each.port, each("CLUSTER", "MYID"), []] for each in (primary, replica)]
+    assert replica("CLUSTER", "SLOTS") == [[0, 16383, *nodes]]

@@ -96,7 +96,7 @@ def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
 
 
 def field_expiry_times(step: list[Command], now_ms: int) -> set[int]:
-    """Those that it may set. In that very millisecond Valkey's field is gone, and Redis's is not."""
+    """Those that it may set. In that millisecond Valkey's field is gone, and Redis's is not."""
     amounts = (int(word) * unit_ms for command in step if b"FIELDS" in command
                for word in command if word.isdigit() for unit_ms in (1, 1000))
     return {start + amount for amount in amounts for start in (0, now_ms)}
@@ -193,7 +193,8 @@ def parts_ways(command: Command, ours: Any, theirs: Any) -> bool:
 
 
 def shared_contents(flavour: str, keys: dict[Any, Stored]) -> dict[Any, Stored]:
-    for field in {REDIS_7: ["consumers", "entries_read"], VALKEY: ["entries_read"]}.get(flavour, []):
+    unshared = {REDIS_7: ["consumers", "entries_read"], VALKEY: ["entries_read"]}
+    for field in unshared.get(flavour, []):
         drop_from_groups(keys, field)
     return keys
 

@@ -2,17 +2,17 @@
 // The file named by FIXED_CLOCK holds the Unix time in milliseconds.
 
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
-#include <string.h>
-#include <stdio.h>
-#include <dlfcn.h>
 
 // An allocator may read the time before the file is mapped.
 static const int64_t before_start = 1000;

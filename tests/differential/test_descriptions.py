@@ -45,7 +45,7 @@ def test_arities_flags_keys_and_tips_are_those_of_the_newest_peers(cowbell, star
 
 def test_no_command_of_redis_7_has_changed_its_acl_categories_or_keys(cowbell, reference):
     ours, theirs = command_table(cowbell), command_table(reference)
-    assert {name: ours[name][2:6] for name in theirs} == {name: theirs[name][2:6] for name in theirs}
+    assert [name for name in theirs if ours[name][2:6] != theirs[name][2:6]] == []
 
 
 def test_arguments_are_those_of_the_newest_peers(cowbell, start_server):

@@ -60,7 +60,8 @@ def test_files_that_a_peer_rewrote_start_as_they_are(start_server, tmp_path, pro
 def test_auxiliary_data_of_a_module_is_left_out(start_cowbell, tmp_path):
     module = b"\x81" + (0xbde72da2bb1eb400).to_bytes(8, "big")
     items = b"\x02\x02" + b"\x01\x07" + b"\x03" + bytes(4) + b"\x04" + bytes(8) + b"\x05\x02hi\x00"
-    body = b"REDIS0012\xf7" + module + items + b"\xfe\x00\x00\x01k\x01v\xf7" + module + items + b"\xff"
+    auxiliary = b"\xf7" + module + items
+    body = b"REDIS0012" + auxiliary + b"\xfe\x00\x00\x01k\x01v" + auxiliary + b"\xff"
     (tmp_path / "dump.rdb").write_bytes(body + crc64(body))
     status, findings = check(tmp_path / "dump.rdb")
     assert (status, list(findings)) == (0, [("note", "module", "vectorset")])
@@ -136,7 +137,8 @@ def test_the_check_of_files_lists_all_that_is_in_the_way(start_server, tmp_path,
 @pytest.mark.parametrize("way", ["rdb", "aof", "migrate", "replica"])
 def test_field_ttls_go_back_to_valkey(start_server, start_cowbell, way):
     options = {"appendonly": "yes"} if way == "aof" else {}
-    source = start_cowbell(rdb_format="redis" if way == "replica" else "valkey", **options, **PROMPT)
+    source = start_cowbell(rdb_format="redis" if way == "replica" else "valkey", **options,
+                           **PROMPT)
     source("HSETEX", "h", "PXAT", 1 << 42, "FIELDS", 1, "timed", 1)
     source("HSET", "h", "lasting", 2)
     source("XADD", "s", "1-1", "f", "v")

@@ -158,7 +158,8 @@ def test_a_blocked_reader_claims_an_entry_once_it_is_idle_or_released(as_redis):
     assert (id_, deliveries) == (b"1-1", 1) and idle_ms >= 100
     if server.program == binary():  # Redis leaves the reader waiting.
         waiter = server.client()
-        waiter.send("XREADGROUP", "GROUP", "g", "c", "BLOCK", 0, "CLAIM", 1 << 40, "STREAMS", "s", ">")
+        waiter.send("XREADGROUP", "GROUP", "g", "c", "BLOCK", 0, "CLAIM", 1 << 40,
+                    "STREAMS", "s", ">")
         wait_until(lambda: server.info("clients")["blocked_clients"])
         server("XNACK", "s", "g", "SILENT", "IDS", 1, "1-1")
         assert waiter.read()[0][1][0][::3] == [b"1-1", 1]

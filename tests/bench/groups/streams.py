@@ -13,6 +13,10 @@ ENTRIES = 2000
 WAKE = Row("streams.wake", "5,000 blocked in XREADGROUP: time for an XADD (µs)", ratio("≤", 1))
 
 
+def _wait_for_blocked(server: Server, count: int) -> None:
+    wait_until(lambda: bool(server.info("clients")["blocked_clients"] == count))
+
+
 def _time_for_an_entry(server: Server, readers: int, entries: int) -> float:
     server("DEL", "jobs")
     server("XGROUP", "CREATE", "jobs", "workers", "$", "MKSTREAM")
@@ -21,13 +25,13 @@ def _time_for_an_entry(server: Server, readers: int, entries: int) -> float:
         # The second keeps it waiting once it has been served, so the crowd stays as large.
         client.socket.sendall(2 * encode(["XREADGROUP", "GROUP", "workers", number, "COUNT", 1,
                                           "BLOCK", 0, "STREAMS", "jobs", ">"]))
-    wait_until(lambda: server.info("clients")["blocked_clients"] == readers)
+    _wait_for_blocked(server, readers)
     began = time.monotonic()
     server.shared.pipeline([("XADD", "jobs", "*", "field", "value")] * entries)
     seconds = time.monotonic() - began
     for client in clients:
         client.close()
-    wait_until(lambda: server.info("clients")["blocked_clients"] == 0)
+    _wait_for_blocked(server, 0)
     return seconds / entries * 1e6
 
 

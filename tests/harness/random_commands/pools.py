@@ -48,7 +48,7 @@ def payload(body: bytes) -> bytes:
 
 
 PAYLOADS = [*map(payload, [b"\x00\x03abc", b"\x00\xc0\x07", b"\x01\x02\x01a\x01b",
-                            b"\x02\x02\x011\x01x", b"\x04\x01\x01f\x01v"]), b"not a payload"]
+                           b"\x02\x02\x011\x01x", b"\x04\x01\x01f\x01v"]), b"not a payload"]
 KEYS = {kind: [f"{kind}:{n}".encode() for n in range(3)]
         for kind in "string number bits list set hash zset stream".split()}
 

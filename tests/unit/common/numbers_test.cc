@@ -26,7 +26,8 @@ TEST(ParseDouble, FollowsStrtod) {
 
 TEST(NumberText, PrintsAsRedisDoes) {
   EXPECT_EQ(NumberText(INT64_MIN).view(), "-9223372036854775808");
-  EXPECT_EQ(NumberText(0.1).view(), "0.10000000000000001");
+  EXPECT_EQ(NumberText(0.1).view(), "0.1");
+  EXPECT_EQ(NumberText(0.1 + 0.2).view(), "0.30000000000000004");
   EXPECT_EQ(NumberText(3.0).view(), "3");
   EXPECT_EQ(NumberText(-HUGE_VAL).view(), "-inf");
   EXPECT_EQ(format_long_double(10.5L + 0.1L), "10.6");
