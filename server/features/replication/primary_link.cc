@@ -191,7 +191,8 @@ void PrimaryLink::connect() {
   ask(Expected::kAnything, {"REPLCONF", "listening-port", NumberText(port)});
   if (!settings.replica_announce_ip.empty())
     ask(Expected::kAnything, {"REPLCONF", "ip-address", settings.replica_announce_ip});
-  ask(Expected::kAnything, {"REPLCONF", "capa", "eof", "capa", "psync2"});
+  // Only Cowbell knows the last of these. The others ignore it.
+  ask(Expected::kRole, {"REPLCONF", "capa", "eof", "capa", "psync2", "capa", "role"});
   if (copies_up_to_) ask(Expected::kAnything, {"REPLCONF", "recovering-primary", "1"});
   // Valkey sends field TTLs only to a replica that claims a version which has them.
   ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0"});
@@ -276,6 +277,7 @@ Status PrimaryLink::take_answer(std::string_view line) {
   const Expected expected = expected_.front();
   expected_.pop_front();
   if (expected == Expected::kPsync) return take_psync_answer(line);
+  if (expected == Expected::kRole) source_is_replica_ = line == "+REPLICA";
   // The rest of this error may repeat the password.
   if (expected == Expected::kAuth && line.starts_with('-')) {
     return fail(fmt::format("it refused masterauth with {}", line.substr(1, line.find(' ') - 1)));
@@ -304,10 +306,11 @@ Status PrimaryLink::take_psync_answer(std::string_view line) {
     offered_id_ = words[1];
     offered_offset_ = *parse_int64(words[2]);
     if (copies_up_to_ && offered_offset_ < *copies_up_to_) return fail("it has lost them too");
-    // Any other stream may lack writes that only this server still has.
+    // Any other stream may lack writes that only this server still has. An AOF records no offset,
+    // but only a replica can go back within one stream.
     const bool continues =
         history_.recording() ? offered_id_ == history_.id() && offered_offset_ >= history_.offset()
-                             : offered_id_ == persistence_.followed_id();
+                             : offered_id_ == persistence_.followed_id() && !source_is_replica_;
     keeps_old_data_ = !continues && persistence_.stores();
     stage_ = Stage::kAwaitingSnapshot;
     log::notice("Taking a full sync from primary {}:{}", address_.host, address_.port);

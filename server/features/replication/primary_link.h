@@ -71,7 +71,7 @@ class PrimaryLink final : public LinkPeer {
     kStreaming,
     kStopped
   };
-  enum class Expected { kAuth, kPong, kAnything, kPsync };
+  enum class Expected { kAuth, kPong, kAnything, kRole, kPsync };
 
   void connect();
   void say(std::initializer_list<std::string_view> words);
@@ -115,6 +115,7 @@ class PrimaryLink final : public LinkPeer {
   std::string offered_id_;
   int64_t offered_offset_ = 0;
   bool keeps_old_data_ = false;
+  bool source_is_replica_ = false;
   std::optional<int64_t> copies_up_to_;  // Set by copy_from().
   std::optional<SnapshotReceiver> receiver_;
   std::unique_ptr<IncomingSnapshot> snapshot_;

@@ -95,6 +95,7 @@ void role_replconf(Call& call, ReplicationParts parts) {
     return;
   }
   if (call.size() % 2 == 0) refuse_syntax();
+  bool asks_role = false;
   for (size_t i = 1; i < call.size(); i += 2) {
     if (call.is(i, "listening-port")) {
       replica.port = to_integer(call[i + 1]);
@@ -103,6 +104,7 @@ void role_replconf(Call& call, ReplicationParts parts) {
     } else if (call.is(i, "capa")) {
       replica.takes_marked_snapshot |= call.is(i + 1, "eof");
       replica.takes_new_id |= call.is(i + 1, "psync2");
+      asks_role |= call.is(i + 1, "role");
     } else if (call.is(i, "rdb-only")) {
       replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
     } else if (call.is(i, "rdb-filter-only")) {
@@ -120,7 +122,7 @@ void role_replconf(Call& call, ReplicationParts parts) {
       refuse(fmt::format("Unrecognized REPLCONF option: {}", call[i]));
     }
   }
-  call.reply().ok();
+  asks_role&& call.on_replica() ? call.reply().raw("+REPLICA\r\n") : call.reply().ok();
 }
 
 void role_describe(Call& call, ReplicationParts parts) {

@@ -18,7 +18,8 @@ namespace cowbell {
 namespace {
 
 constexpr int kSteps = 120;
-constexpr uint64_t kSeedThatShortensAClosedAof = 2144;
+// A power cut shortens an AOF that was turned off. A replica's own replica is ahead of it.
+constexpr std::array<uint64_t, 2> kSeedsOfRareCases{2144, 4339};
 
 struct Backups {
   Backups() {
@@ -177,7 +178,7 @@ TEST(Simulation, EveryRestartGivesAStateThatTheServerHadAndKeepsItsPromises) {
   const uint64_t first = number_from("COWBELL_FIRST_SEED", 1);
   std::vector<uint64_t> seeds(number_from("COWBELL_SEEDS", 100));
   std::iota(seeds.begin(), seeds.end(), first);
-  seeds.push_back(kSeedThatShortensAClosedAof);
+  seeds.insert(seeds.end(), kSeedsOfRareCases.begin(), kSeedsOfRareCases.end());
   for (const uint64_t seed : seeds) {
     Simulation simulation(seed, backups);
     simulation.run();
