@@ -21,6 +21,7 @@ void SaveCost::take_reading(const SaveMemory& reading, const ServerPoll* before)
           before->info.integer("used_memory_rss").value_or(0) + reading.rss_correction_bytes;
       parent_at_fork_ = std::max(*parent_at_fork_, std::min(earlier, reading.parent_bytes));
     }
+    doubtful_bytes_ = std::max<int64_t>(reading.parent_bytes - *parent_at_fork_, 0);
   }
   parent_growth_ = reading.parent_bytes - *parent_at_fork_;
   raise_to(parent_growth_ + reading.child_bytes);
@@ -36,8 +37,9 @@ void SaveCost::take_report(const Info& info, int64_t bytes, bool final) {
     // Redis and Valkey report what only the child holds, even if the parent has let as much go.
     raise_to(bytes + std::min<int64_t>(parent_growth_, 0));
   } else if (final) {
-    // It measures the same thing as the agent does, and from the very moment of the fork.
-    peak_bytes_ = bytes;
+    // It measures from the very moment of the fork, but its readings may miss a peak that ours saw.
+    const int64_t seen = parent_at_fork_ ? peak_bytes_.value_or(0) - doubtful_bytes_ : 0;
+    peak_bytes_ = std::max(bytes, seen);
   } else {
     raise_to(bytes);
   }

@@ -74,6 +74,16 @@ TEST_F(SavesAsPolled, ALongSaveWhoseChildCannotBeWatchedIsNotCalledStuck) {
   EXPECT_EQ(tracker_.no_progress_seconds(), std::nullopt);
 }
 
+TEST_F(SavesAsPolled, APeakThatCowbellsOwnReadingsMissedStillCounts) {
+  const std::string cowbell = "cowbell_version:1 used_memory_rss:1000 ";
+  poll(cowbell + "total_forks:0");
+  poll(cowbell + "total_forks:1 rdb_bgsave_in_progress:1");
+  read(1000, 0);
+  read(1100, 800);
+  poll(cowbell + "total_forks:1 rdb_last_bgsave_status:ok rdb_last_cow_size:50");
+  EXPECT_EQ(only_record().extra_memory_bytes, 900);
+}
+
 TEST_F(SavesAsPolled, PagesThatOnlyTheChildHoldsCountOnceTheParentHasReplacedThem) {
   poll("total_forks:0");
   poll("total_forks:1 rdb_bgsave_in_progress:1");
