@@ -44,6 +44,10 @@ static __always_inline void infer_fork(void) {
   if (!thread || thread->fork.started_ns) return;
   struct call call = current_call();
   if (!is_fork(call.number)) return;
+  // A fault on the way out of the call takes the lock too, but only to read.
+  struct mm_struct* space = current_task()->mm;
+  if (bpf_core_field_exists(space->mmap_lock.count) && !(space->mmap_lock.count.counter & 1))
+    return;
   begin_fork(thread, clone_flags_of(call));
   thread->fork.inferred = true;
 }

@@ -72,8 +72,12 @@ typedef struct {
   __s64 counter;
 } atomic_long_t;
 
+struct rw_semaphore {
+  atomic_long_t count;  // Its lowest bit is set while a writer holds it. Real-time kernels lack it.
+};
 struct mm_struct {
   atomic_long_t pgtables_bytes;
+  struct rw_semaphore mmap_lock;
   struct task_struct* owner;
 };
 typedef struct {

@@ -15,11 +15,14 @@ MEGABYTE = 1 << 20
 def cowbell_in_cgroup(guest, folder, options, limit="max"):
     with guest.cgroup("saves") as cgroup:
         guest.write(f"{cgroup}/memory.max", limit)
-        guest.spawn_in(cgroup, f"cowbell-server --port {PORT} --dir {folder} "
-                               f"--enable-debug-command yes {options}")
-        client = guest.client(PORT)
-        wait_until(lambda: not client.info("persistence")["loading"])
-        yield client, cgroup
+        server = guest.spawn_in(cgroup, f"cowbell-server --port {PORT} --dir {folder} "
+                                        f"--enable-debug-command yes {options}")
+        try:
+            client = guest.client(PORT)
+            wait_until(lambda: not client.info("persistence")["loading"])
+            yield client, cgroup
+        finally:
+            print(server.kill()[-4000:])
 
 
 def field(client, name):
@@ -50,21 +53,21 @@ def test_a_save_is_abandoned_before_the_kernel_kills(guest, folder):
         assert "oom_kill 0" in guest.read(f"{cgroup}/memory.events")
 
 
-def test_a_fork_that_the_kernel_refuses(guest, folder):
+def test_a_fork_that_strict_overcommit_refuses(guest, folder):
+    guest.set("/proc/sys/vm/overcommit_memory", 2)
+    guest.set("/proc/sys/vm/user_reserve_kbytes", 0)
     with cowbell_in_cgroup(guest, folder, "--save '3600 1'") as (client, _):
         client("DEBUG", "POPULATE", 100, "key", MEGABYTE)
         committed_kb = int(guest.run("grep Committed_AS /proc/meminfo").split()[1])
         ratio = guest.read("/proc/sys/vm/overcommit_ratio")
         guest.write("/proc/sys/vm/overcommit_kbytes", committed_kb + 60_000)
         try:
-            guest.set("/proc/sys/vm/overcommit_memory", 2)
             with pytest.raises(ReplyError, match="Cannot allocate memory"):
                 client("BGSAVE")
             assert client("STRLEN", "key:1") == MEGABYTE
             assert field(client, "last_fork_errno") == 12
             wait_until(lambda: field(client, "fork_failures") >= 2, "a retry")
         finally:
-            guest.restore_settings()
             guest.write("/proc/sys/vm/overcommit_ratio", ratio)
         wait_until(lambda: field(client, "rdb_last_bgsave_status") == "ok")
         assert field(client, "last_fork_errno") == 0

@@ -56,10 +56,18 @@ class Filled:
         self.guest.run(f"{first} kill -{name} {self.guest.children_of(self.process)}")
 
     def start_stopped_save(self):
-        """So that each save meets the same writes, however fast the emulation is."""
+        """So that each save meets the same writes, however fast the emulation is. Returns the
+        charge at the fork, which is read with the server stopped, since it may be compacting."""
         keys = self.client("DBSIZE")
         self.client("CONFIG", "SET", "rdb-key-save-delay", 10**6 // keys if keys < 1000 else -50)
-        self.signal_child("STOP", first=f"redis-cli -p {PORT} bgsave;")
+        self.guest.run(f"kill -STOP {self.process.pid}")
+        self.client.send("BGSAVE")
+        before = self.charged()
+        self.signal_child("STOP", first=(
+            f"kill -CONT {self.process.pid}; "
+            f'while [ -z "{self.guest.children_of(self.process)}" ]; do :; done;'))
+        self.client.read()
+        return before
 
     def await_end(self):
         wait_until(lambda: not self.client.info("persistence")["rdb_bgsave_in_progress"],
@@ -95,8 +103,7 @@ def test_the_record_and_the_forecast_agree_with_the_cgroup(guest, folder, progra
             if shape.pauses:
                 wait_until(lambda: not server.client.info("memory").get("huge_pages_rebuilding"))
             forecast = target()["forecast"].get("extra_memory_bytes")
-            before = server.charged()
-            server.start_stopped_save()
+            before = server.start_stopped_save()
             server.write(0.4)
             real = server.charged() - before
             wait_until(lambda: running_figure() > min(real * 0.85, real - 8 * MB), "a reading")

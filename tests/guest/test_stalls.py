@@ -31,18 +31,19 @@ def watched(guest, folder):
 
 def test_swap(guest, folder, watched):
     redis, cgroup = watched
-    guest.run(f"fallocate -l {2 * MEGABYTES}M {folder}/swap; mkswap {folder}/swap; swapon {folder}/swap")
+    guest.run(f"cd {folder}; fallocate -l {2 * MEGABYTES}M swap; mkswap swap; swapon swap")
     try:
         guest.write(f"{cgroup}/memory.high", "8M")
         guest.write(f"{cgroup}/memory.high", "max")
         assert int(guest.read(f"{cgroup}/memory.swap.current")) > MEGABYTES << 19
         redis("BITPOS", "large", 1)
-        stall = max(wait_until(lambda: stalls(guest, "swap"), "the stall", timeout=120),
-                    key=lambda it: it["duration_seconds"])
+        # The agent's own INFO has to come back from swap too.
+        stall, *_ = wait_until(lambda: [it for it in stalls(guest, "swap")
+                                        if it.get("command") == "BITPOS"], "the stall", timeout=120)
     finally:
         guest.run(f"swapoff {folder}/swap")
     print(stall["evidence"], stall["split_seconds"])
-    assert "back from swap" in stall["evidence"] and stall["command"] == "BITPOS"
+    assert "back from swap" in stall["evidence"]
 
 
 def test_memory_high(guest, watched):

@@ -46,6 +46,10 @@ class Watched(Subject):
         self.target = watcher("add")
         assert watcher("watch", self.target, self.process.pid) is None
 
+    def sees_calls(self):
+        """Without function probes or uprobes, a fork or a sync is seen only from within."""
+        return self.watcher.mechanisms["fork"] != "tracepoint"
+
     def figures(self):
         return self.watcher("read", self.target)
 

@@ -186,11 +186,12 @@ def test_killed_primary_loses_no_write_that_wait_confirmed(debian):
 
     debian(f"systemctl start {primary} {replica}")
     wait(is_linked, "the first sync")
-    confirmed = debian("printf 'incr counter\\nwait 1 0\\n%.0s' $(seq 50) | redis-cli -h ::1 -p 6381")
+    cli = "redis-cli -e -h ::1 -p 6381"
+    confirmed = debian(f"printf 'incr counter\\nwait 1 0\\n%.0s' $(seq 50) | {cli}")
     assert confirmed.split()[-2:] == ["50", "1"]
     debian(f"systemctl kill --signal KILL {primary}")
     wait(lambda: show(debian, primary, "NRestarts") == "1", "the restart")
-    assert wait(lambda: (tried := debian.attempt("redis-cli -e -h ::1 -p 6381 incr counter"))[0] == 0
+    assert wait(lambda: (tried := debian.attempt(f"{cli} incr counter"))[0] == 0
                 and tried[1], "the primary to serve") == "51"
     wait(lambda: debian("redis-cli -h ::1 -p 6382 get counter") == "51", "the replica")
     debian(f"systemctl stop {primary} {replica}; rm /etc/cowbell/server/{{primary,replica}}.conf")
