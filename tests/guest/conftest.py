@@ -1,11 +1,16 @@
 """Each kernel boots once, and all the tests share it."""
 
+import os
+
 import pytest
 
 from guest.image import IS_ARM64, KERNELS
 from guest.qemu import Guest
 
-collect_ignore = [] if IS_ARM64 else ["test_arm64.py"]
+# Each of these needs what its own script makes first.
+collect_ignore = [name for name, is_made in [("test_arm64.py", IS_ARM64),
+                                             ("test_image.py", "COWBELL_IMAGE" in os.environ)]
+                  if not is_made]
 
 
 # The group keeps a kernel's tests on one worker.

@@ -101,7 +101,7 @@ def add_arm64_programs(root):
                 unread.append(shutil.copy(found, root / "lib" / name))
 
 
-def make_disk(path, kernel):
+def make_disk(path, kernel, add_files):
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         root.chmod(0o755)
@@ -111,5 +111,6 @@ def make_disk(path, kernel):
         shutil.copy(Path(__file__).with_name("init"), root)
         shutil.copytree(kernel / "modules", root / "modules")
         (add_arm64_programs if IS_ARM64 else add_own_programs)(root)
+        add_files(root)
         output_of("/sbin/mkfs.ext4", "-q", "-d", root, "-E", "root_owner=0:0,lazy_journal_init",
                   path, "2G")

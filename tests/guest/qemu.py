@@ -24,7 +24,7 @@ class Guest(Machine):
     BusyBox's shell prefers its own applets: util-linux's setpriv is /usr/bin/setpriv.
     """
 
-    def __init__(self, version, folder):
+    def __init__(self, version, folder, add_files=lambda root: None):
         super().__init__()
         self.version = version
         self._console = folder / "console"
@@ -32,7 +32,7 @@ class Guest(Machine):
         self._port = free_port()
         self._settings = {}
         kernel = kernel_folder(version)
-        make_disk(self._disk, kernel)
+        make_disk(self._disk, kernel, add_files)
         with open(self._console, "wb") as console:
             self._qemu = subprocess.Popen([
                 *EMULATOR, "-nodefaults", "-no-reboot", "-display", "none",

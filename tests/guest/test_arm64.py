@@ -5,6 +5,7 @@ import pytest
 from guest.image import SYSROOT, output_of
 from guest.test_tiers import SERVICE, mechanisms_of
 from harness import binary, build_folder, contents, redis_binary, wait_until
+from harness.peers import REDIS_8, peer
 from harness.random_commands import random_writes
 from harness.replication import assert_in_step
 from probes.rig import Watched, Watcher
@@ -58,7 +59,8 @@ def test_random_writes_reach_a_redis_replica_and_outlast_a_restart(guest, folder
     assert contents(GuestServer(guest, binary(), PORT, options)) == before
 
 
-def test_hashes_checksums_and_rounding_are_those_of_redis_on_this_machine(guest, folder, reference):
+def test_hashes_checksums_and_rounding_are_those_of_redis_on_x86(guest, folder, start_server):
+    reference = start_server(peer(REDIS_8))
     text = bytes(range(256)) * 40
     commands = [
         ("SET", "text", text), ("BITCOUNT", "text"), ("BITPOS", "text", 1, 128),

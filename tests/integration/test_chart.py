@@ -33,6 +33,7 @@ def test_it_asks_for_the_units_capabilities_and_for_nothing_more():
     unit = (ROOT / "systemd/cowbell-agent.service").read_text()
     granted = re.search("^AmbientCapabilities=(.*)", unit, re.M)[1].replace("CAP_", "").split()
     assert security["capabilities"] == {"drop": ["ALL"], "add": granted}
+    assert security["seccompProfile"] == security["appArmorProfile"] == {"type": "Unconfined"}
     assert pod["hostPID"] and security["readOnlyRootFilesystem"]
     assert not (security["privileged"] or security["allowPrivilegeEscalation"] or pod["hostNetwork"]
                 or pod["automountServiceAccountToken"])

@@ -26,6 +26,9 @@ stateHostPath: /var/lib/cowbell-agent-pod
 # BPF and PERFMON load the probes. The other two open /proc/PID of other pods' servers.
 # Add SYS_NICE for the tuner's collapse.
 capabilities: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
+# Some runtimes' default profiles refuse the bpf call without SYS_ADMIN. If yours allows it, use
+# RuntimeDefault; `cowbell doctor` says whether the probes attached.
+seccompProfile: {type: Unconfined}
 
 # For the Prometheus Operator.
 podMonitor:

@@ -55,7 +55,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: {{ toJson .Values.capabilities }}}
-            seccompProfile: {type: RuntimeDefault}
+            seccompProfile: {{ toJson .Values.seccompProfile }}
             # The default profiles keep a container out of other containers' /proc/PID.
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
