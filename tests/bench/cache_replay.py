@@ -33,8 +33,7 @@ class SteppedClock:
 def stepped_clock() -> Iterator[SteppedClock]:
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/clock", "w+b", 0) as file:
         subprocess.run(["gcc", "-shared", "-fPIC", "-o", f"{folder}/clock.so",
-                        ROOT / "tests/differential/fixed_clock.c",
-                        ROOT / "tests/bench/without_tsc.c"], check=True)
+                        ROOT / "tests/differential/fixed_clock.c"], check=True)
         file.write(bytes(8))
         yield SteppedClock({"LD_PRELOAD": f"{folder}/clock.so", "FIXED_CLOCK": f"{folder}/clock"},
                            mmap.mmap(file.fileno(), 8))
