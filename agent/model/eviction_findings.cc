@@ -48,13 +48,21 @@ std::optional<Finding> examine_storms(const TargetState& state, int64_t now_unix
                  "Raise maxmemory, or see `cowbell keys` for what fills it."};
 }
 
-Finding examine_cache_size(const MissCurve& curve) {
+Finding examine_cache_size(const MissCurve& curve, const Info& info) {
   const double now = curve.present().miss_ratio;
   const auto told = [](const MissCurve::Point& point) {
     return percent_text(point.miss_ratio) + " at " + size_text(double(point.bytes));
   };
   const double gain = now - curve.largest().miss_ratio;
   if (gain < 0.005 || gain < now / 20) {
+    // What a larger cache keeps shows only once evicted keys have had time to come back.
+    if (const int64_t evicted = info.integer("evicted_keys").value_or(0);
+        evicted > 0 && evicted < info.keys()) {
+      return {"cache_size", Severity::kOk,
+              fmt::format("Reads miss {}. So far more memory would not have helped, but the cache "
+                          "has not yet turned over once, so that may change.",
+                          told(curve.present()))};
+    }
     return {"cache_size", Severity::kOk,
             fmt::format("More memory will not help: reads miss {}, and would miss about {}. With "
                         "less, about {}.",
@@ -75,7 +83,7 @@ void examine_eviction(const TargetState& state, int64_t now_unix_ms,
                       std::vector<Finding>& findings) {
   if (const auto storm = examine_storms(state, now_unix_ms)) findings.push_back(*storm);
   if (const auto curve = MissCurve::of(state.poll->info))
-    findings.push_back(examine_cache_size(*curve));
+    findings.push_back(examine_cache_size(*curve, state.poll->info));
 }
 
 }  // namespace cowbell::agent

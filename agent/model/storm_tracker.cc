@@ -119,8 +119,9 @@ bool StormTracker::follows_on(const ServerPoll& poll) const {
 bool StormTracker::is_surge(const ServerPoll& poll) const {
   const Interval interval = between(*previous_, poll);
   if (interval.evicted == 0) return false;
-  const double lifelong = figure_of(*previous_, "evicted_keys") /
-                          std::max(figure_of(*previous_, "uptime_in_seconds"), 1.0);
+  const ServerPoll& calm = open_ ? *open_->before : *previous_;
+  const double lifelong =
+      figure_of(calm, "evicted_keys") / std::max(figure_of(calm, "uptime_in_seconds"), 1.0);
   return interval.evicted / interval.seconds >=
          std::max({kTimesUsualEvictions * usual_rate(&Interval::evicted).value_or(lifelong),
                    kShareOfKeysPerSecond * double(previous_->info.keys()),

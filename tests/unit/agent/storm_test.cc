@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "agent/model/eviction_findings.h"
 #include "agent/model/record_json.h"
 #include "agent/model/storm_tracker.h"
 
@@ -194,6 +195,23 @@ TEST(MissCurveTest, FavoursTheAdaptivePolicyOnlyOnClearEvidence) {
   EXPECT_FALSE(favours(0.39, 100'000));
   EXPECT_FALSE(favours(0.3, 1000));
   EXPECT_FALSE(MissCurve::of(Info::parse("forecast_miss_ratio:1=x\n")));
+}
+
+TEST(MissCurveTest, AFlatCurveRulesOutMoreMemoryOnlyOnceTheCacheHasTurnedOver) {
+  const auto verdict = [](int evicted) {
+    const Info info = Info::parse(fmt::format(
+        "maxmemory:100\nforecast_miss_ratio:0.5=0.5,1=0.4,2=0.4,4=0.4\nevicted_keys:{}\n"
+        "db0:keys=1000,expires=0\n",
+        evicted));
+    const TargetState state{.poll = std::make_shared<ServerPoll>(ServerPoll{.info = info}),
+                            .history = std::make_shared<std::vector<Activity>>()};
+    std::vector<Finding> findings;
+    examine_eviction(state, 0, findings);
+    return findings.at(0).evidence;
+  };
+  EXPECT_TRUE(verdict(0).starts_with("More memory will not help"));
+  EXPECT_TRUE(verdict(500).ends_with("that may change."));
+  EXPECT_TRUE(verdict(5000).starts_with("More memory will not help"));
 }
 
 }  // namespace
