@@ -54,6 +54,7 @@ bool is_plain_match(const std::string& pattern, const std::string& value) {
 void take_login(const Endpoint& login, Endpoint& endpoint) {
   endpoint.user = login.user;
   endpoint.password = login.password;
+  endpoint.password_file = login.password_file;
   if (!login.tls_context || endpoint.transport == Endpoint::Transport::kUnix) return;
   endpoint.transport = Endpoint::Transport::kTls;
   endpoint.tls = login.tls;
@@ -147,6 +148,7 @@ Result<DiscoveryRule> DiscoveryRule::parse(const OptionTexts& table) {
         "unit, a container or a namespace, by a pattern that does not begin with a wildcard; any "
         "process can call itself Redis and take a port");
   }
+  rule.login.password_file = password_file;
   if (!password_file.empty()) {
     COWBELL_TRY(read_password(password_file).map([&](auto line) { rule.login.password = line; }));
   }

@@ -23,6 +23,7 @@ Result<Endpoint> endpoint_with_credentials(std::string_view url, const std::stri
                                            const TlsFiles& tls) {
   Result<Endpoint> endpoint = Endpoint::parse(url);
   COWBELL_TRY(endpoint);
+  endpoint->password_file = password_file;
   if (!password_file.empty()) {
     COWBELL_TRY(read_password(password_file).map([&](auto line) { endpoint->password = line; }));
   } else if (const char* password = std::getenv("COWBELL_PASSWORD")) {

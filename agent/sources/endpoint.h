@@ -35,6 +35,7 @@ struct Endpoint {
   uint16_t port = 6379;
   std::string user;
   std::string password;
+  std::string password_file;  // Where that came from, unless from the environment.
   TlsFiles tls;
   // Those files as they were when they were checked.
   std::shared_ptr<ssl_ctx_st> tls_context;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 
+#include "agent/sources/shell_words.h"
 #include "agent/sources/split.h"
 #include "agent/tuner/host_knobs.h"
 #include "agent/tuner/knob_values.h"
@@ -27,6 +29,20 @@ std::string restart_command(const Process& process) {
     }
   }
   return fmt::format("kill {}  # then start the server again", process.pid());
+}
+
+// A second agent for this one server, so it needs a port and a folder of its own. It runs as root,
+// and so keeps out of the folder that the first agent can write to.
+std::string collapse_command(const Endpoint& endpoint, const std::string& root) {
+  static const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  std::string name = endpoint.name().substr(endpoint.name().find("//") + 2);
+  std::ranges::replace(name, '/', '-');
+  return fmt::format(
+      "{} {} --listen 127.0.0.1:0 --heartbeat-ms 0 --state-dir {}{} --tune apply --tune-allow "
+      "collapse",
+      shell_word(program), target_options(endpoint),
+      shell_word(root + "/var/lib/cowbell-collapse/" + name),
+      root.empty() ? "" : " --host-root " + shell_word(root));
 }
 
 }  // namespace
@@ -59,7 +75,7 @@ std::optional<std::string> Advisor::value_of(const Knob& knob, const TargetState
 std::string Advisor::command_for(const Advice& advice, const TargetState& state) const {
   const Knob& knob = *advice.knob;
   if (knob.scope == KnobScope::kHost) return host_command(knob, advice.proposal.to);
-  if (knob.scope == KnobScope::kProcess) return "cowbell-agent --tune apply --tune-allow collapse";
+  if (knob.scope == KnobScope::kProcess) return collapse_command(target_.endpoint(), root_);
   if (knob.name == kRestartKnob) return restart_command(*state.process);
   return server_command(target_.endpoint(), knob, advice.proposal.to);
 }

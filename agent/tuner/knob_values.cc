@@ -9,6 +9,7 @@
 #include "agent/sources/connection.h"
 #include "agent/sources/foreign_file.h"
 #include "agent/sources/info.h"
+#include "agent/sources/shell_words.h"
 #include "agent/sources/socket_owner.h"
 #include "agent/sources/split.h"
 #include "agent/tuner/heap_split.h"
@@ -71,19 +72,6 @@ bool may_be_in_config_file(const std::string& root, const Connection& connection
   // CONFIG SET has restarted with the value.
   const Info sets = Info::parse_pairs(info.text("cmdstat_config|set"));
   return !info.text("cmdstat_config|rewrite").empty() || sets.integer("calls") <= 1;
-}
-
-std::string shell_word(const std::string& word) {
-  const auto plain = [](unsigned char character) {
-    return std::isalnum(character) ||
-           std::string_view("-_./:").find(character) != std::string::npos;
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return word;
-  std::string quoted = "'";
-  for (const char character : word) {
-    quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
-  }
-  return quoted + "'";
 }
 
 }  // namespace

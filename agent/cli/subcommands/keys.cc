@@ -151,6 +151,8 @@ Subcommand keys_subcommand() {
            {"--tls-ca", "The authority that signed its certificate", &options->tls.ca},
            {"--tls-cert", "A certificate to show it", &options->tls.certificate},
            {"--tls-key", "That certificate's key", &options->tls.key},
+           {"--tls-server-name", "What its certificate must name, if not its host",
+            &options->tls.server_name},
            {"--depth", "How many words of a key make its prefix (default: 1)", &options->depth},
            {"--top", "How many rows in each list (default: 10)", &options->top},
            {"--examine", "How many keys to look at (default: 2000000 on Cowbell, else 10000)",
