@@ -2,7 +2,6 @@ find_package(OpenSSL REQUIRED)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(daemon REQUIRED IMPORTED_TARGET libsystemd tomlplusplus yaml-cpp libxcrypt
   libevent libevent_openssl)
-find_file(COWBELL_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
 
 # sources/kernel is built with the BPF programs, in probes/.
 file(GLOB sources CONFIGURE_DEPENDS sources/*.cc)
@@ -20,11 +19,16 @@ target_link_libraries(cowbell_agent_daemon PUBLIC
   cowbell_agent_watch cowbell_agent_tuner cowbell_agent_outputs PkgConfig::daemon OpenSSL::SSL)
 add_executable(cowbell-agent daemon/main.cc)
 target_link_libraries(cowbell-agent PRIVATE cowbell_agent_daemon)
-file(GLOB page CONFIGURE_DEPENDS page/*)
+
+# daemon/page.cc embeds the files that page_files.inc lists.
+file(GLOB page CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set_source_files_properties(daemon/page.cc PROPERTIES
-  OBJECT_DEPENDS "${page};${COWBELL_CHART_JS}"
-  COMPILE_DEFINITIONS
-    "COWBELL_PAGE_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/page\";COWBELL_CHART_JS=\"${COWBELL_CHART_JS}\"")
+  OBJECT_DEPENDS "${page}"
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated
+  COMPILE_DEFINITIONS "COWBELL_PAGE_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/page\"")
+list(TRANSFORM page REPLACE ".*/(.*)[.](.*)" "COWBELL_PAGE_FILE(cowbell_page_\\1_\\2, \"\\1.\\2\")\n")
+string(JOIN "" page ${page})
+file(CONFIGURE OUTPUT generated/page_files.inc CONTENT "${page}")
 
 # cli/subcommands/NAME.cc defines NAME_subcommand(). cli/main.cc includes this list of them.
 file(GLOB subcommands CONFIGURE_DEPENDS cli/subcommands/*.cc)

@@ -118,18 +118,26 @@ Status run_daemon(const LoadSettings& load) {
            1000});
   // Loading reads the kernel's BTF, which is not needed again.
   malloc_trim(0);
-  FlightRecorder recorder(
-      clock, std::filesystem::read_symlink("/proc/self/exe").replace_filename("cowbell-profile"));
-  Fleet fleet(settings.watch.root, clock, [&](const TargetSpec& spec) {
-    return records.open(spec).map([&](RecordStore store) {
-      return std::make_unique<TargetWatcher>(spec, settings.watch, clock, probes.get(), recorder,
-                                             std::move(store));
-    });
-  });
+  const std::filesystem::path programs =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  FlightRecorder recorder(clock, programs / "cowbell-profile");
+  Fleet fleet(settings.watch.root, clock,
+              [&](const TargetSpec& spec) -> Result<std::unique_ptr<TargetWatcher>> {
+                Result<RecordStore> store = records.open(spec);
+                COWBELL_TRY(store);
+                Result<TimelineWatch> timeline = records.open_timeline(spec);
+                COWBELL_TRY(timeline);
+                return std::make_unique<TargetWatcher>(spec, settings.watch, clock, probes.get(),
+                                                       recorder, std::move(*store),
+                                                       std::move(*timeline));
+              });
   Exposition exposition{
       .clock = &clock,
       .root = settings.watch.root,
       .started_unix_ms = clock.unix_ms(),
+      .listen = settings.listen,
+      .tool = programs / "cowbell",
+      .keeps_history = !settings.state_dir.empty(),
       .probes = probes.get(),
       .targets = [&] { return fleet.targets(); },
       .target_to_scrape = [&](const std::string& name) { return fleet.target_to_scrape(name); },

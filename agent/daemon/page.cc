@@ -1,22 +1,24 @@
 #include "agent/daemon/page.h"
 
-#define COWBELL_EMBED(symbol, path)                                                      \
-  asm(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n.byte 0\n.popsection"); \
-  extern "C" const char symbol[]  // NOLINT(bugprone-macro-parentheses): it declares the name.
-
-COWBELL_EMBED(cowbell_page_html, COWBELL_PAGE_FOLDER "/index.html");
-COWBELL_EMBED(cowbell_page_style, COWBELL_PAGE_FOLDER "/page.css");
-COWBELL_EMBED(cowbell_page_script, COWBELL_PAGE_FOLDER "/page.js");
-COWBELL_EMBED(cowbell_page_charts, COWBELL_CHART_JS);
+// The build lists the files of agent/page in page_files.inc.
+#define COWBELL_PAGE_FILE(symbol, name)                                             \
+  asm(".pushsection .rodata\n" #symbol ":\n.incbin \"" COWBELL_PAGE_FOLDER "/" name \
+      "\"\n.byte 0\n.popsection");                                                  \
+  extern "C" const char symbol[];  // NOLINT(bugprone-macro-parentheses): it declares the name.
+#include "page_files.inc"
+#undef COWBELL_PAGE_FILE
 
 namespace cowbell::agent {
 
 std::optional<PageFile> page_file(std::string_view path) {
-  constexpr const char* kScript = "text/javascript; charset=utf-8";
-  if (path == "/") return PageFile{cowbell_page_html, "text/html; charset=utf-8"};
-  if (path == "/page.css") return PageFile{cowbell_page_style, "text/css; charset=utf-8"};
-  if (path == "/page.js") return PageFile{cowbell_page_script, kScript};
-  if (path == "/chart.js") return PageFile{cowbell_page_charts, kScript};
+  if (path == "/") path = "/index.html";
+  const char* type = path.ends_with(".js")    ? "text/javascript; charset=utf-8"
+                     : path.ends_with(".css") ? "text/css; charset=utf-8"
+                                              : "text/html; charset=utf-8";
+#define COWBELL_PAGE_FILE(symbol, name) \
+  if (path == "/" name) return PageFile{symbol, type};
+#include "page_files.inc"
+#undef COWBELL_PAGE_FILE
   return std::nullopt;
 }
 

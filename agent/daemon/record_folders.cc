@@ -5,6 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
+
+#include "agent/watch/store_files.h"
 
 namespace cowbell::agent {
 namespace {
@@ -17,7 +20,7 @@ void prune_folder(const std::string& folder, const std::set<std::string>& in_use
   std::vector<std::pair<fs::file_time_type, fs::path>> departed;
   for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
     // The time of a file that is no longer in use then tells when its server left.
-    if (in_use.contains(file.path())) {
+    if (in_use.contains(file.path().filename())) {
       fs::last_write_time(file, now, ignored);
     } else {
       departed.emplace_back(file.last_write_time(ignored), file);
@@ -38,7 +41,12 @@ Result<std::unique_ptr<RecordFolders>> RecordFolders::claim(const std::string& s
   if (state_dir.empty()) return folders;
   const std::string& path = folders->configured_.path = state_dir + "/records";
   folders->discovered_.path = path + "/discovered";
-  folders->configured_.worker = folders->discovered_.worker = folders->writer_.get();
+  folders->configured_timelines_.path = state_dir + "/timelines";
+  folders->discovered_timelines_.path = state_dir + "/timelines/discovered";
+  for (StoreFolder* folder : {&folders->configured_, &folders->discovered_,
+                              &folders->configured_timelines_, &folders->discovered_timelines_}) {
+    folder->worker = folders->writer_.get();
+  }
   std::error_code error;
   std::filesystem::create_directories(path, error);
   if (error) return fail_errno("cannot create " + path, error.value());
@@ -58,25 +66,30 @@ Result<RecordStore> RecordFolders::open(const TargetSpec& spec) {
   std::error_code error;
   std::filesystem::create_directory(discovered_.path, error);
   if (error) return fail_errno("cannot create " + discovered_.path, error.value());
-  Result<RecordStore> store = RecordStore::open(discovered_, spec.name);
-  const std::lock_guard lock(mutex_);
-  if (store) paths_[spec.name] = store->path();
-  return store;
+  return RecordStore::open(discovered_, spec.name);
+}
+
+Result<TimelineWatch> RecordFolders::open_timeline(const TargetSpec& spec) {
+  if (spec.origin == Origin::kScraped || !lock_) return TimelineWatch::open(nowhere_, spec.name);
+  StoreFolder& folder =
+      spec.origin == Origin::kConfigured ? configured_timelines_ : discovered_timelines_;
+  std::error_code error;
+  std::filesystem::create_directories(folder.path, error);
+  if (error) return fail_errno("cannot create " + folder.path, error.value());
+  return TimelineWatch::open(folder, spec.name);
 }
 
 void RecordFolders::prune(const Targets& watched) {
   if (!lock_) return;
-  const std::lock_guard lock(mutex_);
-  std::map<std::string, std::string> kept;
   std::set<std::string> in_use;
   for (const auto& target : watched) {
-    if (auto known = paths_.extract(target->state()->name)) {
-      in_use.insert(known.mapped());
-      kept.insert(std::move(known));
-    }
+    const auto state = target->state();
+    if (state->origin == Origin::kDiscovered) in_use.insert(file_name_for(state->name));
   }
-  paths_ = std::move(kept);
-  writer_->post([this, in_use = std::move(in_use)] { prune_folder(discovered_.path, in_use); });
+  writer_->post([this, in_use = std::move(in_use)] {
+    prune_folder(discovered_.path, in_use);
+    prune_folder(discovered_timelines_.path, in_use);
+  });
 }
 
 }  // namespace cowbell::agent

@@ -24,11 +24,23 @@ HttpAnswer answer_request(const Exposition& exposition, const HttpRequest& reque
   if (const std::optional<PageFile> file = page_file(path)) {
     return {200, std::string(file->contents), file->type};
   }
-  ApiQuery query{.target = request.value("target")};
+  ApiQuery query{.target = request.value("target"), .id = request.value("id")};
   if (const std::string limit = request.value("limit"); !limit.empty()) {
     const int64_t count = parse_int64(limit).value_or(-1);
     if (count < 0) return {400, "limit is a whole number.\n"};
     query.limit = count;
+  }
+  for (const auto& [name, time] :
+       {std::pair{"from", &query.from_unix_ms}, {"to", &query.to_unix_ms}}) {
+    if (request.value(name).empty()) continue;
+    *time = parse_int64(request.value(name)).value_or(-1);
+    if (**time < 0) return {400, "from and to are milliseconds since 1970.\n"};
+  }
+  if (query.to_unix_ms && query.from_unix_ms >= query.to_unix_ms) {
+    return {400, "from comes before to.\n"};
+  }
+  if (path == "/api/v1/timeline" && query.target.empty()) {
+    return {400, "Name a target: /api/v1/timeline?target=URL\n"};
   }
   std::optional<std::string> json = api_answer(exposition, path, query);
   if (!json) return {404, "No such path or target.\n"};

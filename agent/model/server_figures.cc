@@ -19,8 +19,10 @@ Activity activity_between(const ServerPoll& before, const ServerPoll& after) {
   const auto rate = [&](std::string_view field) {
     return static_cast<float>(std::min(rise(before, after, field).value_or(0) / seconds, 1e12));
   };
+  const double clients_commands = rise(before, after, "total_commands_processed").value_or(0) -
+                                  static_cast<double>(after.own_commands - before.own_commands);
   return {.unix_ms = after.unix_ms,
-          .commands = rate("total_commands_processed"),
+          .commands = static_cast<float>(std::clamp(clients_commands / seconds, 0.0, 1e12)),
           .evictions = rate("evicted_keys"),
           .expiries = rate("expired_keys"),
           .changes = rate("rdb_changes_since_last_save"),

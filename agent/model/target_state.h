@@ -74,6 +74,7 @@ struct ServerPoll {
   int64_t monotonic_us = 0;
   int64_t unix_ms = 0;
   Info info;
+  int64_t own_commands = 0;  // The agent's, on this connection, that `info` has counted.
   std::shared_ptr<const ServerConfig> config = std::make_shared<ServerConfig>();
   std::optional<int64_t> slowlog_length;
   std::vector<SlowCommand> slow_commands;  // The newest first.
@@ -110,7 +111,7 @@ struct SyncLoop {
 // What the server did between two polls, per second.
 struct Activity {
   int64_t unix_ms = 0;
-  float commands = 0;
+  float commands = 0;  // Without the agent's own.
   float evictions = 0;
   float expiries = 0;
   float changes = 0;
@@ -129,6 +130,10 @@ struct Totals {
   std::array<double, kStallCauseNames.size()> stall_seconds{};
   std::optional<StallSplit> stall_split;
 };
+
+struct SharedTimeline;
+
+inline constexpr const char* kNotTriedYet = "not tried yet";
 
 struct TargetState {
   std::string name;
@@ -160,6 +165,7 @@ struct TargetState {
   std::shared_ptr<const std::vector<StallRecord>> stalls;
   std::shared_ptr<const std::vector<Activity>> history;
   Storms storms;
+  std::shared_ptr<const SharedTimeline> timeline;  // It alone goes on changing.
   std::optional<Activity> activity;
   Forecast forecast;
   std::optional<SyncLoop> sync_loop;

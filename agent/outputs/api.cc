@@ -6,10 +6,30 @@
 #include "agent/model/findings.h"
 #include "agent/model/record_json.h"
 #include "agent/model/server_figures.h"
+#include "agent/model/timeline.h"
+#include "agent/outputs/timeline_json.h"
+#include "agent/sources/shell_words.h"
 #include "common/version.h"
 
 namespace cowbell::agent {
 namespace {
+
+constexpr int64_t kDefaultRangeMs = 900'000;
+constexpr int64_t kLastHourMs = 3'600'000;
+
+Json finding_json(const Finding& finding) {
+  return {{"check", finding.check},
+          {"severity", name_of(finding.severity)},
+          {"evidence", finding.evidence},
+          {"fix", finding.fix}};
+}
+
+void list_findings(const std::vector<Finding>& findings, const std::string& target, Json& list) {
+  for (const Finding& finding : findings) {
+    Json& json = list.emplace_back(finding_json(finding));
+    if (!target.empty()) json["target"] = target;
+  }
+}
 
 Json agent_json(const Exposition& exposition) {
   const Host host = Host::read(exposition.root);
@@ -17,6 +37,10 @@ Json agent_json(const Exposition& exposition) {
   json["version"] = version();
   json["started_unix_ms"] = exposition.started_unix_ms;
   json["now_unix_ms"] = exposition.clock->unix_ms();
+  json["listen"] = exposition.listen;
+  json["tool"] = exposition.tool;
+  json["keeps_history"] = exposition.keeps_history;
+  list_findings(exposition.host_findings(host), "", json["findings"] = Json::array());
   json["kernel"] = host.kernel_release;
   put(json, "thp_mode", host.thp.mode);
   put(json, "thp_defrag", host.thp.defrag);
@@ -76,13 +100,33 @@ void describe_kernel(const KernelFigures& kernel, Json& json) {
   json["sync_in_flight_seconds"] = static_cast<double>(kernel.syncs->oldest_in_flight_ns) / 1e9;
 }
 
+void describe_recent_past(const TargetState& state, int64_t now_unix_ms, Json& json) {
+  int count = 0;
+  double longest_seconds = 0;
+  for (const StallRecord& stall : *state.stalls) {
+    if (now_unix_ms - stall.started_unix_ms > kLastHourMs) continue;
+    ++count;
+    longest_seconds = std::max(longest_seconds, stall.duration_seconds);
+  }
+  json["stalls_last_hour"] = {{"count", count}, {"longest_seconds", longest_seconds}};
+  if (state.availability == Availability::kUp) return;
+  const std::lock_guard lock(state.timeline->mutex);
+  if (const TimelineEvent* event = state.timeline->timeline.ongoing()) {
+    json["state_since_unix_ms"] = event->from_unix_ms;
+  }
+}
+
 Json target_json(const TargetState& state, const Exposition& exposition) {
   Json json;
   identify(state, json);
   json["origin"] = name_of(state.origin);
   json["state"] = name_of(state.availability);
   if (!state.problem.empty()) json["problem"] = state.problem;
-  if (state.poll) describe_server(state.poll->info, json);
+  if (state.poll) {
+    json["polled_unix_ms"] = state.poll->unix_ms;
+    describe_server(state.poll->info, json);
+  }
+  describe_recent_past(state, exposition.clock->unix_ms(), json);
   if (state.process) json["pid"] = state.process->pid();
   if (!state.why_no_process.empty()) json["why_no_process"] = state.why_no_process;
   put(json, "resident_bytes", state.status.resident_bytes);
@@ -97,6 +141,7 @@ Json target_json(const TargetState& state, const Exposition& exposition) {
   Severity worst = Severity::kOk;
   json["problems"] = Json::array();
   for (const Finding& finding : examine_target(state, kernel, exposition.clock->unix_ms())) {
+    if (finding.severity > worst) json["worst_finding"] = finding_json(finding);
     worst = std::max(worst, finding.severity);
     if (finding.severity >= Severity::kWarning) json["problems"].push_back(finding.check);
   }
@@ -117,22 +162,21 @@ Json target_json(const TargetState& state, const Exposition& exposition) {
   return json;
 }
 
-void list_findings(const std::vector<Finding>& findings, const std::string& target, Json& list) {
-  for (const Finding& finding : findings) {
-    Json& json = list.emplace_back();
-    if (!target.empty()) json["target"] = target;
-    json["check"] = finding.check;
-    json["severity"] = name_of(finding.severity);
-    json["evidence"] = finding.evidence;
-    json["fix"] = finding.fix;
+template <typename Record>
+bool has_id(const Record& record, const std::string& id) {
+  if constexpr (requires { record.id; }) return record.id == id;
+  if constexpr (requires { record.started_unix_ms; }) {
+    return std::to_string(record.started_unix_ms) == id;
   }
+  return false;
 }
 
 // Printed a record at a time: a tree of all of them would take many times the memory.
 template <typename Record, typename Convert>
-void print_newest(const std::vector<Record>& records, const TargetState& state, size_t limit,
-                  Convert convert, std::string& text) {
-  for (size_t i = records.size() - std::min(limit, records.size()); i < records.size(); ++i) {
+void print_newest(const std::vector<Record>& records, const TargetState& state,
+                  const ApiQuery& query, Convert convert, std::string& text) {
+  for (size_t i = records.size() - std::min(query.limit, records.size()); i < records.size(); ++i) {
+    if (!query.id.empty() && !has_id(records[i], query.id)) continue;
     Json json = convert(records[i]);
     identify(state, json);
     text += (text.ends_with('[') ? "" : ",") + json_text(json);
@@ -159,18 +203,29 @@ std::optional<std::string> api_answer(const Exposition& exposition, const std::s
   if (name == "agent") return json_text(agent_json(exposition));
 
   std::vector<std::shared_ptr<const TargetState>> states;
+  std::vector<Endpoint> endpoints;
   for (const auto& target : exposition.targets()) {
     auto state = target->state();
     if (query.target.empty() || query.target == state->name ||
         query.target == target->endpoint().name()) {
       states.push_back(std::move(state));
+      if (name == "targets") endpoints.push_back(target->endpoint());
     }
   }
   if (states.empty() && !query.target.empty()) return std::nullopt;
   Json list = Json::array();
   if (name == "targets") {
-    for (const auto& state : states) list.push_back(target_json(*state, exposition));
+    for (size_t i = 0; i < states.size(); ++i) {
+      Json& json = list.emplace_back(target_json(*states[i], exposition));
+      if (!endpoints[i].host.empty()) json["target_options"] = target_options(endpoints[i]);
+    }
     return R"({"targets":)" + json_text(list) + "}";
+  }
+  if (name == "timeline" && !states.empty()) {
+    const int64_t now_unix_ms = exposition.clock->unix_ms();
+    const int64_t to_unix_ms = query.to_unix_ms.value_or(now_unix_ms);
+    return timeline_json(*states.front(), query.from_unix_ms.value_or(to_unix_ms - kDefaultRangeMs),
+                         to_unix_ms, now_unix_ms);
   }
   if (name == "findings") {
     list_findings(exposition.host_findings(Host::read(exposition.root)), "", list);
@@ -186,10 +241,10 @@ std::optional<std::string> api_answer(const Exposition& exposition, const std::s
   std::string text = "{\"" + name + "\":[";
   const auto convert = [](const auto& record) { return Json(record); };
   for (const auto& state : states) {
-    if (name == "saves") print_newest(*state->saves, *state, query.limit, convert, text);
-    if (name == "stalls") print_newest(*state->stalls, *state, query.limit, convert, text);
-    if (name == "storms") print_newest(storms_of(*state), *state, query.limit, convert, text);
-    if (name == "history") print_newest(*state->history, *state, query.limit, activity_json, text);
+    if (name == "saves") print_newest(*state->saves, *state, query, convert, text);
+    if (name == "stalls") print_newest(*state->stalls, *state, query, convert, text);
+    if (name == "storms") print_newest(storms_of(*state), *state, query, convert, text);
+    if (name == "history") print_newest(*state->history, *state, query, activity_json, text);
   }
   return text + "]}";
 }

@@ -31,6 +31,9 @@ struct Exposition {
   const Clock* clock = nullptr;
   std::string root;
   int64_t started_unix_ms = 0;
+  std::string listen;
+  std::string tool;                // The path of `cowbell`.
+  bool keeps_history = false;      // Across a restart.
   const Probes* probes = nullptr;  // Null if none were asked for.
   std::function<Targets()> targets;
   // By its name or URL. Null if the configuration does not allow it.

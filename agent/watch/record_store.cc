@@ -1,16 +1,11 @@
 #include "agent/watch/record_store.h"
 
-#include <fcntl.h>
-#include <fmt/core.h>
-
-#include <cctype>
 #include <cerrno>
-#include <cstdio>
 
 #include "agent/model/record_json.h"
 #include "agent/model/stall_history.h"
 #include "agent/sources/split.h"
-#include "common/descriptor.h"
+#include "agent/watch/store_files.h"
 #include "common/kernel.h"
 #include "common/log.h"
 
@@ -22,22 +17,6 @@ constexpr std::string_view kStoreHeader = R"({"format":"cowbell-records","versio
 constexpr std::string_view kFirstStoreHeader = R"({"format":"cowbell-records","version":1})";
 constexpr size_t kRewriteAfterBytes = 512 << 10;
 constexpr int kMostQueuedWrites = 256;
-
-// Readable, and distinct by its FNV-1a hash where the readable part is not.
-std::string file_name_for(std::string_view target) {
-  std::string readable;
-  uint32_t hash = 2166136261;
-  for (const char character : target) {
-    const auto byte = static_cast<unsigned char>(character);
-    hash = (hash ^ byte) * 16777619;
-    if (std::isalnum(byte) != 0 || byte == '.') {
-      readable += character;
-    } else if (!readable.ends_with('-')) {
-      readable += '-';
-    }
-  }
-  return fmt::format("{}-{:08x}.jsonl", readable.substr(0, 120), hash);
-}
 
 template <typename Record>
 std::string line_for(const char* kind, const Record& record) {
@@ -52,21 +31,6 @@ void push_bounded(std::vector<Record>& records, Record record, size_t most) {
   records.push_back(std::move(record));
 }
 
-Status write_text(const std::string& path, int flags, std::string_view text) {
-  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0640));
-  if (!file) return fail_errno("cannot open " + path, errno);
-  while (!text.empty()) {
-    const ssize_t size = ::write(file.get(), text.data(), text.size());
-    if (size < 0) return fail_errno("cannot write " + path, errno);
-    text.remove_prefix(size);
-  }
-  // Appends are not synced, which would compete with the server's own syncs. A rewrite must be.
-  if ((flags & O_APPEND) == 0 && fdatasync(file.get()) != 0) {
-    return fail_errno("cannot sync " + path, errno);
-  }
-  return {};
-}
-
 Status rewrite_records(const std::string& path, const std::vector<SaveRecord>& saves,
                        const std::vector<StallRecord>& stalls,
                        const std::vector<StormRecord>& storms) {
@@ -74,10 +38,7 @@ Status rewrite_records(const std::string& path, const std::vector<SaveRecord>& s
   for (const SaveRecord& save : saves) text += line_for("save", save);
   for (const StallRecord& stall : stalls) text += line_for("stall", stall);
   for (const StormRecord& storm : storms) text += line_for("storm", storm);
-  const std::string draft = path + ".new";
-  COWBELL_TRY(write_text(draft, O_CREAT | O_TRUNC, text));
-  if (rename(draft.c_str(), path.c_str()) != 0) return fail_errno("cannot replace " + path, errno);
-  return {};
+  return replace_store_file(path, text);
 }
 
 }  // namespace
@@ -180,7 +141,7 @@ void RecordStore::write(std::string line) {
                          saves = rewrite ? saves_ : nullptr, stalls = rewrite ? stalls_ : nullptr,
                          storms = rewrite ? storms_ : nullptr, needs_rewrite = needs_rewrite_] {
     const Status written =
-        saves ? rewrite_records(path, *saves, *stalls, *storms) : write_text(path, O_APPEND, line);
+        saves ? rewrite_records(path, *saves, *stalls, *storms) : append_to_store_file(path, line);
     folder->queued_writes -= weight;
     if (written) return;
     *needs_rewrite = true;

@@ -41,8 +41,6 @@ class RecordStore {
   void add(const StormRecord& storm);
   void replace_last(const SaveRecord& save);
 
-  // Empty if the records are kept in memory only.
-  const std::string& path() const { return path_; }
   // The oldest first. A list never changes once returned.
   const std::shared_ptr<const std::vector<SaveRecord>>& saves() const { return saves_; }
   const std::shared_ptr<const std::vector<StallRecord>>& stalls() const { return stalls_; }

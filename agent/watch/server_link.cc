@@ -91,6 +91,7 @@ Result<std::vector<ServerReply>> ServerLink::ask(const std::vector<ServerCommand
       }
       COWBELL_TRY(reply);
       replies[i] = std::move(*reply);
+      commands_run_ += !replies[i].is_error();
       busy |= replies[i].is_error() && replies[i].text.starts_with("BUSY ");
     }
     if (!busy) break;
@@ -129,12 +130,14 @@ Result<std::shared_ptr<const ServerPoll>> ServerLink::poll() {
   if (reads_config) commands.push_back({"CONFIG", "GET", "*"});
   const size_t first_on_topology = commands.size();
   topology_.append_to(commands);
+  const int64_t own_commands = commands_run_;
   const Result<std::vector<ServerReply>> asked = ask(commands);
   COWBELL_TRY(asked);
   const std::vector<ServerReply>& replies = *asked;
   if (replies[0].is_error()) return refusal_of_info(replies[0].text);
 
   auto poll = std::make_shared<ServerPoll>();
+  poll->own_commands = own_commands;
   poll->asked_us = now_us;
   poll->monotonic_us = clock_.monotonic_us();
   poll->unix_ms = clock_.unix_ms();

@@ -45,6 +45,7 @@ class ServerLink {
   int patience_ms_;
   WhileWaiting while_waiting_;
   Exchange exchange_;
+  int64_t commands_run_ = 0;
   std::set<ServerCommand> refused_;
   int64_t forget_refusals_us_ = 0;
   std::shared_ptr<const ServerConfig> config_ = std::make_shared<ServerConfig>();

@@ -42,20 +42,23 @@ bool is_same_login(const Endpoint& one, const Endpoint& other) {
 }  // namespace
 
 TargetWatcher::TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock,
-                             Probes* probes, FlightRecorder& recorder, RecordStore store)
+                             Probes* probes, FlightRecorder& recorder, RecordStore store,
+                             TimelineWatch timeline)
     : options_(std::move(options)),
       clock_(clock),
       draft_{.name = spec.name,
              .origin = spec.origin,
-             .problem = "not tried yet",
+             .problem = kNotTriedYet,
              .history = std::make_shared<std::vector<Activity>>()},
       store_(std::move(store)),
+      timeline_(std::move(timeline)),
       process_(options_.root, *options_.host, clock, probes, [this] { wake(); }),
       stalls_(recorder, process_, clock, spec.name,
               StallThresholds::from(options_.stall_threshold_ms), [this] { wake(); }),
       storms_(spec.name, options_.key_prefix_depth, store_),
       next_spec_(std::move(spec)),
       alive_at_us_(clock.monotonic_us()) {
+  draft_.timeline = timeline_.timeline();
   take_spec();
   process_.refresh(draft_);
   publish();
@@ -136,6 +139,7 @@ void TargetWatcher::run() {
     if (urgent) poll_due_us_ = 0;
   }
   amend_last_save(follow_kernel(), true);
+  timeline_.finish(clock_.unix_ms());
   stalls_.finish(draft_, store_);
   storms_.server_lost();
 }
@@ -229,6 +233,7 @@ Status TargetWatcher::ask_server() {
   // A server that loads its data, or has not answered yet, is slow without being stalled.
   if (!draft_.poll || draft_.poll->info.flag("loading")) exchange.asked_us = exchange.answered_us;
   stalls_.exchanged(exchange, poll ? poll->info : clients);
+  timeline_.replied(exchange.answered_us - exchange.asked_us);
   if (poll) {
     take_poll(poll);
     amend_last_save(kernel, false);
@@ -451,6 +456,7 @@ void TargetWatcher::publish() {
                                                         clock_.unix_ms() - kWriteRateWindowMs),
                         .headroom_bytes = std::max(headroom, headroom_between_saves_)});
   }
+  timeline_.observe(draft_, clock_.unix_ms());
   published_us_ = clock_.monotonic_us();
   auto state = std::make_shared<const TargetState>(draft_);
   const std::lock_guard lock(mutex_);

@@ -17,6 +17,7 @@
 #include "agent/watch/server_link.h"
 #include "agent/watch/stall_watch.h"
 #include "agent/watch/storm_watch.h"
+#include "agent/watch/timeline_watch.h"
 
 namespace cowbell::agent {
 
@@ -31,7 +32,7 @@ struct WatchOptions {
 class TargetWatcher final : public Target {
  public:
   TargetWatcher(TargetSpec spec, WatchOptions options, const Clock& clock, Probes* probes,
-                FlightRecorder& recorder, RecordStore store);
+                FlightRecorder& recorder, RecordStore store, TimelineWatch timeline);
   ~TargetWatcher() override;
 
   Endpoint endpoint() const override;
@@ -85,6 +86,7 @@ class TargetWatcher final : public Target {
   TargetSpec spec_;
   TargetState draft_;
   RecordStore store_;
+  TimelineWatch timeline_;
   ProcessWatch process_;
   std::optional<ServerLink> link_;
   SaveTracker saves_;

@@ -35,7 +35,7 @@ Result<Json> examine_directly(const DoctorOptions& options) {
   FlightRecorder recorder(clock, "");
   const auto watcher = std::make_shared<const TargetWatcher>(
       TargetSpec{endpoint->name(), {*endpoint}}, WatchOptions(), clock, nullptr, recorder,
-      RecordStore::open(nowhere, endpoint->name()).value());
+      RecordStore::open(nowhere, endpoint->name()).value(), TimelineWatch());
   watcher->await_first_look(30'000);
   const Exposition exposition{.clock = &clock, .targets = [&] { return Targets{watcher}; }};
   return Json::parse(api_answer(exposition, "/api/v1/findings", {}).value_or("")).at("findings");
