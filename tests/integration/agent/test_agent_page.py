@@ -164,6 +164,12 @@ def test_an_outage_a_restart_and_a_change_of_role_leave_a_trace_and_a_gap(
         runs = [[began + share * (ended - began) for share in run] for run in page.runs(chart)]
         assert runs[0][0] < killed and runs[-1][1] > restarted
         assert all(end < killed + 0.1 or start > restarted for start, end in runs)
+    page.run("document.querySelector('.scrubber input').focus()")
+    page.press(Keys.HOME, Keys.RIGHT * round(
+        200 * ((killed + restarted) / 2 - began) / (ended - began)))
+    assert page.text("[data-chart=Memory] strong") == "–"
+    page.press(Keys.HOME, Keys.RIGHT * round(200 * sum(page.runs("Memory")[0]) / 2))
+    assert re.fullmatch(r"[\d.]+ [kM]B", page.text("[data-chart=Memory] strong"))
     page.follow("Outage")
     page.await_text("h1", "Outage")
     assert float(page.text(".length").split()[0]) >= 2
