@@ -97,6 +97,7 @@ def test_next_save(open_guide, start_redis, start_agent):
         finish(guide, "Read the forecast", "Be told in time")
 
 
+@pytest.mark.slow
 @pytest.mark.probes
 def test_eviction_storm(open_guide, start_cowbell, start_agent):
     server = start_cowbell(maxmemory_policy="allkeys-lru")
