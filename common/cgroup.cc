@@ -209,4 +209,20 @@ std::optional<int64_t> Cgroup::throttled_us() const {
   return total;
 }
 
+std::optional<double> Cgroup::cpu_limit() const {
+  std::optional<double> lowest;
+  for (const std::string& path : cpu_.paths) {
+    const std::string folder = cpu_.mount + path;
+    const auto quota = read_number(folder + (cpu_.unified ? "/cpu.max" : "/cpu.cfs_quota_us"));
+    if (!quota || *quota <= 0) continue;
+    const auto period = cpu_.unified ? number_after(read_file(folder + "/cpu.max").value_or(""),
+                                                    std::to_string(*quota) + " ")
+                                     : read_number(folder + "/cpu.cfs_period_us");
+    if (!period || *period <= 0) continue;
+    const double cores = static_cast<double>(*quota) / static_cast<double>(*period);
+    lowest = std::min(lowest.value_or(cores), cores);
+  }
+  return lowest;
+}
+
 }  // namespace cowbell

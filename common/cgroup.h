@@ -41,6 +41,7 @@ class Cgroup {
   std::optional<int64_t> anonymous_bytes() const;
   // Nothing if no group has a CPU limit.
   std::optional<int64_t> throttled_us() const;
+  std::optional<double> cpu_limit() const;  // The lowest, in cores.
 
  private:
   struct Hierarchy {

@@ -1,7 +1,6 @@
 find_program(BPF_CLANG clang REQUIRED)
 find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf)
-pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 
 string(REPLACE x86_64 x86 bpf_architecture ${CMAKE_SYSTEM_PROCESSOR})
 string(REPLACE aarch64 arm64 bpf_architecture ${bpf_architecture})
@@ -35,4 +34,4 @@ target_include_directories(cowbell_skeletons SYSTEM INTERFACE ${CMAKE_CURRENT_BI
 target_link_libraries(cowbell_skeletons INTERFACE PkgConfig::libbpf)
 
 cowbell_library(cowbell_agent_kernel ${PROJECT_SOURCE_DIR}/agent/sources/kernel cowbell_common)
-target_link_libraries(cowbell_agent_kernel PRIVATE cowbell_skeletons PkgConfig::libelf)
+target_link_libraries(cowbell_agent_kernel PRIVATE cowbell_skeletons)

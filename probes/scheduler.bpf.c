@@ -2,6 +2,7 @@
 // The scheduler's switches and ticks tell, and no other process pays for a system call or a fault.
 
 #include "probes/common/file_span.h"
+#include "probes/common/io_threads.h"
 #include "probes/common/turn_samples.h"
 #include "probes/common/turns.h"
 
@@ -42,6 +43,16 @@ static __always_inline bool is_throttled(void) {
   return bpf_core_field_exists(queue->throttle_count) && queue->throttle_count > 0;
 }
 
+// A worker that sleeps until it is given a job keeps nobody waiting.
+static __always_inline void leave_as_worker(struct thread* thread, struct call call, bool blocked,
+                                            __u64 now) {
+  struct cowbell_counters* target = counters_of(thread->target);
+  if (target) target->loop.has_io_threads = 1;
+  bool rests = blocked && (call.number == __NR_futex || is_epoll_wait(call.number));
+  begin_turn(&thread->loop, current_task(), rests ? 0 : now);
+  thread->io.in_call = is_on_file(call.number);
+}
+
 static __always_inline void leave(void* context, struct thread* thread, bool preempted) {
   __u64 now = bpf_ktime_get_ns();
   struct call call = current_call();
@@ -60,8 +71,12 @@ static __always_inline void leave(void* context, struct thread* thread, bool pre
   bool was_in_epoll_wait = loop->in_epoll_wait;
   loop->in_epoll_wait = is_epoll_wait(call.number);
   if (loop->in_epoll_wait) adopt_epoll(thread, call.first_argument);
-  if (!loop->epoll) return;
-  if (!loop->in_epoll_wait) {
+  thread->io.is_worker = !loop->epoll && !thread->is_command_thread && is_io_thread();
+  if (!loop->epoll && !thread->io.is_worker) return;
+  if (loop->epoll && !thread->is_command_thread) show_io_progress(thread, now);
+  if (thread->io.is_worker) {
+    leave_as_worker(thread, call, state == COWBELL_STATE_BLOCKED, now);
+  } else if (!loop->in_epoll_wait) {
     look(thread, call, now, 0);
   } else if (state == COWBELL_STATE_BLOCKED) {
     come_back(thread, now);
@@ -76,7 +91,7 @@ static __always_inline void leave(void* context, struct thread* thread, bool pre
   }
   loop->state = state;
   loop->throttled = state == COWBELL_STATE_CPU_WAIT && is_throttled();
-  if (state == COWBELL_STATE_BLOCKED && !loop->in_epoll_wait) {
+  if (state == COWBELL_STATE_BLOCKED && loop->turn.started_ns) {
     struct cowbell_turn_sample* sample = take_sample(context, call, true, true);
     __u32 tid = current_tid();
     loop->parked = sample && bpf_map_update_elem(&parked, &tid, sample, BPF_ANY) == 0;
@@ -159,7 +174,7 @@ static __always_inline void arrive(struct thread* thread, struct task_struct* ta
   thread->off_cpu_ns += away;
   thread->sync.seen_ns = now;
   struct event_loop* loop = &thread->loop;
-  if (!loop->epoll) return;
+  if (!loop->epoll && !thread->io.is_worker) return;
 
   __u64 waited = less(run_delay_on_arrival(task), thread->run_delay_ns);
   if (waited > away || loop->state == COWBELL_STATE_CPU_WAIT) waited = away;
@@ -175,13 +190,18 @@ static __always_inline void arrive(struct thread* thread, struct task_struct* ta
   if (loop->throttled) account->throttled_ns += waited;
   if (waited >= NOTABLE_WAIT_NS) note_rival(account, now - waited);
   if (loop->parked) unpark(loop, tid, away - waited);
+  if (!loop->epoll) {
+    if (length_of(account) >= stall_threshold()) report_stall(thread, task, now);
+    loop->turn.started_ns = 0;
+    return;
+  }
 
   if (loop->in_epoll_wait) {
     expect_first_read(loop, task);
   } else if (!loop->head.item) {
     read_head(loop->epoll, &loop->head);
   }
-  if (!loop->head.item) loop->turn.quiet_waiting_ns += waited;
+  if (!has_waiters(loop)) loop->turn.quiet_waiting_ns += waited;
   loop->looked_ns = now;
   loop->stolen_ns = stolen_from_cpu_of(task);
   show_loop(thread, COWBELL_STATE_RUNNING);
@@ -238,6 +258,7 @@ int BPF_PROG(scheduler_tick) {
   loop->in_epoll_wait = is_epoll_wait(call.number);
   if (loop->in_epoll_wait) adopt_epoll(thread, call.first_argument);
   if (!loop->epoll) return 0;
+  if (!thread->is_command_thread) show_io_progress(thread, now);
   struct turn* turn = &loop->turn;
   if (loop->in_epoll_wait) {
     turn->account.stolen_ns += stolen;

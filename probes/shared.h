@@ -72,6 +72,10 @@ struct cowbell_loop {
   __u64 state;            // A cowbell_state.
   __u64 has_waiters;      // 1 if a client waits for this turn to end.
   __u64 turns_ns;         // The least that its finished turns can have taken, in all.
+  // Set by its I/O threads.
+  __u64 has_io_threads;
+  __u64 io_wrote_ns;      // When one was last found to have written,
+  __u64 io_only_read_ns;  // and to have read without writing.
 };
 
 // In `counters`, by target. But for `loop` they only grow, so reading them loses nothing.
@@ -140,6 +144,8 @@ struct cowbell_event {
       __u64 turn;  // With `thread`, what its samples are marked with.
       __u32 thread;
       char thread_name[16];
+      __u8 on_worker;  // An I/O thread that has no loop of its own.
+      __u8 in_call;    // The worker was reading or writing as it left the CPU.
       struct cowbell_account account;
     } stall;
   };

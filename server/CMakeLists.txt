@@ -37,3 +37,5 @@ target_link_libraries(cowbell_engine PUBLIC cowbell_commands cowbell_admin cowbe
 add_executable(cowbell-server
   app/crash_report.cc app/main.cc app/placement.cc app/server.cc app/stop_signals.cc)
 target_link_libraries(cowbell-server PRIVATE cowbell_engine cowbell_net)
+# Dynamic symbols outlast stripping, so the agent can name the functions of a packaged server.
+set_target_properties(cowbell-server PROPERTIES ENABLE_EXPORTS ON)

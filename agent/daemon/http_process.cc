@@ -15,9 +15,9 @@
 #include <csignal>
 #include <optional>
 
-#include "agent/daemon/confinement.h"
 #include "agent/daemon/http_access.h"
 #include "agent/daemon/http_channel.h"
+#include "agent/sources/confinement.h"
 #include "agent/sources/endpoint.h"
 
 namespace cowbell::agent {

@@ -26,7 +26,8 @@ struct Finding {
 
 std::vector<Finding> examine_host(const Host& host, const std::vector<ProbeStatus>& probes);
 void examine_discovery(int servers_left_out, std::vector<Finding>& findings);
-// Its link to its primary, its cluster, what it monitors as a Sentinel, and the clients it refuses.
+// Its link to its primary, its cluster, what it monitors as a Sentinel, its need of I/O threads,
+// and the clients it refuses.
 void examine_service(const TargetState& state, int64_t now_unix_ms, std::vector<Finding>& findings);
 std::vector<Finding> examine_target(const TargetState& state, const KernelFigures& kernel,
                                     int64_t now_unix_ms);

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "agent/model/findings.h"
 #include "agent/model/server_figures.h"
 #include "agent/model/units.h"
@@ -74,6 +77,41 @@ void examine_topology(const ServerPoll& poll, std::vector<Finding>& findings) {
   }
 }
 
+// A command thread that is mostly in the kernel at this rate of commands is at its sockets.
+void examine_threads(const TargetState& state, int64_t now_unix_ms,
+                     std::vector<Finding>& findings) {
+  constexpr double kFullCore = 0.85;
+  constexpr double kSocketShare = 0.4;
+  constexpr double kManyCommands = 10'000;
+  constexpr int64_t kLoadWindowMs = 10'000;
+  constexpr long kMostThreadsAdvised = 8;
+  const ServerPoll& poll = *state.poll;
+  const bool could_start_threads = poll.config->empty() ? poll.info.text("io_threads_active") == "0"
+                                                        : setting(poll, "io-threads") == "1";
+  // A save's faults are kernel time too.
+  if (!state.cpu || !could_start_threads || child_running(poll.info)) return;
+  const double busy = state.cpu->command_thread_user + state.cpu->command_thread_kernel;
+  const double commands =
+      mean_rate(*state.history, &Activity::commands, now_unix_ms - kLoadWindowMs).value_or(0);
+  // The count includes the command thread, which leaves one spare core for a save's child.
+  const long threads = std::min(std::lround(state.cpu->spare), kMostThreadsAdvised);
+  if (busy < kFullCore || state.cpu->command_thread_kernel < kSocketShare * busy ||
+      commands < kManyCommands || threads < 2) {
+    return;
+  }
+  const bool only_writes =
+      poll.info.product() == "redis" &&
+      (poll.info.version().starts_with("6.") || poll.info.version().starts_with("7."));
+  findings.push_back(
+      {"io_threads", Severity::kWarning,
+       fmt::format("At {:.0f} commands a second its command thread uses {:.0f}% of a core, {:.0f}% "
+                   "of that in the kernel, while {:.1f} cores are idle.",
+                   commands, 100 * busy, 100 * state.cpu->command_thread_kernel / busy,
+                   state.cpu->spare),
+       fmt::format("Set io-threads {}{} and restart it, or have its clients pipeline.", threads,
+                   only_writes ? " and io-threads-do-reads yes," : "")});
+}
+
 }  // namespace
 
 void examine_service(const TargetState& state, int64_t now_unix_ms,
@@ -81,6 +119,7 @@ void examine_service(const TargetState& state, int64_t now_unix_ms,
   examine_replication(state, state.poll->info, findings);
   examine_kept_snapshots(state.poll->info, now_unix_ms, findings);
   examine_topology(*state.poll, findings);
+  examine_threads(state, now_unix_ms, findings);
   const auto lately = [&](float Activity::*rate) {
     return mean_rate(*state.history, rate, now_unix_ms - kRecentRefusalsMs) > 0;
   };

@@ -6,9 +6,13 @@ namespace {
 // For a slow command or a busy turn. Empty if the work has no advice of its own.
 std::string_view advice_on_work(std::string_view work) {
   if (work == "freeing") {
-    return "Use UNLINK and FLUSHALL ASYNC, or set lazyfree-lazy-user-del and "
-           "lazyfree-lazy-user-flush to yes.";
+    return "Use UNLINK and FLUSHALL ASYNC, or set lazyfree-lazy-user-del, "
+           "lazyfree-lazy-user-flush and replica-lazy-flush to yes.";
   }
+  if (work == "loading") {
+    return "Set replica-lazy-flush yes, and avoid full syncs with a larger repl-backlog-size.";
+  }
+  if (work == "publishing") return "Subscribe to channels by name, and to fewer patterns.";
   if (work == "script") return "Split the script, so that each call does a bounded amount of work.";
   if (work == "transaction") return "Put fewer commands between MULTI and EXEC.";
   if (work == "saving") return "Use BGSAVE instead of SAVE.";
@@ -56,7 +60,8 @@ std::string_view advice_for(const StallRecord& stall) {
       return "Fix what the call waits for, such as the reader of its log or a peer that does not "
              "answer.";
     case kPaused:
-      return "Find who sends CLIENT PAUSE or starts failovers, and shorten the timeout.";
+      return "Find who sends CLIENT PAUSE or starts failovers or shutdowns, and shorten the "
+             "timeout.";
     case kBusy:
       return "Shorten pipelines and spread bursts out, or split the load over more servers.";
     case kNetwork:

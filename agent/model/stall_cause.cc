@@ -91,6 +91,23 @@ std::optional<StallSplit> split_of(const StallCase& stall) {
                     std::max(0.0, stall.clues.seconds - turn)};
 }
 
+// A command thread that waits for a worker spins, and so looks busy.
+void blame_absent_worker(const StallClues& clues, StallRecord& record) {
+  const bool may_spin =
+      record.work.empty() || record.work == "replying" || record.work == "reading_requests";
+  const bool is_explained =
+      record.cause != StallCause::kBusy && record.cause != StallCause::kUnknown;
+  if (!clues.absent_worker || is_explained || !may_spin) return;
+  const StallClues workers{.seconds = ns_to_seconds(clues.absent_worker->duration_ns),
+                           .threshold_seconds = clues.threshold_seconds,
+                           .turn = clues.absent_worker};
+  const Suspect cause = find_cause(StallCase(workers));
+  record.cause = cause.cause;
+  record.io_thread = plain_text(clues.absent_worker->thread_name, 16);
+  record.evidence = fmt::format("the command thread waited for the I/O thread {}: {}",
+                                record.io_thread, cause.evidence);
+}
+
 }  // namespace
 
 StallRecord explain_stall(const StallClues& clues) {
@@ -124,6 +141,7 @@ StallRecord explain_stall(const StallClues& clues) {
     record.io_thread = plain_text(clues.turn->thread_name, 16);
     record.evidence = fmt::format("on the I/O thread {}: {}", record.io_thread, record.evidence);
   }
+  blame_absent_worker(clues, record);
   if (!stall.stacks.samples().empty()) {
     record.stacks = std::make_shared<std::vector<StallStack>>(stall.stacks.leading());
   }

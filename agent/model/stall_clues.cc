@@ -2,6 +2,11 @@
 
 namespace cowbell::agent {
 
+std::string StallClues::pause() const {
+  const std::string asked = pause_between(before.get(), after.get());
+  return asked.empty() ? pause_seen : asked;
+}
+
 std::string pause_between(const ServerPoll* before, const ServerPoll* after) {
   if (before == nullptr || after == nullptr) return "";
   const auto was_called = [&](std::string_view field) {
@@ -20,7 +25,11 @@ std::string pause_between(const ServerPoll* before, const ServerPoll* after) {
     return "a failover";
   }
   if (was_called("cmdstat_client|pause")) return "CLIENT PAUSE";
-  if (ever("shutdown_in_milliseconds", "")) return "a shutdown that waits for replicas";
+  // One that is aborted counts as a failed call.
+  if (ever("shutdown_in_milliseconds", "") ||
+      before->info.text("cmdstat_shutdown") != after->info.text("cmdstat_shutdown")) {
+    return "a shutdown that waited for replicas";
+  }
   // Valkey says so, whatever the reason.
   return ever("paused_actions", "none") ? "a pause" : "";
 }

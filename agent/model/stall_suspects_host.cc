@@ -40,6 +40,10 @@ constexpr std::array kSystemCalls{
     COWBELL_CALL(unlinkat, kPath),
     COWBELL_CALL(renameat2, kPath),
     COWBELL_CALL(newfstatat, kPath),
+    COWBELL_CALL(statx, kPath),
+    COWBELL_CALL(faccessat, kPath),
+    COWBELL_CALL(mkdirat, kPath),
+    COWBELL_CALL(linkat, kPath),
     COWBELL_CALL(nanosleep, kSleep),
     COWBELL_CALL(clock_nanosleep, kSleep),
     COWBELL_CALL(clone, kFork),
@@ -47,6 +51,13 @@ constexpr std::array kSystemCalls{
     COWBELL_CALL(ppoll, kOther),
     COWBELL_CALL(pselect6, kOther),
     COWBELL_CALL(connect, kOther),
+    COWBELL_CALL(accept, kOther),
+    COWBELL_CALL(accept4, kOther),
+    COWBELL_CALL(socket, kOther),
+    COWBELL_CALL(epoll_ctl, kOther),
+    COWBELL_CALL(waitid, kOther),
+    COWBELL_CALL(mremap, kOther),
+    COWBELL_CALL(brk, kOther),
     COWBELL_CALL(sendto, kOther),
     COWBELL_CALL(sendmsg, kOther),
     COWBELL_CALL(recvfrom, kOther),
@@ -61,6 +72,10 @@ constexpr std::array kSystemCalls{
     COWBELL_CALL(open, kPath),
     COWBELL_CALL(unlink, kPath),
     COWBELL_CALL(rename, kPath),
+    COWBELL_CALL(stat, kPath),
+    COWBELL_CALL(access, kPath),
+    COWBELL_CALL(mkdir, kPath),
+    COWBELL_CALL(link, kPath),
     COWBELL_CALL(fork, kFork),
     COWBELL_CALL(poll, kOther),
     COWBELL_CALL(select, kOther),
@@ -118,8 +133,10 @@ bool is_on_disk(const StackSample& sample) {
   const CallKind kind = call_of(sample).kind;
   if (kind == CallKind::kTransfer) return sample.file_type == FileType::kFile;
   if (kind != CallKind::kPath) return kind == CallKind::kSync;
-  // A socket is closed by the same call, but that does not sleep.
-  return sample.blocked && !has_kernel_frame(sample, {"fifo_open", "sock_close", "_lease"});
+  if (has_kernel_frame(sample, {"fifo_open", "sock_close", "_lease"})) return false;
+  // Sockets are closed by the same call, but that neither sleeps nor drops a file's pages.
+  return sample.blocked || sample.call != SYS_close ||
+         has_kernel_frame(sample, {"truncate_inode_pages_range", "_evict_inode"});
 }
 
 bool is_asleep(const StackSample& sample) {
@@ -140,10 +157,9 @@ Suspect blocked_where(const StallCase& stall, const StallStacks::Filter& filter)
 Suspect suspect_stopped(const StallCase& stall) {
   const bool only_seen = stall.clues.stopped && !stall.clues.turn;
   const double seconds = only_seen ? stall.clues.seconds : ns_to_seconds(stall.spent.stopped_ns);
-  return {
-      StallCause::kStopped, seconds,
-      fmt::format("the process was stopped for {} by a signal, a debugger or its cgroup's freezer",
-                  duration_text(seconds))};
+  return {StallCause::kStopped, seconds,
+          fmt::format("it was stopped for {} by a signal, a debugger or its cgroup's freezer",
+                      duration_text(seconds))};
 }
 
 Suspect suspect_steal(const StallCase& stall) {

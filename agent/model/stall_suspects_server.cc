@@ -76,8 +76,11 @@ Suspect commands_in_slow_log(const StallCase& stall) {
     if (longest == nullptr || command.duration_us > longest->duration_us) longest = &command;
   }
   if (longest == nullptr) return {};
-  return slow_commands(longest->name, static_cast<double>(longest->duration_us) / 1e6, count,
-                       seconds);
+  const double wall = static_cast<double>(longest->duration_us) / 1e6;
+  const std::string name = longest->name.empty() ? command_name(stall, "", wall) : longest->name;
+  Suspect suspect = slow_commands(name.empty() ? "a command" : name, wall, count, seconds);
+  suspect.command = name;
+  return suspect;
 }
 
 Suspect commands_in_stacks(const StallCase& stall) {
@@ -129,7 +132,8 @@ double seconds_at(const StallCase& stall, std::string_view work, double timed_se
 
 // Whether a slow command would have been found if there had been one.
 bool would_show_a_slow_command(const StallCase& stall) {
-  return stall.stacks.named() || (stall.clues.before && stall.clues.after);
+  return stall.stacks.named() || stall.clues.is_on_io_thread() ||
+         (stall.clues.before && stall.clues.after);
 }
 
 }  // namespace
@@ -137,7 +141,7 @@ bool would_show_a_slow_command(const StallCase& stall) {
 Suspect suspect_pause(const StallCase& stall) {
   const StallClues& clues = stall.clues;
   if (clues.turn || clues.answered_busy) return {};
-  const std::string pause = pause_between(clues.before.get(), clues.after.get());
+  const std::string pause = clues.pause();
   if (pause.empty()) return {};
   return {StallCause::kPaused, clues.seconds,
           fmt::format("{} held {} back for {}", pause, clues.writes_only ? "writes" : "all clients",
@@ -191,6 +195,10 @@ Suspect suspect_commands(const StallCase& stall) {
 
 Suspect suspect_busy(const StallCase& stall) {
   if (!stall.clues.turn || !would_show_a_slow_command(stall)) return {};
+  // A command that waited for a CPU most of the time is too short to blame, but no less one
+  // command.
+  if (suspect_commands(stall).seconds >= kShareToName * (stall.clues.seconds - stall.waited))
+    return {};
   const double seconds = ns_to_seconds(stall.spent.running_ns);
   Suspect suspect{StallCause::kBusy, seconds,
                   fmt::format("{} of work in one turn of its loop, with no slow command",

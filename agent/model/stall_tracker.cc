@@ -1,6 +1,7 @@
 #include "agent/model/stall_tracker.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/model/server_figures.h"
 
@@ -16,6 +17,8 @@ constexpr int64_t kPollSpacingUs = 100'000;
 constexpr int64_t kPatienceUs = 5'000'000;
 // A turn's ends are known to within a tick of the scheduler.
 constexpr int64_t kTickUs = 4000;
+// How long a stall waits for those of other threads that ended with it.
+constexpr int64_t kOtherThreadsUs = 100'000;
 constexpr std::array<std::string_view, 4> kThreadStateNames{"running", "cpu_wait", "blocked",
                                                             "stopped"};
 
@@ -65,7 +68,8 @@ void StallTracker::sight_late_reply(const Exchange& exchange, bool probed) {
   if (probed && !exchange.busy) late.turns_ns_before = turns_ns_;
   // A script's first seconds are a long turn, and the rest is spent answering BUSY.
   std::erase_if(sightings_, [&](Sighting& other) {
-    if (!exchange.busy || !other.clues.turn || other.ended_us < late.earliest_us) return false;
+    if (!exchange.busy || !other.clues.turn || other.clues.is_on_io_thread()) return false;
+    if (other.ended_us < late.earliest_us) return false;
     late.started_us = late.earliest_us = std::min(late.started_us, other.started_us);
     if (!late.clues.turn) late.clues.turn = std::move(other.clues.turn);
     return true;
@@ -73,32 +77,21 @@ void StallTracker::sight_late_reply(const Exchange& exchange, bool probed) {
   sightings_.push_back(std::move(late));
 }
 
-void StallTracker::follow_blocked_clients(const Exchange& exchange, const Info& info) {
-  const std::optional<int64_t> blocked = info.integer("blocked_clients");
-  if (!blocked) return;
-  const int64_t between_us = (answered_us_ + exchange.answered_us) / 2;
-  if (more_blocked_since_us_ != 0 && *blocked <= usually_blocked_) {
-    if (between_us - more_blocked_since_us_ >= thresholds_.reply_us) {
-      StallClues& clues = sight(more_blocked_since_us_, between_us).clues;
-      clues.writes_only = true;
-      clues.before = before_blocking_;
-    }
-    more_blocked_since_us_ = 0;
-    before_blocking_ = nullptr;
-  } else if (more_blocked_since_us_ == 0 && blocked_clients_ && *blocked > *blocked_clients_) {
-    more_blocked_since_us_ = between_us;
-    usually_blocked_ = *blocked_clients_;
-    // Writers may come a while after their pause began.
-    before_blocking_ = polls_.empty() ? nullptr : polls_[polls_.size() > 1 ? polls_.size() - 2 : 0];
-  }
-  blocked_clients_ = blocked;
+void StallTracker::sight_pause(const std::optional<WritePauses::Span>& span) {
+  if (!span || span->ended_us - span->started_us < thresholds_.reply_us) return;
+  StallClues& clues = sight(span->started_us, span->ended_us).clues;
+  clues.writes_only = true;
+  clues.before = span->before;
+  clues.pause_seen = span->pause;
 }
 
 void StallTracker::exchanged(const Exchange& exchange, const Info& info, const Moment& now) {
   if (exchange.answered_us - exchange.asked_us >= thresholds_.reply_us) {
     sight_late_reply(exchange, now.loop.has_value());
   }
-  follow_blocked_clients(exchange, info);
+  sight_pause(pauses_.answered(
+      info, (answered_us_ + exchange.answered_us) / 2,
+      polls_.empty() ? nullptr : polls_[polls_.size() > 1 ? polls_.size() - 2 : 0]));
   answered_us_ = exchange.answered_us;
   turns_ns_ = now.loop ? now.loop->turns_ns : 0;
 }
@@ -131,15 +124,10 @@ void StallTracker::polled(const std::shared_ptr<const ServerPoll>& poll, const M
       logged_.push_back({command, before.asked_us, poll->monotonic_us});
     }
     if (!now.loop && sightings_.empty()) sight_reported(*poll);
+    sight_pause(pauses_.polled(before, *poll));
   }
   for (Sighting& sighting : sightings_) {
     if (!sighting.clues.after && poll->asked_us >= sighting.ended_us) sighting.clues.after = poll;
-  }
-  // Clients that stay blocked with no pause in sight wait for data, and are the new usual.
-  if (more_blocked_since_us_ != 0 && more_blocked_since_us_ < poll->asked_us &&
-      pause_between(before_blocking_.get(), poll.get()).empty()) {
-    more_blocked_since_us_ = 0;
-    before_blocking_ = nullptr;
   }
   if (polls_.size() == kPollsKept) polls_.pop_front();
   polls_.push_back(poll);
@@ -155,9 +143,8 @@ void StallTracker::note_throttling(std::optional<int64_t> throttled_us, const Mo
 void StallTracker::server_lost() {
   polls_.clear();
   logged_.clear();
-  answered_us_ = more_blocked_since_us_ = 0;
-  blocked_clients_.reset();
-  before_blocking_ = nullptr;
+  answered_us_ = 0;
+  pauses_ = {};
 }
 
 bool StallTracker::wants_poll(int64_t now_us) const {
@@ -181,19 +168,44 @@ void StallTracker::weigh_against_turns(Sighting& sighting, const Moment& now) co
   sighting.clues.kept_serving = true;
 }
 
-bool StallTracker::is_real(const Sighting& sighting) const {
+// What several threads and the agent's question saw at the same time is one stall.
+void StallTracker::relate_threads() {
+  for (Sighting& io : sightings_) {
+    if (!io.clues.is_on_io_thread()) continue;
+    for (Sighting& other : sightings_) {
+      if (other.clues.is_on_io_thread() || other.clues.writes_only) continue;
+      const int64_t shared_us =
+          std::min(other.ended_us, io.ended_us) - std::max(other.started_us, io.started_us);
+      const bool fills_other = shared_us > (other.ended_us - other.started_us) / 2;
+      if (!other.clues.turn) {
+        const bool delayed_it =
+            fills_other && other.clues.kept_serving && !other.explained_by_turns;
+        other.explained_by_turns |= delayed_it;
+        io.delayed_a_reply |= delayed_it;
+        continue;
+      }
+      // What stops the command thread often stops the others too.
+      io.explained_by_turns |= shared_us > (io.ended_us - io.started_us) / 2;
+      if (fills_other && io.clues.turn->on_worker) other.clues.absent_worker = io.clues.turn;
+    }
+  }
+}
+
+bool StallTracker::awaits_other_threads(const Sighting& sighting, const Moment& now) {
+  if (!now.loop || !now.loop->has_io_threads) return false;
+  if (now.monotonic_us - sighting.ended_us < kOtherThreadsUs) return true;
+  const int64_t turn_started_us = ns_to_us(now.loop->turn_started_ns);
+  return sighting.clues.is_on_io_thread() && turn_started_us != 0 &&
+         turn_started_us < sighting.ended_us;
+}
+
+bool StallTracker::is_real(const Sighting& sighting) {
   const StallClues& clues = sighting.clues;
   // A server that loads its data is slow without being stalled.
   if (clues.before && clues.before->info.flag("loading")) return false;
-  if (clues.writes_only) return !pause_between(clues.before.get(), clues.after.get()).empty();
-  if (!clues.turn || clues.turn->on_command_thread) return !sighting.explained_by_turns;
-  // What stops the command thread often stops the others too.
-  return std::ranges::none_of(sightings_, [&](const Sighting& other) {
-    const int64_t shared_us = std::min(other.ended_us, sighting.ended_us) -
-                              std::max(other.started_us, sighting.started_us);
-    return other.clues.turn && other.clues.turn->on_command_thread &&
-           shared_us > (sighting.ended_us - sighting.started_us) / 2;
-  });
+  if (clues.writes_only) return !clues.pause().empty();
+  const bool may_have_been_idle = clues.turn && clues.turn->on_worker && !clues.turn->in_call;
+  return !sighting.explained_by_turns && (!may_have_been_idle || sighting.delayed_a_reply);
 }
 
 // Each slow command goes to the stall that it fills best, and to none that is too short for it.
@@ -205,20 +217,29 @@ void StallTracker::share_slow_commands(std::vector<Sighting>& sightings) {
         clues.turn ? clues.turn->on_command_thread : !clues.kept_serving && !clues.writes_only;
     room_us.push_back(runs_commands ? sighting.ended_us - sighting.earliest_us + kTickUs : -1);
   }
+  // A turn that is not ready yet keeps its commands for later.
+  std::vector<const Sighting*> candidates;
+  for (const Sighting& sighting : sightings) candidates.push_back(&sighting);
+  for (const Sighting& later : sightings_) {
+    if (!later.clues.turn || later.clues.is_on_io_thread()) continue;
+    candidates.push_back(&later);
+    room_us.push_back(later.ended_us - later.earliest_us + kTickUs);
+  }
   std::ranges::stable_sort(logged_, std::greater(),
                            [](const LoggedCommand& logged) { return logged.command.duration_us; });
   std::erase_if(logged_, [&](const LoggedCommand& logged) {
     std::optional<size_t> best;
-    for (size_t i = 0; i < sightings.size(); ++i) {
+    for (size_t i = 0; i < candidates.size(); ++i) {
       const bool meets =
-          logged.from_us <= sightings[i].ended_us && logged.to_us >= sightings[i].started_us;
+          logged.from_us <= candidates[i]->ended_us && logged.to_us >= candidates[i]->started_us;
       if (meets && room_us[i] >= logged.command.duration_us &&
           (!best || room_us[i] < room_us[*best]))
         best = i;
     }
     if (!best) return false;
-    Sighting& sighting = sightings[*best];
     room_us[*best] -= logged.command.duration_us;
+    if (*best >= sightings.size()) return false;
+    Sighting& sighting = sightings[*best];
     sighting.clues.slow_commands.push_back(logged.command);
     // A heartbeat misses the beginning.
     if (!sighting.clues.turn) {
@@ -238,7 +259,9 @@ StallClues StallTracker::finish(Sighting sighting, const Moment& now) {
   clues.threshold_seconds =
       static_cast<double>(is_turn ? thresholds_.turn_us : thresholds_.reply_us) / 1e6;
   clues.kept_serving |= clues.writes_only && now.loop;
-  const bool is_io = clues.turn && !clues.turn->on_command_thread;
+  const bool is_io = clues.is_on_io_thread();
+  // What the server counts and times is the command thread's work.
+  if (is_io) clues.earlier = clues.before = clues.after = nullptr;
   clues.id = record_id(is_io ? target_ + clues.turn->thread_name : target_, clues.started_unix_ms);
   if (!is_io && !announced_id_.empty() && sighting.started_us <= announced_us_ &&
       announced_us_ <= sighting.ended_us + kTickUs) {
@@ -255,11 +278,13 @@ StallClues StallTracker::finish(Sighting sighting, const Moment& now) {
 std::vector<StallClues> StallTracker::take(const Moment& now, bool poll_expected) {
   std::vector<bool> ready;
   std::vector<bool> real;
-  for (Sighting& sighting : sightings_) {
-    weigh_against_turns(sighting, now);
-    const bool waits_for_poll = poll_expected && !sighting.clues.after;
+  for (Sighting& sighting : sightings_) weigh_against_turns(sighting, now);
+  relate_threads();
+  for (const Sighting& sighting : sightings_) {
+    const bool waits = (poll_expected && !sighting.clues.after) || sighting.turns_ns_before ||
+                       awaits_other_threads(sighting, now);
     const bool has_waited = now.monotonic_us - sighting.ended_us > kPatienceUs;
-    ready.push_back(has_waited || (!waits_for_poll && !sighting.turns_ns_before));
+    ready.push_back(has_waited || !waits);
     real.push_back(ready.back() && !sighting.turns_ns_before && is_real(sighting));
   }
   std::vector<Sighting> taken;

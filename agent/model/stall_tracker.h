@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "agent/model/stall_clues.h"
+#include "agent/model/write_pauses.h"
 
 namespace cowbell::agent {
 
@@ -70,6 +71,7 @@ class StallTracker {
     // For a late reply of a probed server, until it is known how much of it was spent in turns.
     std::optional<uint64_t> turns_ns_before;
     bool explained_by_turns = false;
+    bool delayed_a_reply = false;  // For an I/O thread's.
   };
   struct LoggedCommand {
     SlowCommand command;
@@ -79,10 +81,12 @@ class StallTracker {
 
   Sighting& sight(int64_t started_us, int64_t ended_us);
   void sight_late_reply(const Exchange& exchange, bool probed);
-  void follow_blocked_clients(const Exchange& exchange, const Info& info);
+  void sight_pause(const std::optional<WritePauses::Span>& span);
   void sight_reported(const ServerPoll& poll);
   void weigh_against_turns(Sighting& sighting, const Moment& now) const;
-  bool is_real(const Sighting& sighting) const;
+  void relate_threads();
+  static bool awaits_other_threads(const Sighting& sighting, const Moment& now);
+  static bool is_real(const Sighting& sighting);
   void share_slow_commands(std::vector<Sighting>& sightings);
   StallClues finish(Sighting sighting, const Moment& now);
 
@@ -98,11 +102,7 @@ class StallTracker {
   // At the latest exchange.
   int64_t answered_us_ = 0;
   uint64_t turns_ns_ = 0;
-  std::optional<int64_t> blocked_clients_;
-  // Since when more clients have been blocked than `usually_blocked_`; 0 if they are not.
-  int64_t more_blocked_since_us_ = 0;
-  int64_t usually_blocked_ = 0;
-  std::shared_ptr<const ServerPoll> before_blocking_;
+  WritePauses pauses_;
 
   std::optional<OngoingStall> ongoing_;
   std::string announced_id_;

@@ -39,7 +39,10 @@ constexpr std::array kWorks{
     Work{"transaction", "execCommand cowbell::multi_exec"},
     Work{"publishing", "pubsubPublishMessage cowbell::PubSub::publish"},
     Work{"commands", "processCommand cowbell::Dispatcher::"},
-    Work{"tls_handshakes", "SSL_accept SSL_do_handshake"},
+    // SSL_accept leaves no frame in an optimised OpenSSL, but only a handshake uses public keys.
+    Work{"tls_handshakes",
+         "SSL_accept SSL_do_handshake acceptTLSHandler ossl_statem_ EVP_DigestSign "
+         "EVP_DigestVerify EVP_PKEY_ ECDH_ X509_verify"},
     Work{"accepting", "acceptTcpHandler acceptCommonHandler connSocketAcceptHandler accept4"},
     Work{"closing_clients", "freeClient"},
     Work{

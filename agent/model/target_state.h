@@ -14,6 +14,7 @@
 #include "agent/model/storm_record.h"
 #include "agent/model/thp_verdict.h"
 #include "agent/sources/connection.h"
+#include "agent/sources/cpu_meter.h"
 #include "agent/sources/host.h"
 #include "agent/sources/info.h"
 #include "agent/sources/kernel/events.h"
@@ -48,7 +49,7 @@ struct SlowCommand {
   int64_t id = 0;
   int64_t unix_seconds = 0;
   int64_t duration_us = 0;
-  std::string name;  // Arguments are never kept: they may be secret.
+  std::string name;  // Empty if it was renamed. Arguments are never kept: they may be secret.
 };
 
 struct LatencySpike {
@@ -146,12 +147,13 @@ struct TargetState {
   std::string problem;                     // Why it is not up.
   std::shared_ptr<const ServerPoll> poll;  // The latest; null while the server is down.
 
-  // Null unless a process on this host owns the target's socket. The next five depend on it.
+  // Null unless a process on this host owns the target's socket. The next six depend on it.
   std::shared_ptr<const Process> process;
   std::string why_no_process;
   ProcessStatus status;
   Headroom headroom;
   std::optional<int64_t> throttled_us;
+  std::optional<CpuUse> cpu;
   std::optional<ThpVerdict> thp;
   std::shared_ptr<const Host> host;  // Never null.
   // Where the probes count for it. Kept while the server is down, since the counters go on.

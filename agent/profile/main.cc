@@ -1,6 +1,5 @@
 // The program behind `cowbell profile`, which checks the arguments, and behind the names in the
-// stacks of stalls. It stands apart because BCC
-// brings LLVM with it.
+// stacks of stalls. It stands apart because BCC brings LLVM with it.
 
 #include <fmt/format.h>
 
@@ -15,9 +14,8 @@
 #include "agent/model/units.h"
 #include "agent/outputs/flame_graph.h"
 #include "agent/profile/sampler.h"
+#include "agent/profile/stack_reader.h"
 #include "agent/profile/stack_service.h"
-#include "agent/profile/symbols.h"
-#include "agent/profile/unwinder.h"
 #include "agent/sources/process.h"
 
 namespace cowbell::agent {
@@ -25,6 +23,7 @@ namespace {
 
 constexpr size_t kPlacesListed = 10;
 constexpr size_t kFramesListed = 3;
+constexpr size_t kWidestPlaceName = 200;
 
 struct Request {
   int pid = 0;
@@ -102,23 +101,26 @@ Status profile(const Request& request) {
   if (access(folder.c_str(), W_OK) != 0) return fail_errno("cannot write in " + folder, errno);
   const Result<Process> process = Process::open("", request.pid);
   COWBELL_TRY(process);
-  const Result<std::unique_ptr<Unwinder>> unwinder = Unwinder::open(request.pid);
-  COWBELL_TRY(unwinder);
-  Symbols symbols(request.pid);
+  const Result<std::unique_ptr<StackReader>> reader = StackReader::start(request.pid);
+  COWBELL_TRY(reader);
 
   Stacks stacks;
+  Status named;
   const Result<std::unique_ptr<Sampler>> sampler =
       Sampler::start(request.pid, [&](const cowbell_stack_sample& sample) {
-        std::vector<std::string> frames;
-        for (const Unwinder::Frame& frame : (*unwinder)->unwind(sample)) {
-          frames.push_back(symbols.at(frame.address).name);
-        }
-        if (frames.empty()) frames.emplace_back("[unknown]");
-        std::reverse(frames.begin(), frames.end());
-        stacks[frames] += sample.weight;
+        if (!named) return;
+        named = (*reader)->frames_of(sample).map([&](const nlohmann::json& found) {
+          std::vector<std::string> frames;
+          for (const nlohmann::json& frame : found) {
+            frames.push_back(plain_text(frame[0].get<std::string>(), kWidestPlaceName));
+          }
+          if (frames.empty()) frames.emplace_back("[unknown]");
+          stacks[frames] += sample.weight;
+        });
       });
   COWBELL_TRY(sampler);
   sample_until_done(request, *process, **sampler);
+  COWBELL_TRY(named);
   return report(request, **sampler, stacks);
 }
 

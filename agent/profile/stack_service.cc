@@ -1,18 +1,13 @@
 #include "agent/profile/stack_service.h"
 
-#include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
-#include <cstring>
 #include <iostream>
 #include <list>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "agent/profile/symbols.h"
-#include "agent/profile/unwinder.h"
+#include "agent/profile/stack_reader.h"
 #include "agent/sources/process.h"
 #include "common/clock.h"
 
@@ -22,71 +17,43 @@ namespace {
 constexpr size_t kServersRemembered = 4;
 // A server may load a module, which is found when its mappings are read again.
 constexpr int64_t kMappingsLastUs = 120'000'000;
-constexpr int64_t kRecentClockUs = 600'000'000;
 
 struct KnownServer {
   Process process;
-  std::unique_ptr<Unwinder> unwinder;
-  std::unique_ptr<Symbols> symbols;
+  // A failure is remembered too, or one server's files could hold up the stalls of all the others.
+  Result<std::unique_ptr<StackReader>> reader;
   int64_t read_us = 0;
 };
-
-// It keeps what it takes to read another user's /proc/PID and files.
-void drop_other_capabilities() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  syscall(SYS_capget, &header, sets.data());
-  const uint32_t kept =
-      sets[0].permitted & (CAP_TO_MASK(CAP_SYS_PTRACE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH));
-  sets = {{{.effective = kept, .permitted = kept}}};
-  syscall(SYS_capset, &header, sets.data());
-}
 
 Result<KnownServer*> server_at(int pid, const Clock& clock, std::list<KnownServer>& known) {
   known.remove_if([&](const KnownServer& server) {
     return !server.process.alive() || clock.monotonic_us() - server.read_us > kMappingsLastUs;
   });
+  size_t readers = 0;
   for (KnownServer& server : known) {
     if (server.process.pid() == pid) return &server;
+    readers += server.reader ? 1 : 0;
   }
   Result<Process> process = Process::open("", pid);
   COWBELL_TRY(process);
-  Result<std::unique_ptr<Unwinder>> unwinder = Unwinder::open(pid);
-  COWBELL_TRY(unwinder);
-  if (known.size() == kServersRemembered) known.pop_front();
-  known.push_back({std::move(*process), std::move(*unwinder), std::make_unique<Symbols>(pid),
-                   clock.monotonic_us()});
+  if (readers == kServersRemembered) {
+    known.erase(
+        std::ranges::find_if(known, [](const auto& one) { return one.reader.has_value(); }));
+  }
+  known.push_back({std::move(*process), StackReader::start(pid), clock.monotonic_us()});
   return &known.back();
 }
 
-// Servers keep time in microseconds, by either clock.
-uint64_t clock_mark(const std::vector<uint64_t>& variables, const Clock& clock) {
-  uint64_t mark = 0;
-  for (const int64_t now_us : {clock.monotonic_us(), clock.unix_us()}) {
-    const auto oldest = static_cast<uint64_t>(std::max(now_us - kRecentClockUs, now_us / 2));
-    for (const uint64_t word : variables) {
-      if (word >= oldest && word <= static_cast<uint64_t>(now_us)) mark += word;
-    }
-  }
-  return mark;
-}
-
-nlohmann::json name_frames(KnownServer& server, const cowbell_stack_sample& sample,
-                           const Clock& clock) {
-  std::vector<Unwinder::Frame> frames = server.unwinder->unwind(sample);
-  std::ranges::reverse(frames);
-  nlohmann::json named = nlohmann::json::array();
-  for (const Unwinder::Frame& frame : frames) {
-    const Symbols::Symbol& symbol = server.symbols->at(frame.address);
-    named.push_back({symbol.name, clock_mark(frame.variables, clock), symbol.in_c_library});
-  }
-  return named;
+Result<nlohmann::json> name_frames(KnownServer& server, const cowbell_stack_sample& sample) {
+  COWBELL_TRY(server.reader);
+  Result<nlohmann::json> frames = (*server.reader)->frames_of(sample);
+  if (!frames) server.reader = Failure(frames.error());
+  return frames;
 }
 
 }  // namespace
 
 void serve_stacks() {
-  drop_other_capabilities();
   // The server that has just stalled may want this CPU.
   setpriority(PRIO_PROCESS, 0, 5);
   const SystemClock clock;
@@ -105,7 +72,13 @@ void serve_stacks() {
       if (size < kHeader || size > sizeof(*sample)) return;
       if (!std::cin.read(reinterpret_cast<char*>(sample.get()), std::streamsize(size))) return;
       sample->stack_size = size - kHeader;
-      if (server) answer.push_back(name_frames(**server, *sample, clock));
+      if (!answer.is_array()) continue;
+      Result<nlohmann::json> frames = name_frames(**server, *sample);
+      if (frames) {
+        answer.push_back(std::move(*frames));
+      } else {
+        answer = frames.error().message;
+      }
     }
     std::cout << answer.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << std::endl;
   }

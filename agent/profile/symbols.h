@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <unordered_map>
+#include <vector>
+
+#include "agent/profile/code_file.h"
 
 namespace cowbell::agent {
 
-// Names a process's functions, through BCC's symbol cache.
+// Names a process's functions, from the symbols that BCC finds in its files.
 class Symbols {
  public:
   struct Symbol {
@@ -15,16 +19,23 @@ class Symbols {
     bool in_c_library = false;
   };
 
-  explicit Symbols(int pid);
-  Symbols(const Symbols&) = delete;
-  Symbols& operator=(const Symbols&) = delete;
-  ~Symbols();
+  // `files` must outlive it.
+  explicit Symbols(const std::vector<CodeFile>& files) : files_(files) {}
 
   const Symbol& at(uint64_t address);
 
  private:
-  int pid_;
-  void* cache_;
+  struct Function {
+    uint64_t size = 0;
+    std::string mangled_name;
+  };
+  using Functions = std::map<uint64_t, Function>;  // By address in the file.
+
+  static Functions functions_in(const Descriptor& file);
+  Symbol look_up(uint64_t address);
+
+  const std::vector<CodeFile>& files_;
+  std::map<const CodeFile*, Functions> functions_;
   std::unordered_map<uint64_t, Symbol> names_;
 };
 

@@ -1,11 +1,12 @@
 #include "agent/profile/unwinder.h"
 
 #include <elfutils/libdwfl.h>
-#include <fcntl.h>
 #include <sys/user.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
+#include <string>
 
 namespace cowbell::agent {
 namespace {
@@ -40,11 +41,9 @@ bool set_registers(Dwfl_Thread* thread, const user_regs_struct& from) {
 }  // namespace
 
 struct Unwinder::Callbacks {
-  static int find_elf(Dwfl_Module* /*module*/, void** self, const char* name, Dwarf_Addr /*base*/,
-                      char** /*file_name*/, Elf** /*elf*/) {
-    if (name[0] != '/') return -1;
-    return ::open((static_cast<Unwinder*>(*self)->root_ + name).c_str(),
-                  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  static int find_elf(Dwfl_Module* /*module*/, void** file, const char* /*name*/,
+                      Dwarf_Addr /*base*/, char** /*file_name*/, Elf** /*elf*/) {
+    return dup(static_cast<CodeFile*>(*file)->descriptor.get());
   }
 
   // Unwind tables are in the programs themselves, and libdw's own search may go to the network.
@@ -81,28 +80,26 @@ struct Unwinder::Callbacks {
                                                  first_registers};
 };
 
-Result<std::unique_ptr<Unwinder>> Unwinder::open(int pid) {
+Result<std::unique_ptr<Unwinder>> Unwinder::open(int pid, std::vector<CodeFile>& files) {
   auto unwinder = std::make_unique<Unwinder>();
   unwinder->pid_ = pid;
-  unwinder->root_ = "/proc/" + std::to_string(pid) + "/root";
   unwinder->session_.reset(dwfl_begin(&Callbacks::kFiles), dwfl_end);
   Dwfl* session = unwinder->session_.get();
 
-  const std::string what = "cannot read the mappings of process " + std::to_string(pid);
-  if (const int error = dwfl_linux_proc_report(session, pid); error != 0) {
-    return error > 0 ? fail_errno(what, error) : fail(what + ": " + dwfl_errmsg(-1));
+  for (CodeFile& file : files) {
+    if (!file.descriptor) continue;
+    // libdw reads meaning into some names.
+    Dwfl_Module* module = dwfl_report_module(session, "code", file.mapping.start, file.mapping.end);
+    if (module == nullptr) continue;
+    void** owner = nullptr;
+    dwfl_module_info(module, &owner, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    *owner = &file;
+    dwfl_module_getelf(module, &file.bias);
   }
   dwfl_report_end(session, nullptr, nullptr);
-  // Each file is opened now, so that samples can still be unwound if the process dies.
-  const auto load = [](Dwfl_Module* module, void** owner, const char*, Dwarf_Addr, void* self) {
-    *owner = self;
-    Dwarf_Addr bias = 0;
-    dwfl_module_getelf(module, &bias);
-    return int{DWARF_CB_OK};
-  };
-  dwfl_getmodules(session, load, unwinder.get(), 0);
   if (!dwfl_attach_state(session, nullptr, pid, &Callbacks::kThread, unwinder.get())) {
-    return fail(what + ": " + dwfl_errmsg(-1));
+    return fail("cannot read the program of process " + std::to_string(pid) + ": " +
+                dwfl_errmsg(-1));
   }
   return unwinder;
 }

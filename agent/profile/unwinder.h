@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
+#include "agent/profile/code_file.h"
 #include "common/result.h"
 #include "probes/stacks.h"
 
@@ -22,7 +22,8 @@ class Unwinder {
     std::vector<uint64_t> variables;
   };
 
-  static Result<std::unique_ptr<Unwinder>> open(int pid);
+  // `files` are those of process `pid`, and must outlive it.
+  static Result<std::unique_ptr<Unwinder>> open(int pid, std::vector<CodeFile>& files);
 
   // The innermost first.
   std::vector<Frame> unwind(const cowbell_stack_sample& sample);
@@ -31,7 +32,6 @@ class Unwinder {
   struct Callbacks;
 
   int pid_ = 0;
-  std::string root_;  // The process's own, which differs from ours in a container.
   const cowbell_stack_sample* sample_ = nullptr;
   std::shared_ptr<Dwfl> session_;
 };

@@ -66,6 +66,13 @@ std::optional<int64_t> Process::cpu_ticks() const {
   return user && system ? std::optional(*user + *system) : std::nullopt;
 }
 
+std::optional<Process::Ticks> Process::first_thread_ticks() const {
+  const std::string stat = read("task/" + std::to_string(pid_) + "/stat").value_or("");
+  const std::optional<int64_t> user = stat_field(stat, 14);
+  const std::optional<int64_t> system = stat_field(stat, 15);
+  return user && system ? std::optional(Ticks{*user, *system}) : std::nullopt;
+}
+
 std::vector<pid_t> Process::children() const {
   std::vector<pid_t> children;
   if (const Result<std::string> listed = read("task/" + std::to_string(pid_) + "/children")) {

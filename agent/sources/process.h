@@ -33,6 +33,11 @@ struct ProcessStatus {
 // Safe to use from any thread.
 class Process {
  public:
+  struct Ticks {
+    int64_t user = 0;
+    int64_t kernel = 0;
+  };
+
   static Result<Process> open(const std::string& root, pid_t pid);
   Process(std::string root, pid_t pid, Descriptor pidfd)
       : root_(std::move(root)), pid_(pid), pidfd_(std::move(pidfd)) {}
@@ -46,6 +51,7 @@ class Process {
   Result<ProcessStatus> status() const;
   // User and system time, in clock ticks.
   std::optional<int64_t> cpu_ticks() const;
+  std::optional<Ticks> first_thread_ticks() const;
   // Those that the main thread forked and has not reaped. On a kernel without
   // CONFIG_PROC_CHILDREN this reads a file of every process.
   std::vector<pid_t> children() const;

@@ -60,6 +60,8 @@ void ProcessWatch::refresh(TargetState& state) {
   cgroup_ = status ? Cgroup(root_, process_->read("cgroup").value_or("")) : Cgroup();
   state.headroom = {status ? read_available_memory(root_) : std::nullopt, cgroup_.memory()};
   state.throttled_us = cgroup_.throttled_us();
+  state.cpu =
+      status ? cpu_.measure(root_, *process_, cgroup_, clock_.monotonic_us()) : std::nullopt;
   if (!status) return state.thp.reset();
 
   const bool asks = state.poll && state.poll->info.text("huge_pages") == "yes";

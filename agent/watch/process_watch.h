@@ -51,6 +51,7 @@ class ProcessWatch {
   std::optional<Process> child_;
   SaveMemoryReader save_memory_;
   Cgroup cgroup_;
+  CpuMeter cpu_;
 };
 
 }  // namespace cowbell::agent

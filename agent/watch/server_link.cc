@@ -22,12 +22,23 @@ std::shared_ptr<const ServerConfig> config_without_secrets(const ServerReply& re
   return std::make_shared<ServerConfig>(std::move(config));
 }
 
+// The slow log has a command as it was typed, and rename-command makes passwords of such names.
+std::string public_name(std::string_view typed, const std::vector<Info::Row>& statistics) {
+  const std::string name = to_upper(plain_text(typed, 32));
+  const bool is_public = std::ranges::any_of(statistics, [&](const Info::Row& row) {
+    return to_upper(row.name.substr(0, row.name.find('|'))) == name;
+  });
+  return is_public ? name : "";
+}
+
 void take_slow_commands(const ServerReply& reply, ServerPoll& poll) {
+  if (reply.elements.empty()) return;
+  const std::vector<Info::Row> statistics = poll.info.rows("cmdstat_");
   for (const ServerReply& entry : reply.elements) {
     const std::vector<ServerReply>& parts = entry.elements;
     if (parts.size() < 4 || parts[3].elements.empty() || parts[2].integer < 0) continue;
     poll.slow_commands.push_back({parts[0].integer, parts[1].integer, parts[2].integer,
-                                  to_upper(plain_text(parts[3].elements[0].text, 32))});
+                                  public_name(parts[3].elements[0].text, statistics)});
   }
 }
 

@@ -1,5 +1,6 @@
 #include "agent/watch/stack_namer.h"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -15,6 +16,7 @@ namespace cowbell::agent {
 namespace {
 
 constexpr timeval kNamerPatience{.tv_sec = 20};
+constexpr int kNamerFarewellMs = 1000;
 constexpr size_t kLongestNamerAnswer = 4 << 20;
 constexpr size_t kLongestFrameName = 200;
 
@@ -49,6 +51,10 @@ Status StackNamer::start() {
 
 void StackNamer::stop() {
   if (helper_ == 0) return;
+  // At the end of its input it reaps its own children, which would be left to us in a container.
+  shutdown(socket_.get(), SHUT_WR);
+  pollfd ended{socket_.get(), POLLRDHUP, 0};
+  poll(&ended, 1, kNamerFarewellMs);
   kill(helper_, SIGKILL);
   waitpid(std::exchange(helper_, 0), nullptr, 0);
   socket_ = {};

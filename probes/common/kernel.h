@@ -22,6 +22,7 @@
 #define GFP_ZERO 0x100
 #define ERESTARTNOINTR 513
 #define TCP_PROTOCOL 6
+#define TCP_CONNECTED 1
 #define TCP_LISTENING 10
 
 enum scan_result { SCAN_SUCCEED };
@@ -91,6 +92,7 @@ struct vm_fault {
 
 struct list_head {
   struct list_head* next;
+  struct list_head* prev;
 };
 struct eventpoll {
   struct list_head rdllist;

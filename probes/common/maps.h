@@ -16,9 +16,17 @@ struct ready_head {
   const void* item;  // NULL if the list is empty.
   struct file* file;
   bool is_tcp;
-  __u32 received;  // TCP's sequence numbers.
+  bool is_coming_or_going;  // A listener, or a connection that has been hung up.
+  __u32 received;           // TCP's sequence numbers.
   __u32 read;
   __u32 written;
+};
+
+// A client on the ready list whose request has not been read.
+struct waiter {
+  const struct epitem* item;
+  struct sock* sock;
+  __u32 read;
 };
 
 // The turn that an event loop is in. turns.h explains it.
@@ -31,9 +39,11 @@ struct turn {
   __u64 unsampled_running_ns;
   __u64 unsampled_blocked_ns;
   __u64 first_read;
+  struct waiter waiter;
   __u32 first_major_fault;
   bool wrote_to_head;
   bool announced;
+  bool io_thread_waits;  // An I/O thread has read a request, which waits for its end.
   struct cowbell_account account;
 };
 
@@ -102,6 +112,12 @@ struct thread {
     enum cowbell_file kind;
     bool inferred;  // No probe saw the call begin.
   } sync;
+  struct {
+    bool is_worker;
+    bool in_call;
+    __u64 reads;
+    __u64 writes;
+  } io;  // io_threads.h explains it.
   struct event_loop loop;
 };
 

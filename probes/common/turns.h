@@ -28,6 +28,10 @@ static __always_inline __u64 length_of(const struct cowbell_account* account) {
          account->stolen_ns;
 }
 
+static __always_inline bool has_waiters(const struct event_loop* loop) {
+  return loop->head.item || loop->turn.io_thread_waits;
+}
+
 // NULL unless this is the command thread.
 static __always_inline struct cowbell_loop* shown_loop(const struct thread* thread) {
   struct cowbell_counters* target = counters_of(thread->target);
@@ -39,7 +43,7 @@ static __always_inline void show_loop(const struct thread* thread, enum cowbell_
   if (!shown) return;
   shown->seen = 1;
   shown->state = state;
-  shown->has_waiters = thread->loop.head.item != NULL;
+  shown->has_waiters = has_waiters(&thread->loop);
   shown->turn_started_ns = thread->loop.turn.started_ns;
 }
 
@@ -59,7 +63,7 @@ static __always_inline void begin_turn(struct event_loop* loop, struct task_stru
 static __always_inline void add_running(struct event_loop* loop, __u64 ns) {
   loop->turn.account.running_ns += ns;
   loop->turn.unsampled_running_ns += ns;
-  *(loop->head.item ? &loop->turn.held_ns : &loop->turn.quiet_running_ns) += ns;
+  *(has_waiters(loop) ? &loop->turn.held_ns : &loop->turn.quiet_running_ns) += ns;
 }
 
 // A saturated server takes one long turn after another, and serves all its clients in each.
@@ -79,6 +83,22 @@ static __always_inline void drop_quiet_time(struct turn* turn) {
   turn->account.cpu_wait_ns -= turn->quiet_waiting_ns;
 }
 
+static __always_inline void report_stall(const struct thread* thread, struct task_struct* task,
+                                         __u64 ended_ns) {
+  const struct turn* turn = &thread->loop.turn;
+  struct cowbell_event* event =
+      new_event(COWBELL_EVENT_STALL, thread->target, ended_ns, length_of(&turn->account));
+  if (!event) return;
+  event->on_command_thread = thread->is_command_thread;
+  event->stall.turn = turn->started_ns;
+  event->stall.thread = BPF_CORE_READ(task, pid);
+  BPF_CORE_READ_STR_INTO(&event->stall.thread_name, task, comm);
+  event->stall.on_worker = !thread->loop.epoll;
+  event->stall.in_call = thread->io.in_call;
+  event->stall.account = turn->account;
+  bpf_ringbuf_submit(event, 0);
+}
+
 // Called by the thread itself.
 static __always_inline void end_turn(struct thread* thread, __u64 ended_ns) {
   struct turn* turn = &thread->loop.turn;
@@ -93,16 +113,7 @@ static __always_inline void end_turn(struct thread* thread, __u64 ended_ns) {
   struct cowbell_loop* shown = shown_loop(thread);
   if (shown) shown->turns_ns += at_least;
   if (is_steady_crowd(&thread->loop, ended_ns) || at_least < threshold) return;
-
-  struct cowbell_event* event =
-      new_event(COWBELL_EVENT_STALL, thread->target, ended_ns, length_of(account));
-  if (!event) return;
-  event->on_command_thread = thread->is_command_thread;
-  event->stall.turn = turn->started_ns;
-  event->stall.thread = current_tid();
-  bpf_get_current_comm(event->stall.thread_name, sizeof(event->stall.thread_name));
-  event->stall.account = *account;
-  bpf_ringbuf_submit(event, 0);
+  report_stall(thread, task, ended_ns);
 }
 
 // The thread has run since the last look, and is in epoll_wait now.
@@ -122,7 +133,9 @@ static __always_inline void look(struct thread* thread, struct call call, __u64 
   read_head(loop->epoll, &head);
   __u64 ran = now - loop->looked_ns - stolen;
   loop->turn.account.stolen_ns += stolen;
-  if (has_turned(loop, &head, call)) {
+  // With nothing on the ready list, only I/O threads can show that requests come and are answered.
+  const struct cowbell_loop* shown = loop->head.item || head.item ? NULL : shown_loop(thread);
+  if (has_turned(loop, &head, call) || (shown && shown->io_wrote_ns > loop->looked_ns)) {
     __u64 half = (ran > LONGEST_TICK_NS ? 0 : ran) / 2;
     add_running(loop, half);
     loop->turn.slack_ns += half;
@@ -136,7 +149,9 @@ static __always_inline void look(struct thread* thread, struct call call, __u64 
     // What the turn was expected to read, and has not yet, is still its own.
     if (head.item == loop->head.item) head.read = loop->head.read;
     loop->head = head;
+    if (shown && shown->io_only_read_ns > loop->turn.started_ns) loop->turn.io_thread_waits = true;
   }
+  choose_waiter(loop);
   __u64 reads = current_task()->ioac.syscr;
   if (reads > loop->reads) loop->reads = reads;
 }

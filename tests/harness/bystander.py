@@ -27,6 +27,7 @@ class Bystander:
     def __init__(self, port: int, command: Sequence[Argument] = ("PING",), pause: float = 0.002,
                  shortest: float = 0) -> None:
         self.waits: list[Wait] = []
+        self.asking = threading.Lock()  # Whoever holds it keeps this client from asking.
         self._request = encode(command)
         self._pause = pause
         self._shortest = shortest
@@ -51,7 +52,8 @@ class Bystander:
 
     def _run(self) -> None:
         while not self._stopping.wait(self._pause):
-            asked, answered = self._ask()
+            with self.asking:
+                asked, answered = self._ask()
             if answered - self._answered >= self._shortest:
                 self.waits.append(Wait(self._answered, min(asked, answered), answered))
             self._answered = answered

@@ -1,5 +1,7 @@
 """The probes on this machine's kernel. tests/guest runs the same checks on the other tiers."""
 
+import struct
+from pathlib import Path
 from statistics import median
 
 import pytest
@@ -8,6 +10,8 @@ from harness import ROOT, wait_until
 from harness.machine import Host
 from probes.rig import Subject, Watched, Watcher
 from probes.truth import Truth
+
+pytestmark = pytest.mark.probes
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +74,7 @@ def test_servers_that_are_each_pid_one_are_told_apart(machine, watcher):
 
 
 def test_an_agent_in_a_pid_namespace_speaks_of_pids_as_it_sees_them(machine):
-    watcher = Watcher(machine, "tracepoint", "unshare --pid --kill-child")
+    watcher = Watcher(machine, "tracepoint", "unshare --pid --mount-proc --kill-child")
     subject = Subject(machine, f"nsenter --pid --target {first_child(machine, watcher.process)}")
     assert watcher("watch", watcher("add"), subject.own_pid) is None
     subject("fork")
@@ -140,6 +144,29 @@ def test_static_and_musl_programs_are_timed_as_well(machine, watcher, folder, co
         # On a busy host the process often loses its CPU between a call's end and its own clock.
         ratios = [probed_ns / own_ns for own_ns, probed_ns in sorted(timings)[:3]]
         assert median(ratios) == pytest.approx(1, rel=0.2)
+
+
+def test_a_program_with_absurd_sections_costs_little_memory(machine, folder):
+    """The kernel runs a program by its segments, whatever its sections say."""
+    program = Path(folder, "caller")
+    machine.run(f"cc -static -s -O1 {ROOT}/tests/probes/caller.c -o {program}")
+    image = bytearray(program.read_bytes().ljust(4 << 20, b"\0"))
+    all_as_code = struct.pack("IIQQQQIIQQ", 0, 1, 6, 0, 1 << 20, 3 << 20, 0, 0, 1, 0)
+    struct.pack_into("Q", image, 40, len(image))
+    struct.pack_into("HH", image, 60, 100, 0)
+    program.write_bytes(image + all_as_code * 100)
+    caller = machine.spawn(f"{program} {folder}/a.aof")
+    assert caller.read_line() == "ready"
+    watcher = Watcher(machine, "tracepoint")
+
+    def peak_kb():
+        return int(machine.run(f"grep VmHWM /proc/{watcher.process.pid}/status").split()[1])
+
+    before = peak_kb()
+    assert watcher("watch", watcher("add"), caller.pid) is None
+    assert peak_kb() - before < 100_000
+    caller.kill()
+    watcher.process.kill()
 
 
 def test_a_full_map_is_counted_and_empties_as_children_end(machine):

@@ -11,6 +11,8 @@ from harness import binary, wait_until
 from harness.machine import Host
 from probes.rig import Subject
 
+pytestmark = pytest.mark.probes
+
 
 @pytest.fixture
 def host():

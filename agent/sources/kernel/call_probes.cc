@@ -13,8 +13,6 @@
 namespace cowbell::agent {
 namespace {
 
-constexpr size_t kMostSites = 128;
-
 // The part of bpf_attr that BPF_LINK_CREATE reads for such a link.
 struct UprobeLinkRequest {
   uint32_t program = 0;
@@ -63,7 +61,6 @@ Result<CallProbes> CallProbes::attach(int program, int pid) {
   COWBELL_TRY(library);
   const Result<CallSites> sites = find_call_sites(library->get());
   COWBELL_TRY(sites);
-  if (sites->instructions.offsets.size() > kMostSites) return fail("it has too many call sites");
   if (!sites->returns.offsets.empty() && return_probes_would_kill(pid)) {
     return fail("this kernel cannot probe a return under seccomp");
   }

@@ -1,24 +1,22 @@
 #include "agent/sources/kernel/call_sites.h"
 
-#include <fcntl.h>
-#include <gelf.h>
-#include <sys/stat.h>
+#include <elf.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
-#include <memory>
-#include <sstream>
 #include <string>
 
-#include "common/kernel.h"
+#include "agent/sources/kernel/mapped_files.h"
 #include "probes/shared.h"
 
 namespace cowbell::agent {
 namespace {
 
-constexpr uint64_t kLargestSection = 64 << 20;
+constexpr uint64_t kMostElfBytesRead = 64 << 20;
+constexpr size_t kMostSites = 128;
 
 struct Call {
   uint32_t number;
@@ -48,66 +46,66 @@ void add_site(CallSites::List& list, uint64_t offset, uint64_t cookie) {
   list.cookies.push_back(cookie);
 }
 
-// Calls visit(header, data) until it returns true.
-template <typename Wanted, typename Visitor>
-void visit_sections(Elf* elf, Wanted wanted, Visitor visit) {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header{};
-    if (gelf_getshdr(section, &header) == nullptr || header.sh_size > kLargestSection) continue;
-    Elf_Data* data = wanted(header) ? elf_getdata(section, nullptr) : nullptr;
-    if (data != nullptr && data->d_buf != nullptr && visit(header, *data)) return;
+// The daemon has privileges and the server chose this file, so no library parses it here, and every
+// part of it is read through one bounded function.
+class ElfParts {
+ public:
+  explicit ElfParts(int file) : file_(file) {}
+
+  // Empty if the file is too short, or too much of it has been read.
+  template <typename Item>
+  std::vector<Item> read(uint64_t offset, uint64_t bytes) {
+    if (bytes > allowance_) return {};
+    allowance_ -= bytes;
+    std::vector<Item> items(bytes / sizeof(Item));
+    const size_t size = items.size() * sizeof(Item);
+    if (pread(file_, items.data(), size, static_cast<off_t>(offset)) != ssize_t(size)) return {};
+    return items;
+  }
+
+  template <typename Item>
+  std::vector<Item> read(const Elf64_Shdr& section) {
+    return read<Item>(section.sh_offset, section.sh_size);
+  }
+
+ private:
+  int file_;
+  uint64_t allowance_ = kMostElfBytesRead;
+};
+
+void add_instructions(std::string_view code, uint64_t offset, CallSites::List& sites) {
+  for (const Call& call : kProbedCalls) {
+    const std::string wanted = instructions_for(call.number);
+    for (size_t at = code.find(wanted); at < code.size() && sites.offsets.size() <= kMostSites;
+         at = code.find(wanted, at + 1)) {
+      add_site(sites, offset + at, call.number);
+      add_site(sites, offset + at + wanted.size(), call.number | COWBELL_SITE_AFTER);
+    }
   }
 }
 
-bool add_instructions(Elf* elf, uint32_t number, CallSites& sites) {
-  const std::string wanted = instructions_for(number);
-  const size_t before = sites.instructions.offsets.size();
-  const auto is_code = [](const GElf_Shdr& header) { return header.sh_flags & SHF_EXECINSTR; };
-  visit_sections(elf, is_code, [&](const GElf_Shdr& header, const Elf_Data& data) {
-    const std::string_view code(static_cast<const char*>(data.d_buf), data.d_size);
-    for (size_t at = code.find(wanted); at < code.size(); at = code.find(wanted, at + 1)) {
-      add_site(sites.instructions, header.sh_offset + at, number);
-      add_site(sites.instructions, header.sh_offset + at + wanted.size(),
-               number | COWBELL_SITE_AFTER);
-    }
-    return false;
-  });
-  return sites.instructions.offsets.size() > before;
+bool has_site_for(const Call& call, const CallSites& sites) {
+  return std::ranges::any_of(sites.instructions.cookies,
+                             [&](uint64_t cookie) { return uint32_t(cookie) == call.number; });
 }
 
-void add_function(Elf* elf, const Call& call, CallSites& sites) {
-  const auto has_symbols = [](const GElf_Shdr& header) {
-    return header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
-  };
-  visit_sections(elf, has_symbols, [&](const GElf_Shdr& header, Elf_Data& data) {
-    GElf_Sym symbol{};
-    for (int i = 0; gelf_getsym(&data, i, &symbol) != nullptr; ++i) {
-      const char* name = elf_strptr(elf, header.sh_link, symbol.st_name);
-      GElf_Shdr home{};
-      if (name == nullptr || std::strcmp(name, call.function) != 0 ||
-          GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
-          gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &home) == nullptr) {
-        continue;
-      }
-      const uint64_t offset = symbol.st_value - home.sh_addr + home.sh_offset;
-      add_site(sites.instructions, offset, call.number | COWBELL_SITE_FUNCTION);
-      add_site(sites.returns, offset, call.number | COWBELL_SITE_AFTER);
-      return true;
-    }
-    return false;
-  });
-}
-
-// The path is the process's to choose, so nothing is opened for reading until it is a plain file.
-Result<Descriptor> open_plain_file(const std::string& path) {
-  const Descriptor place(open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status {};
-  if (!place || fstat(place.get(), &status) != 0) return fail_errno("cannot open " + path, errno);
-  if (!S_ISREG(status.st_mode)) return fail(path + " is not a file");
-  Descriptor file(
-      open(("/proc/self/fd/" + std::to_string(place.get())).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return fail_errno("cannot open " + path, errno);
-  return file;
+// For the calls that have no site yet.
+void add_functions(const std::vector<Elf64_Sym>& symbols, std::string_view names,
+                   const std::vector<Elf64_Shdr>& sections, CallSites& sites) {
+  for (const Call& call : kProbedCalls) {
+    if (call.function == nullptr || has_site_for(call, sites)) continue;
+    const std::string_view wanted(call.function, std::strlen(call.function) + 1);
+    const auto found = std::ranges::find_if(symbols, [&](const Elf64_Sym& symbol) {
+      return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
+             symbol.st_shndx < sections.size() && symbol.st_name < names.size() &&
+             names.substr(symbol.st_name).starts_with(wanted);
+    });
+    if (found == symbols.end()) continue;
+    const Elf64_Shdr& home = sections[found->st_shndx];
+    const uint64_t offset = found->st_value - home.sh_addr + home.sh_offset;
+    add_site(sites.instructions, offset, call.number | COWBELL_SITE_FUNCTION);
+    add_site(sites.returns, offset, call.number | COWBELL_SITE_AFTER);
+  }
 }
 
 }  // namespace
@@ -118,31 +116,36 @@ bool is_c_library(std::string_view path) {
 }
 
 Result<Descriptor> open_c_library(int pid) {
-  const std::string process = "/proc/" + std::to_string(pid);
-  const Result<std::string> maps = read_file(process + "/maps");
-  COWBELL_TRY(maps);
-  std::istringstream lines(*maps);
-  for (std::string line; std::getline(lines, line);) {
-    const size_t path = line.find('/');
-    if (path == std::string::npos || !is_c_library(line)) continue;
-    // Only this reaches a library that an upgrade has since replaced, but it takes CAP_SYS_ADMIN.
-    Result<Descriptor> mapped =
-        open_plain_file(process + "/map_files/" + line.substr(0, line.find(' ')));
-    return mapped ? std::move(mapped) : open_plain_file(process + "/root" + line.substr(path));
+  const Result<std::vector<MappedFile>> files = mapped_code(pid);
+  COWBELL_TRY(files);
+  for (const MappedFile& file : *files) {
+    if (is_c_library(file.path)) return open_mapped_file(pid, file);
   }
-  return open_plain_file(process + "/exe");
+  return open_program(pid);
 }
 
 Result<CallSites> find_call_sites(int file) {
-  elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file, ELF_C_READ, nullptr), elf_end);
-  if (!elf) return fail(std::string("cannot read its C library: ") + elf_errmsg(-1));
-  CallSites sites;
-  for (const Call& call : kProbedCalls) {
-    if (!add_instructions(elf.get(), call.number, sites) && call.function != nullptr) {
-      add_function(elf.get(), call, sites);
-    }
+  ElfParts elf(file);
+  const auto header = elf.read<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr));
+  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0 ||
+      header[0].e_ident[EI_CLASS] != ELFCLASS64) {
+    return fail("its C library is not a 64-bit ELF file");
   }
+  const auto sections =
+      elf.read<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr));
+  CallSites sites;
+  for (const Elf64_Shdr& section : sections) {
+    if ((section.sh_flags & SHF_EXECINSTR) == 0 || section.sh_type == SHT_NOBITS) continue;
+    const auto code = elf.read<char>(section);
+    add_instructions({code.data(), code.size()}, section.sh_offset, sites.instructions);
+  }
+  for (const Elf64_Shdr& section : sections) {
+    const bool has_symbols = section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM;
+    if (!has_symbols || section.sh_link >= sections.size()) continue;
+    const auto names = elf.read<char>(sections[section.sh_link]);
+    add_functions(elf.read<Elf64_Sym>(section), {names.data(), names.size()}, sections, sites);
+  }
+  if (sites.instructions.offsets.size() > kMostSites) return fail("it has too many call sites");
   return sites;
 }
 

@@ -55,6 +55,8 @@ StallEvent decode_stall(const cowbell_event& raw) {
   const cowbell_account& spent = raw.stall.account;
   return {.duration_ns = raw.duration_ns,
           .on_command_thread = raw.on_command_thread != 0,
+          .on_worker = raw.stall.on_worker != 0,
+          .in_call = raw.stall.in_call != 0,
           .thread_name = text_of(raw.stall.thread_name),
           .account = {.running_ns = spent.running_ns,
                       .cpu_wait_ns = spent.cpu_wait_ns,
@@ -108,7 +110,8 @@ KernelFigures decode_figures(const cowbell_counters& live, const Attachments& at
   }
   if (read_live(live.loop.seen) != 0) {
     figures.loop = {read_live(live.loop.turn_started_ns), ThreadState(read_live(live.loop.state)),
-                    read_live(live.loop.has_waiters) != 0, read_live(live.loop.turns_ns)};
+                    read_live(live.loop.has_waiters) != 0, read_live(live.loop.turns_ns),
+                    read_live(live.loop.has_io_threads) != 0};
   }
   return figures;
 }

@@ -58,6 +58,7 @@ struct LoopFigures {
   ThreadState state = ThreadState::kRunning;
   bool has_waiters = false;
   uint64_t turns_ns = 0;  // The least that its finished turns can have taken, in all.
+  bool has_io_threads = false;
 };
 
 struct KernelFigures {

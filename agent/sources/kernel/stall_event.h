@@ -60,6 +60,10 @@ struct StackSample {
 struct StallEvent {
   uint64_t duration_ns = 0;
   bool on_command_thread = true;
+  // An I/O thread with no loop of its own, which was kept off the CPU. It may have had no job,
+  // unless it was in a call.
+  bool on_worker = false;
+  bool in_call = false;
   std::string thread_name;
   TurnAccount account;
   std::vector<StackSample> samples;

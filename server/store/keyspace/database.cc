@@ -217,15 +217,16 @@ void Database::clear(Freeing freeing) {
       std::exchange(contents_, std::make_unique<Contents>(keyspace_.context())), freeing);
 }
 
-void Database::expire(Entry& entry, bool by_sweep) {
+[[gnu::noinline]] void Database::expire(Entry& entry, bool by_sweep) {
   KeyspaceStats& stats = keyspace_.stats();
-  ++(by_sweep ? stats.expired_by_sweep : stats.expired_on_access);
   stats.expiry_lag_ms += keyspace_.now_ms() - entry.deadline();
   const Freeing freeing{keyspace_.settings().lazyfree_lazy_expire};
   if (KeyspaceObserver* observer = keyspace_.observer()) {
     observer->on_dropped(number_, entry.key(), KeyspaceObserver::Reason::kExpired, freeing);
   }
   erase(entry, freeing);
+  // Last, so that the call above is no tail call: the agent names an expiry by this frame.
+  ++(by_sweep ? stats.expired_by_sweep : stats.expired_on_access);
 }
 
 size_t Database::expire_some() {

@@ -84,10 +84,10 @@ def reload(agent, folder, text):
     wait_until(lambda: agent.log().count("was reloaded") > earlier, "the reload")
 
 
-def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost"):
+def make_certificate(folder, names="IP:127.0.0.1,DNS:localhost", key="ed25519"):
     """A file that holds a new self-signed certificate and its key."""
     path = folder / "certificate.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+    subprocess.run(["openssl", "req", "-x509", "-newkey", key, "-nodes", "-subj", "/CN=test",
                     "-addext", f"subjectAltName={names}", "-keyout", path, "-out", path],
                    check=True, capture_output=True)
     return path

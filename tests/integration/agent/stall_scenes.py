@@ -5,17 +5,20 @@ that stalls it once. Whatever it holds is let go when the test ends.
 """
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
-from agent_steps import MB, child_of, fill, start_held_save
-from harness import wait_until
+from agent_steps import MB, child_of, fill, make_certificate, start_held_save
+from harness import free_port, wait_until
 from harness.cgroup import MOUNT, Cgroup
 from harness.relay import Relay
 
@@ -41,7 +44,8 @@ def scene(cause, only_peers=False, **fields):
 
 def add_big_set(server, members):
     server("EVAL", """for i = 1, tonumber(ARGV[1]), 4 do
-        redis.call('SADD', KEYS[1], 'a' .. i, 'b' .. i, 'c' .. i, 'd' .. i) end""", 1, "big", members)
+        redis.call('SADD', KEYS[1], 'a' .. i, 'b' .. i, 'c' .. i, 'd' .. i) end""",
+           1, "big", members)
 
 
 @scene("slow_command", command="KEYS")
@@ -89,7 +93,7 @@ def script_past_its_time_limit(stage):
 def transaction(stage):
     server = stage.start()
     server("MULTI")
-    server.shared.pipeline(("SET", f"key:{n}", n) for n in range(150_000))
+    server.shared.pipeline(("SET", f"key:{n % 1000}", n) for n in range(200_000))
     yield lambda: server("EXEC")
 
 
@@ -130,6 +134,69 @@ def crowd_woken_at_once(stage):
             client.read()
 
     yield wake
+
+
+def client_hello():
+    sent = ssl.MemoryBIO()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # In 1.3 a server may ask for another hello before it does any work.
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    tls = context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="a")
+    with contextlib.suppress(ssl.SSLWantReadError):
+        tls.do_handshake()
+    return sent.read()
+
+
+def all_at_once(stage, action):
+    """Holds the server in a MIGRATE until all that `action` sends has arrived."""
+    stage.neighbouring_causes.add("blocked")
+    stage.server("SET", "key", "value")
+    with socket.create_server(("127.0.0.1", 0)) as gate:
+        # The crowd comes first, so that it leads the server's ready list.
+        with stage.bystander.asking:
+            stage.server.shared.send("MIGRATE", *gate.getsockname(), "key", 0, 60_000, "COPY")
+            peer, _ = gate.accept()
+            action()
+        with peer:
+            peer.sendall(b"+OK\r\n" * 2)
+            stage.server.shared.read()
+
+
+@scene("busy", only_peers=True, work="tls_handshakes", advice="pool")
+def storm_of_tls_handshakes(stage):
+    pem = make_certificate(stage.folder, key="rsa:3072")
+    port = free_port()
+    server = stage.start(tls_port=port, tls_cert_file=pem, tls_key_file=pem, tls_auth_clients="no")
+    # Newer servers accept only one in a turn by default.
+    server.shared.reply("CONFIG", "SET", "max-new-tls-connections-per-cycle", 1000)
+    hello = client_hello()
+    crowd = []
+
+    def connect():
+        for _ in range(200):
+            crowd.append(socket.create_connection(("127.0.0.1", port)))
+            crowd[-1].sendall(hello)
+
+    yield lambda: (all_at_once(stage, connect), crowd[-1].recv(1))
+    for client in crowd:
+        client.close()
+
+
+@scene("busy", only_peers=True)
+def crowd_of_subscribers_hangs_up(stage):
+    server = stage.start()
+    crowd = [server.client() for _ in range(100)]
+    for number, client in enumerate(crowd):
+        client.send("SUBSCRIBE", *(f"{number}:{channel}" for channel in range(4000)))
+        received = b""
+        while not received.endswith(b":4000\r\n"):
+            received = received[-8:] + client.socket.recv(1 << 20)
+
+    def hang_up():
+        all_at_once(stage, lambda: [client.close() for client in crowd])
+        wait_until(lambda: server.info("clients")["connected_clients"] < 10)
+
+    yield hang_up
 
 
 @scene("fork", evidence="page tables")
@@ -289,6 +356,40 @@ def frozen_cgroup(stage):
                    lambda: (group.folder / name).write_text(thawed))
 
 
+PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_DETACH, WAIT_FOR_THREADS = 0x4206, 0x4207, 17, 0x40000000
+
+
+def start_with_an_io_thread(start):
+    server = start(io_threads=2)
+    # Valkey would wait for a heavy load.
+    server.shared.reply("CONFIG", "SET", "io-threads-always-active", "yes")
+    return server
+
+
+@scene("stopped", io_thread="io_thd_1")
+def io_thread_held_by_a_debugger(stage):
+    server = start_with_an_io_thread(stage.start)
+    tasks = Path(f"/proc/{server.pid}/task")
+    thread, = wait_until(lambda: [int(task.name) for task in tasks.iterdir()
+                                  if (task / "comm").read_text() == "io_thd_1\n"])
+    # Redis 7 turns to its thread only when it has many replies to write.
+    crowd = [server.client() for _ in range(8)]
+    for client in crowd:
+        client.send("BLPOP", "go", 0)
+    wait_until(lambda: server.info("clients")["blocked_clients"] == len(crowd))
+
+    def trace(request):
+        assert ctypes.CDLL(None).ptrace(request, thread, None, None) == 0
+
+    def hold():
+        trace(PTRACE_SEIZE)
+        trace(PTRACE_INTERRUPT)
+        os.waitpid(thread, WAIT_FOR_THREADS)
+        server.shared.send("RPUSH", "go", *range(len(crowd)))
+
+    yield held(hold, lambda: trace(PTRACE_DETACH))
+
+
 # Cowbell never waits for its log.
 @scene("blocked", only_peers=True, evidence="on the pipe log")
 def log_that_nobody_reads(stage):
@@ -306,7 +407,8 @@ def migrate_to_a_silent_peer(stage):
     server = stage.start()
     server("SET", "key", "value")
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        yield lambda: server.shared.reply("MIGRATE", *silent.getsockname(), "key", 0, int(HOLD * 1e3))
+        peer = silent.getsockname()
+        yield lambda: server.shared.reply("MIGRATE", *peer, "key", 0, int(HOLD * 1e3))
 
 
 @scene("paused", evidence="CLIENT PAUSE held all clients")
@@ -322,15 +424,33 @@ def pause_of_writes(stage):
     yield lambda: (server("CLIENT", "PAUSE", 1000, "WRITE"), server("DEL", "other"))
 
 
-@scene("paused", evidence="a failover held writes")
-def failover_that_waits_for_its_replica(stage):
+def start_with_a_lagging_replica(stage):
     server = stage.start(repl_diskless_sync_delay=0)
     replica = stage.start_peer(replicaof=["127.0.0.1", server.port])
     wait_until(lambda: server("SET", "key", 1) and server("WAIT", 1, 100))
     os.kill(replica.pid, signal.SIGSTOP)
     server("SET", "key", 2)
     stage.question = ("SET", "key", "value")
+    return server
+
+
+@scene("paused", evidence="a failover held writes")
+def failover_that_waits_for_its_replica(stage):
+    server = start_with_a_lagging_replica(stage)
     yield lambda: (server("FAILOVER", "TIMEOUT", 1000), server("DEL", "other"))
+
+
+@scene("paused", evidence="a shutdown that waited for replicas held writes")
+def shutdown_that_waits_for_its_replica(stage):
+    server = start_with_a_lagging_replica(stage)
+    asker = server.client()
+
+    def shut_down_and_abort():
+        asker.send("SHUTDOWN")
+        time.sleep(1)
+        server("SHUTDOWN", "ABORT")
+
+    yield shut_down_and_abort
 
 
 @scene("network")

@@ -1,6 +1,7 @@
 """What the agent makes of stalls: records, stacks, patterns, and what is no stall."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -14,10 +15,13 @@ import pytest
 
 from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, await_state, child_of,
                          fill, start_held_save)
-from harness import wait_until
+from harness import binary, redis_binary, wait_until
 from harness.bystander import Bystander
 from harness.cgroup import Cgroup
-from stall_scenes import SPIN, add_big_set
+from harness.persistence import NEWER_PEERS
+from stall_scenes import SPIN, add_big_set, start_with_an_io_thread
+
+pytestmark = pytest.mark.probes
 
 RELEASED_RECORDS = Path(__file__).with_name("released_records")
 
@@ -54,6 +58,32 @@ def test_a_slow_command_is_named_without_its_arguments(either, start_agent, prob
     assert metrics("cowbell_stalls_total", cause="slow_command") == 1
     assert metrics("cowbell_stall_seconds_total", cause="slow_command") == pytest.approx(
         stall["duration_seconds"])
+
+
+@pytest.mark.parametrize("probes", ["auto", "off"])
+def test_a_renamed_command_goes_by_its_real_name(start_redis, start_agent, probes):
+    server = start_redis(rename_command=["DEBUG", "f00dfeed"])
+    agent = watching(start_agent, server, probes=probes)
+    server("f00dfeed", "SLEEP", 0.3)
+    stall, = await_stalls(agent, cause="slow_command")
+    assert stall["command"] == "DEBUG" and "f00dfeed" not in agent.get("/api/v1/stalls").lower()
+
+
+@pytest.mark.parametrize("timeout", [0, 100])
+def test_a_client_that_waits_for_data_after_a_pause_is_not_paused(either, start_agent, timeout):
+    agent = watching(start_agent, either)
+    worker = either.client()
+    either("CLIENT", "PAUSE", 1, "WRITE")
+    either("SET", "key", "value")
+    worker.send("BLPOP", "jobs", timeout)
+    for _ in range(2):
+        await_fresh_poll(agent)
+    either("RPUSH", "jobs", 1)
+    await_fresh_poll(agent)
+    either("DEBUG", "SLEEP", 0.1)
+    await_stalls(agent, command="DEBUG")
+    assert [it for it in agent.api("stalls")
+            if it["cause"] == "paused" and it["duration_seconds"] > 0.9] == []
 
 
 def test_without_probes_the_slow_log_shows_stalls_between_heartbeats(reference, start_agent):
@@ -158,6 +188,34 @@ def test_a_stall_under_saturating_load_is_named(either, start_agent):
         await_stalls(agent, cause="slow_command", command="EVAL")
 
 
+@pytest.mark.parametrize("program", [binary(), redis_binary(), *NEWER_PEERS],
+                         ids=lambda program: Path(program).name)
+def test_with_io_threads_the_command_threads_stalls_are_seen(start_server, start_agent, program):
+    server = start_with_an_io_thread(functools.partial(start_server, program))
+    before = server.info("cpu")["used_cpu_user_main_thread"]
+    server("EVAL", SPIN, 0, 15_000_000)
+    work = server.info("cpu")["used_cpu_user_main_thread"] - before
+    agent = watching(start_agent, server)
+    with saturating(server, "-c", 20, "-P", 16):
+        wait_until(lambda: server.info("stats")["total_commands_processed"] > 2000)
+        # Under load, a request may reach the command thread without its epoll knowing.
+        runs = []
+        for _ in range(6):
+            began = time.time()
+            server("EVAL", SPIN, 0, 15_000_000)
+            runs.append((began, time.time()))
+    marked = time.time()
+    server("DEBUG", "SLEEP", 0.1)
+    wait_until(lambda: any(it["started_unix_ms"] / 1000 + it["duration_seconds"] > marked + 0.09
+                           for it in agent.api("stalls")), "the last stall")
+    stalls = agent.api("stalls")
+    print([(it["started_unix_ms"], it["duration_seconds"], it["evidence"]) for it in stalls])
+    scripts = [it["started_unix_ms"] / 1000 + it["duration_seconds"] / 2 for it in stalls
+               if it["split_seconds"]["user"] > work / 3 and "io_thread" not in it]
+    for began, ended in runs:
+        assert any(began < middle < ended for middle in scripts)
+
+
 def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
     with Cgroup("cpu") as group:
         server = on_base_pages(start_either, prefix=group.prefix)
@@ -174,7 +232,8 @@ def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
         as_the_server_saw_it = server.info("stats")["latest_fork_usec"] / 1e6
         assert save["fork_page_table_seconds"] < as_the_server_saw_it / 3
         assert save["fork_throttled_seconds"] <= save["fork_off_cpu_seconds"]
-        assert any("in a fork" in it["evidence"] for it in await_stalls(agent, cause="cpu_throttling"))
+        throttled = await_stalls(agent, cause="cpu_throttling")
+        assert any("in a fork" in it["evidence"] for it in throttled)
         assert agent.metrics()("cowbell_stalls_total", cause="fork") == 0
         assert agent.metrics()("cowbell_cpu_throttled_seconds_total") > 0
 
@@ -241,6 +300,53 @@ def test_report_shows_one_stall_in_full(start_redis, start_agent, tmp_path):
     assert missing.returncode == 3 and "no stall" in missing.stderr
     agent.stop()
     assert await_stalls(agent.start(), id=stall["id"]) == [stall]
+
+
+def functions_in(stall):
+    return {frame for stack in stall.get("stacks", []) for frame in stack["frames"]}
+
+
+def test_a_stripped_cowbell_has_names_too(start_server, start_agent, tmp_path):
+    subprocess.run(["strip", binary(), "-o", tmp_path / "cowbell-server"], check=True)
+    server = start_server(tmp_path / "cowbell-server")
+    agent = watching(start_agent, server)
+    server("EVAL", SPIN, 0, 30_000_000)
+    stall, = await_stalls(agent, command="EVAL")
+    assert {"main", "cowbell::Dispatcher::execute"} <= functions_in(stall)
+
+
+def test_a_program_that_an_upgrade_replaced_keeps_its_names(start_server, start_agent, tmp_path):
+    program = Path(shutil.copy(redis_binary(), tmp_path / "redis-server"))
+    server = start_server(program)
+    program.unlink()
+    # As under the unit, which cannot open map_files.
+    agent = watching(start_agent, server,
+                     prefix=["setpriv", "--bounding-set", "-sys_admin,-checkpoint_restore"])
+    server("DEBUG", "SLEEP", 0.2)
+    stall, = await_stalls(agent, command="DEBUG")
+    assert {"main", "debugCommand"} <= functions_in(stall)
+
+
+def descendants_of(pid):
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
+    return [found for child in map(int, children) for found in (child, *descendants_of(child))]
+
+
+def test_a_servers_files_are_parsed_without_privileges(start_server, start_agent, tmp_path):
+    program = Path(shutil.copy(redis_binary(), tmp_path / "redis-server"))
+    program.chmod(0o700)
+    server = start_server(program)
+    agent = watching(start_agent, server)
+    server("DEBUG", "SLEEP", 0.2)
+    assert "debugCommand" in functions_in(await_stalls(agent, command="DEBUG")[0])
+    reader, = [pid for pid in descendants_of(agent.process.pid)
+               if str(program) in Path(f"/proc/{pid}/maps").read_text()]
+    lines = Path(f"/proc/{reader}/status").read_text().splitlines()
+    status = dict(line.split(":\t", 1) for line in lines if ":\t" in line)
+    assert int(status["CapPrm"], 16) == 0 and status["NoNewPrivs"] == "1"
+    assert "0" not in status["Uid"].split()
+    agent.stop()
+    assert not Path(f"/proc/{reader}").exists()
 
 
 def test_stalls_that_recur_with_each_save_are_said_to(start_redis, start_agent):

@@ -13,7 +13,9 @@ from agent_steps import await_fresh_poll
 from harness import binary, redis_binary, wait_until
 from harness.bystander import Bystander
 from harness.persistence import NEWER_PEERS
-from stall_scenes import SCENES
+from stall_scenes import HOLD, SCENES
+
+pytestmark = pytest.mark.probes
 
 
 def cases():
@@ -39,6 +41,8 @@ class Stage:
         self.folder = folder
         self.question = ("PING",)
         self.once_watched = lambda: None
+        # Of other stalls, that may lie next to the scene's own.
+        self.neighbouring_causes = {"cpu_wait"}
 
     def start(self, **directives):
         self.server = self.start_peer(**directives)
@@ -92,18 +96,25 @@ def test_cause_and_length(scene, program, slow_log, start_server, start_agent, t
         await_fresh_poll(agent)
         stage.once_watched()
         with Bystander(stage.port, stage.question) as bystander:
+            stage.bystander = bystander
             stalls = stalls_during(agent, stage.server, action)
+    print([(it["started_unix_ms"], it["duration_seconds"], it["evidence"]) for it in stalls])
     assert stalls
 
     # On a busy host the server also waits for a CPU, before, during and after the scene's stall.
     lost_the_cpu = scene.cause in ("cpu_wait", "cpu_throttling")
-    stall = max(stalls, key=lambda it: it["duration_seconds"] - (not lost_the_cpu) * waited_for_a_cpu(it))
+    prelude = stage.neighbouring_causes - {"cpu_wait"}
+    stall = max((it for it in stalls if it["cause"] not in prelude),
+                key=lambda it: it["duration_seconds"] - (not lost_the_cpu) * waited_for_a_cpu(it))
     wait = max(bystander.waits, key=lambda it: overlap((it.earliest, it.answered), span_of(stall)))
-    print(f"{stall['duration_seconds']:.4f} s; the client waited {wait.answered - wait.asked:.4f} s")
+    print(f"{stall['duration_seconds']:.4f} s; a client waited {wait.answered - wait.asked:.4f} s")
     print(stall)
     assert stall["cause"] == scene.cause
     for field, text in scene.fields.items():
         assert text in stall.get(field, "")
+    assert scene.cause == "network" or not any(
+        overlap(span_of(it), span_of(stall)) > HOLD / 2
+        for it in stalls if it["cause"] == "network")
     assert sum(stall["split_seconds"].values()) == pytest.approx(stall["duration_seconds"])
 
     def tolerance(seconds):
@@ -112,7 +123,8 @@ def test_cause_and_length(scene, program, slow_log, start_server, start_agent, t
     at_most, at_least = wait.answered - wait.earliest, wait.answered - wait.asked
     after_the_reply = min(waited_for_a_cpu(stall), max(0, span_of(stall)[1] - wait.answered))
     before_the_reply = min(waited_for_a_cpu(stall), max(0, wait.earliest - span_of(stall)[0]))
-    assert stall["duration_seconds"] - after_the_reply - before_the_reply <= at_most + tolerance(at_most)
+    while_it_waited = stall["duration_seconds"] - after_the_reply - before_the_reply
+    assert while_it_waited <= at_most + tolerance(at_most)
     neighbours = sum(overlap(span_of(it), (wait.asked, wait.answered)) for it in agent.api("stalls")
-                     if it["cause"] == "cpu_wait" and it["id"] != stall["id"])
+                     if it["cause"] in stage.neighbouring_causes and it["id"] != stall["id"])
     assert stall["duration_seconds"] + neighbours >= at_least - tolerance(at_least)

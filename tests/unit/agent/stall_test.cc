@@ -96,6 +96,11 @@ TEST(StallCause, ACommandThatOnlyLostTheCpuIsNotSlow) {
             "it waited 950 ms for a CPU on a busy host, behind gzip (process 7)");
   EXPECT_EQ(explained(500, 500).cause, kSlowCommand);
   EXPECT_THAT(explained(500, 500).evidence, HasSubstr("SET took 1.0 s; it waited 500 ms"));
+  // Its own time falls just short of blame, and that of the whole turn does not.
+  StallClues starved = clues_of({.running_ns = 66 * kMsInNs, .cpu_wait_ns = 349 * kMsInNs},
+                                {running("main aeMain")});
+  starved.slow_commands = {{.duration_us = 330 * kMs, .name = "EVAL"}};
+  EXPECT_EQ(explain_stall(starved).cause, kCpuWait);
   // Without the wait it would have been no stall.
   EXPECT_EQ(explained(7, 7).cause, kCpuWait);
 }
@@ -130,6 +135,17 @@ TEST(StallCause, WhereItWasBlockedTells) {
   EXPECT_EQ(explained(blocked("main call debugCommand", "do_nanosleep", SYS_nanosleep)).evidence,
             "DEBUG took 99 ms");
   EXPECT_EQ(explained(blocked("main serverCron", "do_nanosleep", SYS_nanosleep)).cause, kBlocked);
+}
+
+TEST(StallCause, DroppingABigFilesPagesIsTheDisksThoughNothingSleeps) {
+  const auto cause_in = [](int call, std::string_view kernel) {
+    StackSample sample = running("main serverCron", kernel);
+    sample.call = call;
+    return explain_stall(clues_of({.running_ns = 90 * kMsInNs}, {sample})).cause;
+  };
+  EXPECT_EQ(cause_in(SYS_renameat, "dput evict truncate_inode_pages_range"), kDisk);
+  EXPECT_EQ(cause_in(SYS_close, "__fput evict truncate_inode_pages_range"), kDisk);
+  EXPECT_EQ(cause_in(SYS_close, "__fput sock_close tcp_close"), kBusy);
 }
 
 TEST(StallCause, OneCommandIsToldFromManyByItsStartTime) {
@@ -261,6 +277,14 @@ TEST_F(StallTrackerTest, ASlowCommandIsBlamedOnlyForTimeThatItCovers) {
   EXPECT_EQ(stalls_after(poll_at(1401, "", {{0, 1, 30 * kMs, "KEYS"}})).at(0).cause, kBusy);
 }
 
+TEST_F(StallTrackerTest, ASlowCommandWaitsForItsOwnStall) {
+  loop_->has_io_threads = true;
+  turn(1100, turn_of({.running_ns = 100 * kMsInNs}));
+  turn(1300, turn_of({.running_ns = 61 * kMsInNs}));
+  EXPECT_EQ(stalls_after(poll_at(1301, "", {{0, 1, 60 * kMs, "KEYS"}})).at(0).cause, kBusy);
+  EXPECT_EQ(stalls_after(poll_at(1500, "", {{0, 1, 60 * kMs, "KEYS"}})).at(0).command, "KEYS");
+}
+
 TEST_F(StallTrackerTest, WithoutAConnectionAStallNeedsNoPoll) {
   turn(1100, turn_of({.stopped_ns = 100 * kMsInNs}));
   EXPECT_TRUE(tracker_.take(at(1101), true).empty());
@@ -278,6 +302,59 @@ TEST_F(StallTrackerTest, AnIoThreadsStallIsKeptUnlessTheCommandThreadSharesIt) {
   ASSERT_EQ(stalls.size(), 2);
   EXPECT_EQ(stalls[0].io_thread, "");
   EXPECT_EQ(stalls[1].io_thread, "io_thd_1");
+}
+
+TEST_F(StallTrackerTest, AnIoThreadIsNotBlamedOnWhatTheCommandThreadDid) {
+  tracker_.polled(poll_at(1000, "expire_cycle_cpu_milliseconds:0"), at(1000));
+  StallEvent handshakes = turn_of({.running_ns = 100 * kMsInNs});
+  handshakes.on_command_thread = false;
+  turn(1100, handshakes);
+  const auto after =
+      poll_at(1900, "expire_cycle_cpu_milliseconds:200 cmdstat_keys:calls=1,usec=90000");
+  const StallRecord stall = stalls_after(after).at(0);
+  EXPECT_EQ(stall.cause, kBusy);
+  EXPECT_EQ(stall.command, "");
+}
+
+TEST_F(StallTrackerTest, AWorkerOffTheCpuIsAStallOnlyIfSomebodyWaited) {
+  const auto absent = [&](int64_t ended_ms, bool in_call) {
+    StallEvent event = turn_of({.cpu_wait_ns = 100 * kMsInNs});
+    event.on_command_thread = false;
+    event.on_worker = true;
+    event.in_call = in_call;
+    event.thread_name = "io_thd_1";
+    tracker_.observe({0, ended_ms * kMsInNs, event});
+  };
+  loop_->has_io_threads = true;
+  absent(1100, false);
+  EXPECT_TRUE(stalls_after(poll_at(1300)).empty());
+  absent(1500, true);
+  EXPECT_EQ(stalls_after(poll_at(1700)).size(), 1);
+  exchange(1800, 1900);
+  EXPECT_TRUE(stalls_after(poll_at(1901)).empty());
+  absent(1900, false);
+  const auto stalls = stalls_after(poll_at(2100));
+  ASSERT_EQ(stalls.size(), 1);
+  EXPECT_EQ(stalls[0].cause, kCpuWait);
+}
+
+TEST_F(StallTrackerTest, APauseEndsWithItsWritersThoughOneGoesOnToWaitForData) {
+  const std::string paused = "cmdstat_client|pause:calls=1 rdb_changes_since_last_save:";
+  exchange(1025, 1025, 5);
+  EXPECT_TRUE(stalls_after(poll_at(1100, paused + "0")).empty());
+  exchange(1475, 1475, 5);
+  exchange(1525, 1525, 1);
+  EXPECT_EQ(stalls_after(poll_at(2100, paused + "4")).at(0).duration_seconds, 0.5);
+}
+
+TEST_F(StallTrackerTest, APauseThatOnlyValkeysInfoShowsIsRecorded) {
+  const auto answer = [&](int64_t ms, std::string_view info) {
+    tracker_.exchanged({ms * kMs, ms * kMs}, Info::parse(info), at(ms));
+  };
+  answer(1025, "blocked_clients:2\npaused_actions:write");
+  answer(1300, "blocked_clients:2\npaused_actions:write");
+  answer(1325, "blocked_clients:1\npaused_actions:none");
+  EXPECT_EQ(stalls_after(poll_at(1900, "paused_actions:none")).at(0).cause, kPaused);
 }
 
 TEST_F(StallTrackerTest, WithoutProbesSteadyBackgroundWorkIsNotBlamed) {
