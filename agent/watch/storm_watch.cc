@@ -1,5 +1,6 @@
 #include "agent/watch/storm_watch.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 
@@ -30,6 +31,22 @@ Status ask_unless_resting(int64_t now_us, int64_t& due_us, std::optional<Answer>
     return Failure(asked.error());
   }
   return {};
+}
+
+// A Redis that is over its limit evicts for half a millisecond before each command, so a long
+// pipeline would stall it.
+Result<std::vector<ServerReply>> ask_in_short_pipelines(
+    const AskServer& ask, const std::vector<ServerCommand>& commands) {
+  constexpr ptrdiff_t kLongestPipeline = 8;
+  std::vector<ServerReply> replies;
+  for (auto from = commands.begin(); from != commands.end();) {
+    const auto to = from + std::min(kLongestPipeline, commands.end() - from);
+    const Result<std::vector<ServerReply>> some = ask(std::vector<ServerCommand>(from, to));
+    COWBELL_TRY(some);
+    replies.insert(replies.end(), some->begin(), some->end());
+    from = to;
+  }
+  return replies;
 }
 
 }  // namespace
@@ -69,8 +86,11 @@ Status StormWatch::take_samples(const ServerPoll& poll, const AskServer& ask,
                                    [&] { return read_clients(ask); }));
   }
   if (period) return {};
+  const auto ask_gently = [&](const std::vector<ServerCommand>& commands) {
+    return ask_in_short_pipelines(ask, commands);
+  };
   return ask_unless_resting(now_us, keys_due_us_, samples.keys,
-                            [&] { return sample_keys(ask, poll.info, kKeysSampled); });
+                            [&] { return sample_keys(ask_gently, poll.info, kKeysSampled); });
 }
 
 Status StormWatch::polled(const StormTracker::Poll& poll, const AskServer& ask) {
