@@ -176,8 +176,10 @@ def test_replica_lag_and_a_full_sync_loop(start_either, start_agent):
 
 
 def test_the_catalogue_lists_what_is_served(start_cowbell, start_agent):
-    server = start_cowbell(maxmemory="1gb", appendonly="yes")
+    server = start_cowbell(maxmemory="1gb", maxmemory_policy="allkeys-lru", appendonly="yes")
     server("SET", "key", "value")
+    wait_until(lambda: server.shared.pipeline([("GET", "key")] * 500)
+               and "forecast_miss_ratio" in server.info(), "a forecast of misses")
     agent = start_agent(server)
     server("BGSAVE")
     await_saves(agent, 1)
