@@ -28,7 +28,7 @@ def make_bundle(folder):
         "ociVersion": "1.0.0", "root": {"path": "root"},
         "process": {"args": DEMO, "cwd": "/", "env": environment, "noNewPrivileges": True,
                     "capabilities": dict.fromkeys(["bounding", "effective", "permitted"],
-                                                  ["CAP_BPF", "CAP_PERFMON"])},
+                                                  ["CAP_BPF", "CAP_PERFMON", "CAP_SYS_PTRACE"])},
         "mounts": [{"destination": "/proc", "type": "proc"},
                    {"destination": "/dev", "type": "tmpfs"},
                    {"destination": "/sys", "type": "sysfs", "options": ["ro"]}],
@@ -46,6 +46,6 @@ def test_the_image_runs_the_demo(tmp_path):
         output = demo.read_to_end()
     print(output)
     assert output.endswith("status 0\n")
-    # Only the probes know of page tables and faults.
-    for words in ("rdb save, ok", "of page tables", "faults", "stopped", "slow_command"):
+    # Only the probes know of page tables and faults, and only the profiler of the C library.
+    for words in ("rdb save, ok", "of page tables", "faults", "stopped", "slow_command", "libc"):
         assert words in output
