@@ -25,9 +25,9 @@ constexpr int64_t kAmendPeriodUs = 2'000'000;
 constexpr int64_t kIdleRoundUs = 100'000;
 constexpr int64_t kStalledAfterUs = 1'000'000;
 constexpr size_t kHistoryLength = 900;
-// So all the discovered servers together get at most 200 rounds and 40 polls a second.
-constexpr int64_t kRoundUsPerServer = 5000;
-constexpr int64_t kPollUsPerServer = 25'000;
+// So all the discovered servers together get at most 125 rounds and 25 polls a second.
+constexpr int64_t kRoundUsPerServer = 8000;
+constexpr int64_t kPollUsPerServer = 40'000;
 constexpr size_t kMostLoggedProblems = 8;
 
 int patience_ms(const WatchOptions& options) {
