@@ -59,7 +59,8 @@ std::optional<uint64_t> find_bit(std::string_view bytes, BitRange range, bool bi
     const std::string_view line(&bytes[at / 8], kBitsPerLine / 8);
     uint64_t others = 0;
 #pragma GCC unroll 8
-    for (uint64_t next = 0; next < kBitsPerLine; next += 64) others |= word_of_bits_at(line, next) ^ barren;
+    for (uint64_t next = 0; next < kBitsPerLine; next += 64)
+      others |= word_of_bits_at(line, next) ^ barren;
     return others == 0;
   };
   for (uint64_t at = range.first; at < range.end;) {
