@@ -18,7 +18,16 @@ std::optional<int64_t> held_bytes(std::string_view status);
 // The same, for what a process shares with no other. From its status and its smaps_rollup.
 std::optional<int64_t> unshared_bytes(std::string_view status, std::string_view smaps_rollup);
 
-// How long to wait after a reading of smaps_rollup, which walks the page tables.
-int64_t pause_after_reading_us(int64_t reading_took_us);
+// Reading smaps_rollup walks the page tables. Make one of these just before.
+class ReadingCost {
+ public:
+  ReadingCost();
+  // How long to wait until the next reading. It goes by CPU time, or a reader that was merely
+  // preempted would miss the rest of a save.
+  int64_t pause_us() const;
+
+ private:
+  int64_t began_us_;
+};
 
 }  // namespace cowbell

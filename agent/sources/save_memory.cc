@@ -11,10 +11,11 @@ std::optional<SaveMemory> SaveMemoryReader::read(const Process& parent, const Pr
                                                  const Clock& clock) {
   const int64_t start_us = clock.monotonic_us();
   if (std::exchange(child_, child.pid()) == child.pid() && start_us < next_reading_us_) return {};
+  const ReadingCost cost;
   const std::string rollup = child.read("smaps_rollup").value_or("");
   const std::string of_parent = parent.read("status").value_or("");
   const std::string of_child = child.read("status").value_or("");
-  next_reading_us_ = start_us + pause_after_reading_us(clock.monotonic_us() - start_us);
+  next_reading_us_ = start_us + cost.pause_us();
 
   const std::optional<int64_t> held = held_bytes(of_parent);
   const std::optional<int64_t> unshared = unshared_bytes(of_child, rollup);

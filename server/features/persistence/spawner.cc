@@ -41,12 +41,11 @@ std::string read_process_file(pid_t pid, const char* name) {
 }
 
 void measure_extra_memory(SharedProgress& shared, pid_t child) {
-  const SystemClock clock;
-  const int64_t start_us = clock.monotonic_us();
+  const ReadingCost cost;
   const std::string rollup = read_process_file(child, "smaps_rollup");
   const std::optional<int64_t> parent = held_bytes(read_process_file(shared.parent, "status"));
   const std::optional<int64_t> own = unshared_bytes(read_process_file(child, "status"), rollup);
-  shared.next_measurement_us = start_us + pause_after_reading_us(clock.monotonic_us() - start_us);
+  shared.next_measurement_us = SystemClock().monotonic_us() + cost.pause_us();
   if (!parent || !own) return;
   const uint64_t extra = std::max<int64_t>(*parent + *own - shared.held_at_fork, 0);
   shared.extra_bytes = extra;
@@ -195,7 +194,7 @@ class ForkingSpawner final : public Spawner {
 
     shared->parent = getpid();
     shared->held_at_fork = held_bytes(read_process_file(shared->parent, "status")).value_or(0);
-    shared->next_measurement_us = SystemClock().monotonic_us() + pause_after_reading_us(0);
+    shared->next_measurement_us = SystemClock().monotonic_us() + ReadingCost().pause_us();
     const pid_t pid = fork();
     if (pid < 0) return fail_errno("cannot fork", errno);
     if (pid == 0) live_as_child(kind, kept, job, *shared);

@@ -41,6 +41,8 @@ def test_a_record_agrees_with_the_kernels_own_accounts(either, start_agent):
     assert live("cowbell_save_in_progress", kind="rdb") == 1
     assert live("cowbell_cow_copied_bytes_total") > 0
     wait_until(lambda: agent.metrics()("cowbell_save_no_progress_seconds") > 0)
+    wait_until(lambda: agent.api("targets")[0]["running_save"].get("extra_memory_bytes", 0)
+               > 0.85 * (held - before), "a reading")
     os.kill(child, signal.SIGKILL)
 
     save, = await_saves(agent, 1)
