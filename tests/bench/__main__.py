@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         help="each group's rows are merged into it (default: %(default)s)")
     add("--report", action="store_true", help="measure nothing; print the results file")
     add("--publish", type=Path, nargs="?", const=ROOT / "docs", metavar="FOLDER",
-        help="merge the results file into docs/benchmarks.json, and redraw the page and chart")
+        help="copy the results file to docs/benchmarks.json, and redraw the page and chart")
     add("--list", action="store_true", help="print the names of the rows")
     return parser.parse_args()
 
@@ -94,8 +94,10 @@ def choose_servers(peers: Sequence[str], only: str) -> dict[str, Path]:
 
 
 def measure(group: Group, run: Run) -> Results:
+    commit = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=ROOT, text=True,
+                            capture_output=True).stdout.strip() or "unknown"
     group.measure(run)
-    return {name: {"samples": samples, "hardware": machine.describe(),
+    return {name: {"samples": samples, "hardware": machine.describe(), "commit": commit,
                    "date": datetime.date.today().isoformat(), "scale": run.settings.scale}
             for name, samples in run.samples.items() if samples}
 
@@ -129,6 +131,7 @@ def publish(measured: Results, folder: Path) -> None:
     parts = re.split(r"(<!-- /?results -->\n)", page.read_text())
     if len(parts) != 5:
         raise SystemExit(f"{page} needs one <!-- results --> and one <!-- /results --> line")
+    (folder / "benchmarks.json").unlink(missing_ok=True)
     merged = results.merge(folder / "benchmarks.json", measured)
     (folder / "benchmarks.svg").write_text(chart(GROUPS, merged))
     parts[2] = f"![Cowbell against the best peer](benchmarks.svg)\n\n{tables(GROUPS, merged)}"

@@ -6,13 +6,14 @@ from typing import TypedDict
 
 from bench.rows import Samples
 
-VERSION = 1
+VERSION = 2
 
 
 class Measured(TypedDict):
     samples: Samples
     hardware: str
     date: str
+    commit: str
     scale: float
 
 

@@ -37,8 +37,8 @@ def table(group: Group, results: Results) -> str:
 
 
 def tables(groups: Sequence[Group], results: Results) -> str:
-    parts = [f"{hardware}, at scale {scale:g}, on {date}.\n" for hardware, scale, date in sorted(
-        {(row["hardware"], row["scale"], row["date"]) for row in results.values()})]
+    parts = sorted({f"{row['hardware']}, at scale {row['scale']:g}, on {row['date']}, at commit "
+                    f"{row['commit']}.\n" for row in results.values()})
     for group in groups:
         if any(row.name in results for row in group.rows):
             parts += [f"### {group.title}\n", table(group, results)]
