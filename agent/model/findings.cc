@@ -141,7 +141,7 @@ void examine_memory(const TargetState& state, const Info& info, Findings& findin
         {"evictable_keys", *evictable == 0 ? kCritical : kWarning,
          fmt::format("Memory is nearly full, and {} may evict {:.0f}% of the keys.",
                      plain_text(info.text("maxmemory_policy"), 32), *evictable * 100),
-         "Give keys deadlines, choose an allkeys policy, or raise maxmemory."});
+         "Give keys TTLs, choose an allkeys policy, or raise maxmemory."});
   }
   const auto keys = static_cast<double>(info.keys());
   if (const auto overdue = info.number("overdue_keys_estimate");

@@ -72,7 +72,7 @@ void export_life_cycle(const Info& info, Scrape& scrape) {
   count("cowbell_eviction_exceeded_seconds_total", "Time spent over maxmemory.",
         "total_eviction_exceeded_time", 1e3);
   count("cowbell_evicted_clients_total", "Clients dropped for their buffers.", "evicted_clients");
-  count("cowbell_expiry_lag_seconds_total", "Time from deadline to removal, summed.",
+  count("cowbell_expiry_lag_seconds_total", "Time from expiry to removal, summed.",
         "expiry_lag_milliseconds", 1e3);
   count("cowbell_expiry_cpu_seconds_total", "Time spent in active expiry.",
         "expire_cycle_cpu_milliseconds", 1e3);

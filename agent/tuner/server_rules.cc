@@ -35,7 +35,7 @@ std::optional<Proposal> propose_expire_effort(const Evidence& evidence) {
     return std::nullopt;
   }
   return Proposal{std::to_string(effort + 2),
-                  fmt::format("{:.0f}% of the keys with a deadline are held past it.", stale),
+                  fmt::format("{:.0f}% of the keys with a TTL are held past it.", stale),
                   "Their memory is freed sooner, for somewhat longer expiry cycles."};
 }
 

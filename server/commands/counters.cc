@@ -111,10 +111,10 @@ void store_counter(Call& call, KeyCell& cell, const BoundedIncrement& options, i
   cell.assign(make_string(call.keyspace().heap(), text));
   call.changed(call[1], KeyEvent::kString, options.is_real ? "incrbyfloat" : "incrby");
   if (sets_expiry || (persists && timed)) {
-    call.database().set_deadline(*cell.entry(), expiry);
+    call.database().set_expiry(*cell.entry(), expiry);
     call.changed(call[1], KeyEvent::kGeneric, persists ? "persist" : "expire", 0);
   }
-  log_as_set(call, call[1], text, sets_expiry || persists ? expiry : Database::kKeepDeadline);
+  log_as_set(call, call[1], text, sets_expiry || persists ? expiry : Database::kKeepExpiry);
 }
 
 void string_increx(Call& call) {

@@ -59,7 +59,7 @@ void key_restore(Call& call) {
   }
   const int64_t ttl = to_integer(call[2]);
   if (ttl < 0) refuse("Invalid TTL value, must be >= 0");
-  int64_t expiry = ttl == 0 ? kNoDeadline : ttl;
+  int64_t expiry = ttl == 0 ? kNoExpiry : ttl;
   if (ttl != 0 && !options.absolute && __builtin_add_overflow(ttl, call.now_ms(), &expiry)) {
     refuse("invalid expire time in 'restore' command");
   }
@@ -71,7 +71,7 @@ void key_restore(Call& call) {
 
   call.reply().ok();
   const bool keeps_expired = call.keyspace().replaying() || call.on_replica();
-  if (expiry != kNoDeadline && expiry <= call.now_ms() && !keeps_expired) {
+  if (expiry != kNoExpiry && expiry <= call.now_ms() && !keeps_expired) {
     if (call.remove(key)) call.log_as({"DEL", key});
     return;
   }

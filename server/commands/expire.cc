@@ -37,8 +37,8 @@ struct ExpireConditions {
   // No expiry time is later than any.
   bool allow(const Entry& entry, int64_t expiry) const {
     if (!entry.timed()) return !if_any && !if_later;
-    return !if_none && (!if_later || expiry > entry.deadline()) &&
-           (!if_earlier || expiry < entry.deadline());
+    return !if_none && (!if_later || expiry > entry.expires_at()) &&
+           (!if_earlier || expiry < entry.expires_at());
   }
 };
 
@@ -57,7 +57,7 @@ void key_ttl(Call& call) {
   const Entry* entry = call.peek(call[1]);
   if (entry == nullptr || !entry->timed()) return call.reply().integer(entry == nullptr ? -2 : -1);
   const uint64_t left =
-      std::max<int64_t>(entry->deadline() - (kForm.relative ? call.now_ms() : 0), 0);
+      std::max<int64_t>(entry->expires_at() - (kForm.relative ? call.now_ms() : 0), 0);
   call.reply().integer(int64_t((left + kForm.unit_ms / 2) / kForm.unit_ms));
 }
 

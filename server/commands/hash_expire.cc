@@ -56,8 +56,7 @@ class FieldRetiming {
         cell_(cell),
         expiry_(expiry),
         // The log and the primary say by themselves when a field goes.
-        deletes_(expiry != kNoDeadline && expiry <= call.now_ms() && !call.client().is_replayed()) {
-  }
+        deletes_(expiry != kNoExpiry && expiry <= call.now_ms() && !call.client().is_replayed()) {}
 
   bool deletes() const { return deletes_; }
 
@@ -66,7 +65,7 @@ class FieldRetiming {
     if (deletes_) {
       HashEditor(cell_).erase(name);
     } else {
-      HashEditor(cell_).set_deadline(name, expiry_);
+      HashEditor(cell_).set_expiry(name, expiry_);
     }
     names_.push_back(name);
   }
@@ -78,7 +77,7 @@ class FieldRetiming {
     std::vector<std::string_view> effect{"HDEL", cell_.key()};
     if (deletes_) {
       hash_shrank(call_, cell_, names_.size());
-    } else if (expiry_ == kNoDeadline) {
+    } else if (expiry_ == kNoExpiry) {
       effect = {"HPERSIST", cell_.key(), "FIELDS", count};
       call_.changed(cell_.key(), KeyEvent::kHash, "hpersist", names_.size());
     } else {
@@ -99,10 +98,10 @@ class FieldRetiming {
 };
 
 bool field_condition_holds(std::string_view condition, int64_t old, int64_t expiry) {
-  if (condition == "nx") return old == kNoDeadline;
-  if (condition == "xx") return old != kNoDeadline;
-  if (condition == "gt") return old != kNoDeadline && expiry > old;
-  return condition != "lt" || old == kNoDeadline || expiry < old;
+  if (condition == "nx") return old == kNoExpiry;
+  if (condition == "xx") return old != kNoExpiry;
+  if (condition == "gt") return old != kNoExpiry && expiry > old;
+  return condition != "lt" || old == kNoExpiry || expiry < old;
 }
 
 template <int64_t kUnitMs, bool kAbsolute>
@@ -132,7 +131,7 @@ void field_expire(Call& call) {
   call.reply().array(names.size());
   for (const std::string_view name : names) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
-    const bool applies = field && field_condition_holds(condition, field->deadline, expiry);
+    const bool applies = field && field_condition_holds(condition, field->expires_at, expiry);
     if (applies) retiming.apply(name);
     call.reply().integer(!field ? kNoSuchField : !applies ? 0 : retiming.deletes() ? 2 : 1);
   }
@@ -149,12 +148,12 @@ void field_time(Call& call) {
   call.reply().array(names.size());
   for (const std::string_view name : names) {
     const std::optional<HashView::Found> field = hash.find(name);
-    if (!field || field->deadline == kNoDeadline) {
+    if (!field || field->expires_at == kNoExpiry) {
       call.reply().integer(field ? kFieldHasNoTtl : kNoSuchField);
-    } else if (field->deadline <= call.now_ms()) {
+    } else if (field->expires_at <= call.now_ms()) {
       call.reply().integer(kNoSuchField);  // As in Redis, a millisecond before it goes.
     } else {
-      call.reply().integer((field->deadline - (kAbsolute ? 0 : call.now_ms()) + kUnitMs - 1) /
+      call.reply().integer((field->expires_at - (kAbsolute ? 0 : call.now_ms()) + kUnitMs - 1) /
                            kUnitMs);
     }
   }
@@ -164,11 +163,11 @@ void field_persist(Call& call) {
   KeyCell cell = call.open(call[1], Type::kHash);
   const Arguments names = only_field_list(call);
   call.database().expire_fields(cell, names, 1);
-  FieldRetiming retiming(call, cell, kNoDeadline);
+  FieldRetiming retiming(call, cell, kNoExpiry);
   call.reply().array(names.size());
   for (const std::string_view name : names) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
-    const bool applies = field && field->deadline != kNoDeadline;
+    const bool applies = field && field->expires_at != kNoExpiry;
     if (applies) retiming.apply(name);
     call.reply().integer(applies ? 1 : field ? kFieldHasNoTtl : kNoSuchField);
   }
@@ -204,7 +203,7 @@ struct FieldOptions {
           refuse(fmt::format("Only one of EX, PX, EXAT, PXAT or {} arguments can be specified",
                              timeless));
         if (call.is(i, timeless)) {
-          expiry = sets ? HashEditor::kKeepDeadline : kNoDeadline;
+          expiry = sets ? HashEditor::kKeepExpiry : kNoExpiry;
         } else {
           if (++i == call.size()) refuse("missing expire time");
           expiry = to_field_expiry(call, call[i], in_seconds ? 1000 : 1, absolute);
@@ -232,13 +231,13 @@ void field_get_and_expire(Call& call) {
   KeyCell cell = call.open(call[1], Type::kHash);
   const FieldOptions options(call, false);
   call.database().expire_fields(cell, options.fields, 1);
-  FieldRetiming retiming(call, cell, options.expiry.value_or(kNoDeadline));
+  FieldRetiming retiming(call, cell, options.expiry.value_or(kNoExpiry));
   call.reply().array(options.fields.size());
   for (const std::string_view name : options.fields) {
     const std::optional<HashView::Found> field = LiveHash(call, cell.value()).find(name);
     reply_field_value(call.reply(), field);
     if (field && options.expiry &&
-        (*options.expiry != kNoDeadline || field->deadline != kNoDeadline)) {
+        (*options.expiry != kNoExpiry || field->expires_at != kNoExpiry)) {
       retiming.apply(name);
     }
   }
@@ -255,10 +254,10 @@ void field_set_and_expire(Call& call) {
       return call.reply().integer(0);
   }
 
-  const int64_t expiry = options.expiry.value_or(kNoDeadline);
-  const bool keeps = expiry == HashEditor::kKeepDeadline;
+  const int64_t expiry = options.expiry.value_or(kNoExpiry);
+  const bool keeps = expiry == HashEditor::kKeepExpiry;
   for (size_t i = 0; i < pairs.size(); i += 2)
-    HashEditor(cell).set(pairs[i], pairs[i + 1], keeps ? expiry : kNoDeadline);
+    HashEditor(cell).set(pairs[i], pairs[i + 1], keeps ? expiry : kNoExpiry);
   call.changed(call[1], KeyEvent::kHash, "hset", pairs.size() / 2);
   call.reply().integer(1);
 
@@ -270,7 +269,7 @@ void field_set_and_expire(Call& call) {
   call.log_as(effect);
   if (keeps) return;
   FieldRetiming retiming(call, cell, expiry);
-  for (size_t i = 0; expiry != kNoDeadline && i < pairs.size(); i += 2) retiming.apply(pairs[i]);
+  for (size_t i = 0; expiry != kNoExpiry && i < pairs.size(); i += 2) retiming.apply(pairs[i]);
   retiming.finish();
 }
 

@@ -51,7 +51,7 @@ void hash_increment(Call& call) {
   int64_t sum = 0;
   if (__builtin_add_overflow(*old, increment, &sum))
     refuse("increment or decrement would overflow");
-  HashEditor(cell).set(call[2], NumberText(sum), field ? field->deadline : kNoDeadline);
+  HashEditor(cell).set(call[2], NumberText(sum), field ? field->expires_at : kNoExpiry);
   call.changed(call[1], KeyEvent::kHash, "hincrby");
   call.reply().integer(sum);
 }
@@ -67,12 +67,12 @@ void hash_increment_by_float(Call& call) {
   if (!std::isfinite(*old + *increment)) refuse("increment would produce NaN or Infinity");
 
   const std::string sum = format_long_double(*old + *increment);
-  const int64_t expiry = field ? field->deadline : kNoDeadline;
+  const int64_t expiry = field ? field->expires_at : kNoExpiry;
   HashEditor(cell).set(call[2], sum, expiry);
   call.changed(call[1], KeyEvent::kHash, "hincrbyfloat");
   // Another machine might round differently.
   call.log_as({"HSET", call[1], call[2], sum});
-  if (expiry != kNoDeadline)
+  if (expiry != kNoExpiry)
     call.log_as({"HPEXPIREAT", call[1], NumberText(expiry), "FIELDS", "1", call[2]});
   call.reply().bulk(sum);
 }

@@ -87,7 +87,7 @@ void key_copy(Call& call) {
   Value value = entry->value();
   if (value.boxed != nullptr) value.boxed = value.boxed->clone();
   const std::optional<Type> old = call.type_to_replace(*target, call[2]);
-  target->put_anew(call[2], value, entry->deadline());
+  target->put_anew(call[2], value, entry->expires_at());
   call.changed_in(*target, call[2], KeyEvent::kGeneric, "copy_to");
   call.replaced(*target, call[2], old, value.type);
   call.reply().integer(1);
@@ -110,7 +110,8 @@ void key_keys(Call& call) {
   size_t count = 0;
   call.database().table().for_each([&](void* item) {
     const auto& entry = *static_cast<const Entry*>(item);
-    if (call.keyspace().is_due(entry) || (call[1] != "*" && !glob_matches(call[1], entry.key())))
+    if (call.keyspace().is_expired(entry) ||
+        (call[1] != "*" && !glob_matches(call[1], entry.key())))
       return;
     reply.bulk(entry.key());
     ++count;
@@ -125,7 +126,7 @@ void key_scan(Call& call) {
   const auto visit = [&](void* item) {
     const auto& entry = *static_cast<const Entry*>(item);
     if (!scan.admits(entry.key())) return;
-    if (call.keyspace().is_due(entry)) {
+    if (call.keyspace().is_expired(entry)) {
       expired_keys.emplace_back(entry.key());
     } else if (!scan.type() || equals_ignoring_case(*scan.type(), type_name(entry.type()))) {
       scan.add(entry.key());

@@ -63,7 +63,7 @@ class StreamRead {
                          option));
     };
     if (more >= 1 && call_.is(i, "block")) {
-      deadline_ms_ = to_deadline(call_[++i]);
+      deadline_ms_ = to_expiry_time(call_[++i]);
     } else if (more >= 1 && call_.is(i, "count")) {
       const int64_t count = to_integer(call_[++i]);
       most_ = count > 0 ? count : SIZE_MAX;
@@ -83,7 +83,7 @@ class StreamRead {
     }
   }
 
-  int64_t to_deadline(std::string_view word) const {
+  int64_t to_expiry_time(std::string_view word) const {
     const int64_t wait_ms = to_integer(word, "timeout is not an integer or out of range");
     if (wait_ms < 0) refuse("timeout is negative");
     if (call_.ready_key()) return 0;  // The first run's deadline stands.

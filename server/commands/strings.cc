@@ -23,7 +23,7 @@ bool reply_with_string(Call& call, std::string_view key) {
 bool store_string(Call& call, std::string_view key, std::string_view bytes,
                   const StringOptions& options = {}) {
   const int64_t expiry =
-      options.timing == StringOptions::Timing::kNone ? kNoDeadline : options.expiry(call);
+      options.timing == StringOptions::Timing::kNone ? kNoExpiry : options.expiry(call);
   if (options.returns_old) reply_with_string(call, key);
   Database& database = call.database();
   const uint64_t hash = database.table().hash(key);

@@ -124,7 +124,7 @@ void Call::changed_unwatched(std::string_view key, KeyEvent kind, std::string_vi
 
 std::optional<Type> Call::type_to_replace(const Database& database, std::string_view key) const {
   const Entry* old = scope_.changes.has_listeners() ? database.table().find(key) : nullptr;
-  if (old == nullptr || keyspace_.is_due(*old)) return std::nullopt;
+  if (old == nullptr || keyspace_.is_expired(*old)) return std::nullopt;
   return old->type();
 }
 

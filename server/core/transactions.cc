@@ -42,7 +42,7 @@ Transaction Transactions::discard(Client& client) {
 
 bool Transactions::is_expired(KeyView key) const {
   const Entry* entry = keyspace_.database(key.first).table().find(key.second);
-  return entry != nullptr && keyspace_.is_due(*entry);
+  return entry != nullptr && keyspace_.is_expired(*entry);
 }
 
 void Transactions::watch(Client& client, std::string_view key) {

@@ -119,7 +119,7 @@ class Checker {
   const CheckProgress& progress_;
   const CheckWatcher& watcher_;
   const rdb::LoadOptions options_{
-      .keep_due = true, .keys_only = true, .on_foreign_key = watcher_.on_foreign_key};
+      .keep_expired = true, .keys_only = true, .on_foreign_key = watcher_.on_foreign_key};
   Heap heap_;
   Random random_{secure_random()};
   EncodingLimits limits_;

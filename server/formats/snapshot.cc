@@ -43,8 +43,8 @@ void write_rdb_keys(const Keyspace& keyspace, SnapshotWalk& walk, int version, r
       }
     }
     if (entry.timed()) {
-      out.tag(Tag::kDeadlineMs);
-      output.put_raw(entry.deadline());
+      out.tag(Tag::kExpiryMs);
+      output.put_raw(entry.expires_at());
     }
     write_access(out, keyspace, entry);
     const Value value = entry.value();

@@ -23,7 +23,7 @@ struct SnapshotOptions {
   bool compress = true;
   bool checksum = true;
   int64_t key_delay = 0;
-  // Valkey and Redis each have their own format for deadlines on hash fields.
+  // Valkey and Redis each have their own format for expiry times on hash fields.
   bool for_valkey = false;
   SnapshotContent content = SnapshotContent::kAll;
 

@@ -77,7 +77,7 @@ void print_findings(const Json& findings) {
     if (its_subject != subject) fmt::print("{}{}\n", subject.empty() ? "" : "\n", its_subject);
     subject = its_subject;
     const std::string head =
-        fmt::format("  {:8}  {:16}", text_at(finding, "severity"), text_at(finding, "check"));
+        fmt::format("  {:8}  {:21}", text_at(finding, "severity"), text_at(finding, "check"));
     print_wrapped(head, text_at(finding, "evidence"));
     // A fix is often a command, and stays on one line to be copied.
     if (const std::string fix = text_at(finding, "fix"); !fix.empty()) {

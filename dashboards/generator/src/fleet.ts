@@ -79,7 +79,7 @@ export const fleet = page({
       perServer("cowbell-memory", "Share of maxmemory", "A cache rests near 100%. Servers with no limit are left out.",
         "percentunit", of("cowbell_memory_used_ratio")),
       perServer("cowbell-memory", "Evictions", "Keys evicted a second.", "ops", rate("redis_evicted_keys_total")),
-      perServer("cowbell-memory", "Expiries", "Keys removed a second because their deadline passed.", "ops",
+      perServer("cowbell-memory", "Expiries", "Keys removed a second because their TTL ran out.", "ops",
         rate("redis_expired_keys_total")),
     ],
     Agents: [

@@ -32,7 +32,7 @@ export const memory = page({
       }),
       graph("Keys", "Keys in each database, and those of them that have a deadline.", "short", {
         "{{db}}": `${of("redis_db_keys")} > 0`,
-        "{{db}} with a deadline": `${of("redis_db_keys_expiring")} > 0`,
+        "{{db}} with a TTL": `${of("redis_db_keys_expiring")} > 0`,
       }),
     ],
     Eviction: [
@@ -62,7 +62,7 @@ export const memory = page({
       }),
       graph("Overdue keys", "Keys that still hold memory after their deadline. Cowbell only.", "short",
         { overdue: of("cowbell_overdue_keys") }),
-      graph("Expiry lag", "Mean time from a key's deadline to its removal. Cowbell only.", "s",
+      graph("Expiry lag", "Mean time from a key's expiry to its removal. Cowbell only.", "s",
         { lag: ratio(rate("cowbell_expiry_lag_seconds_total"), expired) }),
     ],
     Cost: [

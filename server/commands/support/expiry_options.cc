@@ -25,14 +25,14 @@ void apply_key_expiry(Call& call, std::string_view key, Entry& entry, int64_t ex
     call.changed(key, KeyEvent::kGeneric, "del");
     return call.log_as({lazily ? "UNLINK" : "DEL", key});
   }
-  call.database().set_deadline(entry, std::max<int64_t>(expiry, 0));
+  call.database().set_expiry(entry, std::max<int64_t>(expiry, 0));
   call.changed(key, KeyEvent::kGeneric, "expire");
   call.log_as({"PEXPIREAT", key, NumberText(expiry)});
 }
 
 bool remove_key_expiry(Call& call, std::string_view key, Entry& entry) {
   if (!entry.timed()) return false;
-  call.database().set_deadline(entry, kNoDeadline);
+  call.database().set_expiry(entry, kNoExpiry);
   call.changed(key, KeyEvent::kGeneric, "persist");
   call.log_as({"PERSIST", key});
   return true;

@@ -11,7 +11,7 @@ LiveHash::LiveHash(const Call& call, const Value& value)
       cutoff_ms_(call.client().is_replayed() || call.keyspace().replaying() ? 0 : call.now_ms()) {}
 
 size_t LiveHash::size() const {
-  if (is_live(hash_.earliest_deadline())) return hash_.size();
+  if (is_live(hash_.earliest_expiry())) return hash_.size();
   size_t live = 0;
   for_each([&](const HashField&) { ++live; });
   return live;
@@ -19,25 +19,25 @@ size_t LiveHash::size() const {
 
 std::optional<HashView::Found> LiveHash::find(std::string_view name) const {
   const std::optional<HashView::Found> field = hash_.find(name);
-  return field && is_live(field->deadline) ? field : std::nullopt;
+  return field && is_live(field->expires_at) ? field : std::nullopt;
 }
 
 void LiveHash::for_each(HashView::Visitor visit) const {
   hash_.for_each([&](const HashField& field) {
-    if (is_live(field.deadline)) visit(field);
+    if (is_live(field.expires_at)) visit(field);
   });
 }
 
 uint64_t LiveHash::scan(uint64_t cursor, HashView::Visitor visit) const {
   return hash_.scan(cursor, [&](const HashField& field) {
-    if (is_live(field.deadline)) visit(field);
+    if (is_live(field.expires_at)) visit(field);
   });
 }
 
 void LiveHash::pick(Random& random, HashView::Visitor visit) const {
   for (bool picked = false; !picked;) {
     hash_.pick(random, [&](const HashField& field) {
-      picked = is_live(field.deadline);
+      picked = is_live(field.expires_at);
       if (picked) visit(field);
     });
   }

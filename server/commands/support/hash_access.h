@@ -21,7 +21,7 @@ class LiveHash {
   void pick(Random& random, HashView::Visitor visit) const;
 
  private:
-  bool is_live(int64_t expiry) const { return expiry == kNoDeadline || expiry >= cutoff_ms_; }
+  bool is_live(int64_t expiry) const { return expiry == kNoExpiry || expiry >= cutoff_ms_; }
 
   HashView hash_;
   int64_t cutoff_ms_;

@@ -66,14 +66,14 @@ StringOptions StringOptions::read(const Call& call, size_t first, Syntax syntax)
 }
 
 int64_t StringOptions::expiry(const Call& call) const {
-  if (!has_expiry()) return timing == Timing::kKeep ? Database::kKeepDeadline : kNoDeadline;
+  if (!has_expiry()) return timing == Timing::kKeep ? Database::kKeepExpiry : kNoExpiry;
   constexpr std::array kForms{kInSeconds, kInMilliseconds, kAtSecond, kAtMillisecond};
   return to_key_expiry(call, amount, kForms[size_t(timing) - size_t(Timing::kEx)], 1);
 }
 
 void log_as_set(Call& call, std::string_view key, std::string_view bytes, int64_t expiry) {
-  if (expiry == kNoDeadline) return call.log_as({"SET", key, bytes});
-  if (expiry == Database::kKeepDeadline) return call.log_as({"SET", key, bytes, "KEEPTTL"});
+  if (expiry == kNoExpiry) return call.log_as({"SET", key, bytes});
+  if (expiry == Database::kKeepExpiry) return call.log_as({"SET", key, bytes, "KEEPTTL"});
   call.log_as({"SET", key, bytes, "PXAT", NumberText(expiry)});
 }
 

@@ -59,7 +59,7 @@ void digest_value_into(Digest& digest, const Entry& entry) {
       break;
     case Type::kHash:
       HashView(value).for_each([&](const HashField& field) {
-        const bool timed = field.deadline != kNoDeadline;
+        const bool timed = field.expires_at != kNoExpiry;
         digest.add_pair(field.name, std::string(field.value) + (timed ? "!!hexpire!!" : ""));
       });
       break;

@@ -31,9 +31,9 @@ std::optional<ModelCache::Key> modelled_key(const Keyspace& keyspace,
   const auto* entry = static_cast<const Entry*>(table.find(look_up.hash, [&](const void* item) {
     return table.hash(static_cast<const Entry*>(item)->key()) == look_up.hash;
   }));
-  if (entry == nullptr || keyspace.is_due(*entry)) return std::nullopt;
+  if (entry == nullptr || keyspace.is_expired(*entry)) return std::nullopt;
   const size_t bytes = std::min<size_t>(entry->bytes() + kTableBytesPerKey, UINT32_MAX);
-  return ModelCache::Key{look_up.hash, entry->deadline(), uint32_t(bytes), identity_of(table)};
+  return ModelCache::Key{look_up.hash, entry->expires_at(), uint32_t(bytes), identity_of(table)};
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ void MissForecast::forget_dead_keys() {
   std::ranges::sort(tables);
   for (const auto& model : models_) {
     model->erase_if([&](const ModelCache::Key& key) {
-      return (key.expiry != kNoDeadline && key.expiry < now_ms_) ||
+      return (key.expiry != kNoExpiry && key.expiry < now_ms_) ||
              !std::ranges::binary_search(tables, key.table);
     });
   }

@@ -23,7 +23,7 @@ ModelCache::Item* ModelCache::find(uint64_t hash) {
   const auto place = places_.find(hash);
   if (!place) return nullptr;
   Item& item = items_[*place];
-  if (item.key.expiry == kNoDeadline || item.key.expiry >= now_ms_) return &item;
+  if (item.key.expiry == kNoExpiry || item.key.expiry >= now_ms_) return &item;
   erase(hash);
   return nullptr;
 }
@@ -31,7 +31,7 @@ ModelCache::Item* ModelCache::find(uint64_t hash) {
 bool ModelCache::read(uint64_t hash, bool server_hit) {
   Item* item = find(hash);
   if (item == nullptr) return false;
-  item->stamp = tracker_.after_use(item->stamp, item->key.expiry != kNoDeadline);
+  item->stamp = tracker_.after_use(item->stamp, item->key.expiry != kNoExpiry);
   item->awaits_refill = !server_hit;
   return true;
 }
@@ -43,7 +43,7 @@ int ModelCache::write(const Key& key) {
     item->key = key;
     item->stamp = settings_.counts_only_changes()
                       ? tracker_.after_change()
-                      : tracker_.after_use(item->stamp, key.expiry != kNoDeadline);
+                      : tracker_.after_use(item->stamp, key.expiry != kNoExpiry);
     count(*item, 1);
   } else {
     places_.set(key.hash, items_.size());
@@ -54,7 +54,7 @@ int ModelCache::write(const Key& key) {
 
 void ModelCache::count(const Item& item, int sign) {
   bytes_ += sign * int64_t{item.key.bytes};
-  if (item.key.expiry != kNoDeadline) timed_ += sign;
+  if (item.key.expiry != kNoExpiry) timed_ += sign;
 }
 
 void ModelCache::erase(uint64_t hash) {
@@ -87,7 +87,7 @@ int ModelCache::make_room() {
 }
 
 bool ModelCache::is_evictable(const Item& item) const {
-  return item.key.expiry != kNoDeadline || !settings_.evicts_only_timed_keys();
+  return item.key.expiry != kNoExpiry || !settings_.evicts_only_timed_keys();
 }
 
 // Neighbours are a fair sample, since each new key comes to lie where a victim was. It visits fewer

@@ -14,7 +14,7 @@ class ModelCache {
  public:
   struct Key {
     uint64_t hash = 0;
-    int64_t expiry = kNoDeadline;
+    int64_t expiry = kNoExpiry;
     uint32_t bytes = 0;
     uint32_t table = 0;  // Tells apart the tables that keys are in, which a flush replaces.
   };

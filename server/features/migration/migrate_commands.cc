@@ -71,7 +71,7 @@ void migrate_send(const Call& call, const MigrateOptions& options, const Migrati
   constexpr size_t kBatchBytes = size_t{64} << 10;
   Buffer requests;
   for (const Entry* entry : entries) {
-    const NumberText ttl(entry->timed() ? std::max<int64_t>(entry->deadline() - call.now_ms(), 1)
+    const NumberText ttl(entry->timed() ? std::max<int64_t>(entry->expires_at() - call.now_ms(), 1)
                                         : 0);
     const std::string payload =
         rdb::dump_value(entry->value(), call.settings().persistence.rdbcompression,

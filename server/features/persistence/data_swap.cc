@@ -131,7 +131,7 @@ Result<rdb::Loaded> DataSwap::load_beside(ByteSource& source, uint64_t size, boo
   }
   Beside beside(*this, source);
   Result<rdb::Loaded> loaded = persistence_.loading().load_rdb(
-      beside, size, {.databases = spares, .keep_due = keep_expired});
+      beside, size, {.databases = spares, .keep_expired = keep_expired});
   if (loaded) beside.discard_old_data(freeing);
   for (Database* spare : spares) {
     if (loaded) {
@@ -178,8 +178,8 @@ Status DataSwap::reload_rdb(const Reload& how) {
   if (!how.save) begin();
   if (how.flush) empty_databases(Freeing::kNow);
   const Result<rdb::Loaded> loaded = persistence_.loading().load_rdb_file(
-      *path, {.keep_due = how.keep_expired || (how.save && settings_.persistence.appendonly),
-              .keep_due_if_replicated = how.save,
+      *path, {.keep_expired = how.keep_expired || (how.save && settings_.persistence.appendonly),
+              .keep_expired_if_replicated = how.save,
               .overwrite = how.merge});
   if (!how.save) {
     persistence_.after_replacing_data(nullptr, loaded.value_or(rdb::Loaded{}));

@@ -105,11 +105,11 @@ Result<rdb::Loaded> Loading::load_rdb(ByteSource& source, std::optional<uint64_t
   COWBELL_TRY(loaded);
   COWBELL_TRY(snapshots_.install_libraries(loaded->libraries));
   last_keys_ = loaded->keys;
-  last_expired_keys_ = loaded->due_keys;
+  last_expired_keys_ = loaded->expired_keys;
   log::notice(
       "Loaded {} keys from an RDB of version {} in {:.3f} s; left out {} expired and {} empty",
       loaded->keys, loaded->version, (clock_.unix_ms() - started_unix_ms_) / 1000.0,
-      loaded->due_keys, loaded->empty_keys);
+      loaded->expired_keys, loaded->empty_keys);
   return loaded;
 }
 

@@ -143,8 +143,8 @@ Status Persistence::load() {
 
 Status Persistence::load_rdb(const std::string& path) {
   rdb_file_.adopt(path);
-  auto loaded =
-      loading_.load_rdb_file(path, {.keep_due = keeps_expired_, .keep_due_if_replicated = true});
+  auto loaded = loading_.load_rdb_file(
+      path, {.keep_expired = keeps_expired_, .keep_expired_if_replicated = true});
   if (!loaded) return loaded.error().code == ENOENT ? Status() : Failure(loaded.error());
   loaded_at_start_ = std::move(*loaded);
   return {};

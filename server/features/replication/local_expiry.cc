@@ -25,7 +25,7 @@ void LocalExpiry::on_key_event(int database, std::string_view key, KeyEvent kind
 
 void LocalExpiry::expire_some() {
   constexpr size_t kKeysPerTick = 1000;
-  keyspace_.set_hides_due_keys(false);
+  keyspace_.set_hides_expired_keys(false);
   auto key = keys_.lower_bound(next_);
   for (size_t left = std::min(kKeysPerTick, keys_.size()); left > 0; --left) {
     if (key == keys_.end()) key = keys_.begin();
@@ -33,7 +33,7 @@ void LocalExpiry::expire_some() {
     key = entry != nullptr && entry->timed() ? std::next(key) : keys_.erase(key);
   }
   next_ = key != keys_.end() ? *key : KeyName();
-  keyspace_.set_hides_due_keys(role_.is_replica);
+  keyspace_.set_hides_expired_keys(role_.is_replica);
 }
 
 }  // namespace cowbell

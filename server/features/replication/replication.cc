@@ -74,7 +74,7 @@ void Replication::resume_from(const rdb::Loaded& loaded) {
   };
   const std::string_view id = loaded.find_aux("repl-id").value_or("");
   const int64_t database = number("repl-stream-db");
-  if (id.size() != History::kIdLength || number("repl-offset") < 0 || loaded.due_keys != 0 ||
+  if (id.size() != History::kIdLength || number("repl-offset") < 0 || loaded.expired_keys != 0 ||
       database < 0 || database >= keyspace_.database_count()) {
     return;
   }
@@ -141,7 +141,7 @@ void Replication::start_recording() {
 void Replication::apply_role() {
   const bool is_replica = role_.is_replica;
   replicas_.publish_offset();
-  keyspace_.set_hides_due_keys(is_replica);
+  keyspace_.set_hides_expired_keys(is_replica);
   // A replica passes on its primary's bytes, not its own effects.
   changes_.set_replicas(!is_replica && history_.recording() ? &replicas_ : nullptr);
   local_expiry_.set_active(is_replica && !settings_.replica_read_only);

@@ -47,7 +47,7 @@ class CommandWriter {
       case Type::kHash: write_hash(HashView(value)); break;
       case Type::kStream: write_stream(value); break;
     }
-    if (entry.timed()) command({"PEXPIREAT", key_, NumberText(entry.deadline())});
+    if (entry.timed()) command({"PEXPIREAT", key_, NumberText(entry.expires_at())});
   }
 
  private:
@@ -94,8 +94,8 @@ class CommandWriter {
     hash.for_each([&](const HashField& field) { item("HMSET", left, {field.name, field.value}); });
     if (hash.timed_size() == 0) return;
     hash.for_each([&](const HashField& field) {
-      if (field.deadline == kNoDeadline) return;
-      command({"HPEXPIREAT", key_, NumberText(field.deadline), "FIELDS", "1", field.name});
+      if (field.expires_at == kNoExpiry) return;
+      command({"HPEXPIREAT", key_, NumberText(field.expires_at), "FIELDS", "1", field.name});
     });
   }
 

@@ -12,7 +12,7 @@ Result<std::optional<TornTail>> replay_file(Input& input, bool may_be_rdb, const
   try {
     if (may_be_rdb && rdb::begins_like_rdb(input.peek(6))) {
       rdb::LoadOptions options = replayer.base_options;
-      options.keep_due = true;
+      options.keep_expired = true;
       COWBELL_TRY(rdb::load(input, replayer.keyspace, options).and_then(replayer.base_loaded));
     }
   } catch (const Unreadable& problem) {

@@ -12,7 +12,7 @@ namespace cowbell::aof {
 
 struct Replayer {
   Keyspace& keyspace;
-  // For a base that is an RDB, or begins with one. Due keys are always kept.
+  // For a base that is an RDB, or begins with one. Expired keys are always kept.
   rdb::LoadOptions base_options;
   std::function<Status(const rdb::Loaded&)> base_loaded;
   // Each file starts in database 0.

@@ -8,7 +8,7 @@
 namespace cowbell::rdb {
 
 inline constexpr int kUsualVersion = 10;
-inline constexpr int kFieldDeadlineVersion = 12;
+inline constexpr int kFieldExpiryVersion = 12;
 inline constexpr int kIdempotenceVersion = 13;
 inline constexpr int kReleasedEntryVersion = 14;
 inline constexpr int kFirstChecksummedVersion = 5;
@@ -17,7 +17,7 @@ inline constexpr int kNewestRedisVersion = 14;
 inline constexpr int kValkeyVersion = 80;
 
 constexpr bool is_written_version(int version) {
-  return version == kUsualVersion || version == kFieldDeadlineVersion;
+  return version == kUsualVersion || version == kFieldExpiryVersion;
 }
 
 // What to write for data that needs this version of Redis's format.
@@ -71,8 +71,8 @@ enum class Tag : uint8_t {
   kFrequency = 249,
   kAux = 250,
   kResizeDatabase = 251,
-  kDeadlineMs = 252,
-  kDeadlineSeconds = 253,
+  kExpiryMs = 252,
+  kExpirySeconds = 253,
   kSelectDatabase = 254,
   kEnd = 255,
 };
@@ -90,8 +90,8 @@ inline constexpr uint8_t kStringLzf = 0xC3;
 inline constexpr uint64_t kPlainListNode = 1;
 inline constexpr uint64_t kPackedListNode = 2;
 
-// The latest deadline that a hash field can have.
-inline constexpr int64_t kLatestFieldDeadline = (int64_t{1} << 48) - 1;
+// The latest expiry time that a hash field can have.
+inline constexpr int64_t kLatestFieldExpiry = (int64_t{1} << 48) - 1;
 
 using AuxFields = std::vector<std::pair<std::string, std::string>>;
 

@@ -54,7 +54,7 @@ class Loader {
         in_(input, 0),
         keyspace_(keyspace),
         options_(options),
-        now_ms_(options.keep_due ? INT64_MIN : keyspace.now_ms()),
+        now_ms_(options.keep_expired ? INT64_MIN : keyspace.now_ms()),
         reservable_keys_(input.size() ? *input.size() / kSmallestKeyRecord : kUnprovenKeys) {}
 
   Result<Loaded> run() {
@@ -79,7 +79,7 @@ class Loader {
  private:
   // What the opcodes before a key say of it.
   struct KeyPrefix {
-    int64_t deadline = kNoDeadline;
+    int64_t expires_at = kNoExpiry;
     std::optional<AccessStamp> access;
   };
 
@@ -89,8 +89,8 @@ class Loader {
       case Tag::kEnd: return false;
       case Tag::kSelectDatabase: select(in_.length()); break;
       case Tag::kResizeDatabase: reserve(); break;
-      case Tag::kDeadlineMs: prefix_.deadline = std::max<int64_t>(in_.raw<int64_t>(), 0); break;
-      case Tag::kDeadlineSeconds: prefix_.deadline = int64_t{in_.raw<uint32_t>()} * 1000; break;
+      case Tag::kExpiryMs: prefix_.expires_at = std::max<int64_t>(in_.raw<int64_t>(), 0); break;
+      case Tag::kExpirySeconds: prefix_.expires_at = int64_t{in_.raw<uint32_t>()} * 1000; break;
       case Tag::kIdle:
         prefix_.access =
             keyspace_.access().for_idle_seconds(std::min<uint64_t>(in_.length(), INT32_MAX));
@@ -127,7 +127,7 @@ class Loader {
 
   void reserve() {
     const uint64_t keys = std::min(in_.length(), reservable_keys_);
-    in_.length();  // Of those, the ones with a deadline.
+    in_.length();  // Of those, the ones with an expiry time.
     if (database_->size() != 0 || database_->table().bytes() != 0) return;
     reservable_keys_ -= keys;
     database_->reserve(keys);
@@ -136,7 +136,7 @@ class Loader {
   void read_aux() {
     std::string name(in_.string());
     const std::string_view value = in_.string();
-    if (name == "repl-id" && options_.keep_due_if_replicated) now_ms_ = INT64_MIN;
+    if (name == "repl-id" && options_.keep_expired_if_replicated) now_ms_ = INT64_MIN;
     // Redis 4 to 6 add one for each cached script, and Valkey one for each slot.
     if (name != "lua" && loaded_.aux.size() < kMostAuxFields) {
       loaded_.aux.emplace_back(std::move(name), value);
@@ -197,9 +197,9 @@ class Loader {
     const uint64_t hash = database_->table().hash(key_);
     database_->table().prefetch_bucket(hash);
     const KeyPrefix prefix = std::exchange(prefix_, {});
-    const bool due = prefix.deadline != kNoDeadline && prefix.deadline < now_ms_;
+    const bool expired = prefix.expires_at != kNoExpiry && prefix.expires_at < now_ms_;
 
-    if (tag == Tag::kString && !due && !options_.keys_only) {
+    if (tag == Tag::kString && !expired && !options_.keys_only) {
       // The common case goes from the read buffer straight into its entry.
       const std::string_view bytes = in_.string();
       Entry* old = existing(hash);
@@ -208,8 +208,8 @@ class Loader {
       DetachedValue value(keyspace_.context(), type_of(in_, tag));
       if (!read_value(in_, tag, value, now_ms_)) {
         ++loaded_.empty_keys;
-      } else if (due) {
-        ++loaded_.due_keys;
+      } else if (expired) {
+        ++loaded_.expired_keys;
       } else {
         Entry* old = existing(hash);
         store(hash, old, options_.keys_only ? Value{} : value.release(), prefix);
@@ -227,7 +227,7 @@ class Loader {
 
   void store(uint64_t hash, Entry* old, const Value& value, const KeyPrefix& prefix) {
     const Unobserved unobserved(keyspace_);
-    Entry* entry = database_->put(hash, old, key_, value, prefix.deadline);
+    Entry* entry = database_->put(hash, old, key_, value, prefix.expires_at);
     if (prefix.access) entry->set_access(*prefix.access);
     ++loaded_.keys;
   }

@@ -13,11 +13,11 @@ namespace cowbell::rdb {
 struct LoadOptions {
   // Where the keys go, by number. If empty, to the keyspace's own databases.
   std::span<Database* const> databases;
-  // For a replica and an AOF's base, where what follows may still extend a deadline.
-  bool keep_due = false;
+  // For a replica and an AOF's base, where what follows may still extend an expiry time.
+  bool keep_expired = false;
   // The same for a file that records a place in a replication stream. Replicas that go on from that
   // place have to be told of each key that expires.
-  bool keep_due_if_replicated = false;
+  bool keep_expired_if_replicated = false;
   bool verify_checksum = true;
   // Otherwise a key that already exists is an error.
   bool overwrite = false;
@@ -39,8 +39,8 @@ struct Loaded {
   std::vector<std::string> modules;
   uint64_t bytes = 0;
   uint64_t keys = 0;
-  uint64_t due_keys = 0;    // Left out.
-  uint64_t empty_keys = 0;  // Left out.
+  uint64_t expired_keys = 0;  // Left out.
+  uint64_t empty_keys = 0;    // Left out.
   bool checksummed = false;
 
   std::optional<std::string_view> find_aux(std::string_view name) const;
@@ -49,7 +49,7 @@ struct Loaded {
 bool begins_like_rdb(std::string_view bytes);
 
 // Reads one RDB from the start of `input`, and leaves it just after the checksum. A failure gives
-// the offset and the key, and leaves the keys before it in place. Due keys are judged by the
+// the offset and the key, and leaves the keys before it in place. Expired keys are judged by the
 // keyspace's time.
 Result<Loaded> load(Input& input, Keyspace& keyspace, const LoadOptions& options = {});
 

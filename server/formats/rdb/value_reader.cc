@@ -80,42 +80,42 @@ bool read_sorted_set(Decoder& in, Tag tag, SortedSetEditor sorted_set) {
 
 void add_field(HashEditor& hash, const HashField& field, int64_t now_ms) {
   // Valkey allows later ones than the format that we write can hold.
-  require_sound(field.deadline >= kNoDeadline && field.deadline <= int64_t{kLatestFieldDeadline},
-                "a hash field's deadline is out of range");
-  if (field.deadline != kNoDeadline && field.deadline < now_ms) return;
-  require_sound(hash.set(field.name, field.value, field.deadline), "a hash repeats a field");
+  require_sound(field.expires_at >= kNoExpiry && field.expires_at <= int64_t{kLatestFieldExpiry},
+                "a hash field's expiry time is out of range");
+  if (field.expires_at != kNoExpiry && field.expires_at < now_ms) return;
+  require_sound(hash.set(field.name, field.value, field.expires_at), "a hash repeats a field");
 }
 
-// Redis stores 0 for no deadline, and otherwise counts on from `base`.
-int64_t field_deadline(uint64_t stored, uint64_t base) {
-  if (stored == 0) return kNoDeadline;
-  require_sound(stored <= kLatestFieldDeadline && base + stored <= kLatestFieldDeadline,
-                "a hash field's deadline is out of range");
+// Redis stores 0 for no expiry time, and otherwise counts on from `base`.
+int64_t field_expiry(uint64_t stored, uint64_t base) {
+  if (stored == 0) return kNoExpiry;
+  require_sound(stored <= kLatestFieldExpiry && base + stored <= kLatestFieldExpiry,
+                "a hash field's expiry time is out of range");
   return static_cast<int64_t>(base + stored);
 }
 
 void read_hash_fields(Decoder& in, Tag tag, HashEditor& hash, int64_t now_ms) {
-  const bool deadline_last = tag != Tag::kHash && in.is_valkey();
-  const bool deadline_first = tag != Tag::kHash && !in.is_valkey();
+  const bool expiry_last = tag != Tag::kHash && in.is_valkey();
+  const bool expiry_first = tag != Tag::kHash && !in.is_valkey();
   const uint64_t base = tag == Tag::kTimedHash ? in.raw<uint64_t>() - 1 : 0;
   const uint64_t size = in.length();
   hash.reserve(in.plausible(size));
   std::string name;
   std::string held_value;
   for (uint64_t left = size; left > 0; --left) {
-    int64_t deadline = deadline_first ? field_deadline(in.length(), base) : kNoDeadline;
+    int64_t expires_at = expiry_first ? field_expiry(in.length(), base) : kNoExpiry;
     name = in.string();
     std::string_view value = in.string();
-    if (deadline_last) {
+    if (expiry_last) {
       value = held_value = value;
-      deadline = in.raw<int64_t>();
+      expires_at = in.raw<int64_t>();
     }
-    add_field(hash, {name, value, deadline}, now_ms);
+    add_field(hash, {name, value, expires_at}, now_ms);
   }
 }
 
 void read_timed_listpack(Decoder& in, Tag tag, HashEditor& hash, int64_t now_ms) {
-  if (tag == Tag::kTimedHashListpack) in.raw<int64_t>();  // The earliest deadline.
+  if (tag == Tag::kTimedHashListpack) in.raw<int64_t>();  // The earliest expiry time.
   const std::string_view bytes = in.string();
   require_sound(Listpack::is_valid(bytes) && Listpack(bytes).size() % 3 == 0,
                 "a compact hash is malformed");
@@ -124,7 +124,7 @@ void read_timed_listpack(Decoder& in, Tag tag, HashEditor& hash, int64_t now_ms)
     const Element::Text name = packed_entry::read(entry).text();
     const Element::Text value = packed_entry::read(entry).text();
     const int64_t stored = packed_entry::read(entry).to_integer().value_or(-1);
-    add_field(hash, {name, value, field_deadline(stored, 0)}, now_ms);
+    add_field(hash, {name, value, field_expiry(stored, 0)}, now_ms);
   }
 }
 

@@ -10,8 +10,8 @@
 namespace cowbell::rdb {
 namespace {
 
-bool has_field_deadlines(const Value& value) {
-  return value.type == Type::kHash && HashView(value).earliest_deadline() != kNoDeadline;
+bool has_field_ttls(const Value& value) {
+  return value.type == Type::kHash && HashView(value).earliest_expiry() != kNoExpiry;
 }
 
 void write_list(Encoder& out, const ListView& list) {
@@ -46,16 +46,16 @@ void write_hash(Encoder& out, const HashView& hash, Tag tag) {
   int64_t earliest = INT64_MAX;
   if (timed) {
     hash.for_each([&](const HashField& field) {
-      if (field.deadline != kNoDeadline) earliest = std::min(earliest, field.deadline);
+      if (field.expires_at != kNoExpiry) earliest = std::min(earliest, field.expires_at);
     });
     out.output().put_raw(earliest);
   }
   out.length(hash.size());
   hash.for_each([&](const HashField& field) {
-    if (timed) out.length(field.deadline == kNoDeadline ? 0 : field.deadline - earliest + 1);
+    if (timed) out.length(field.expires_at == kNoExpiry ? 0 : field.expires_at - earliest + 1);
     out.key(field.name);
     out.string(field.value);
-    if (tag == Tag::kValkeyTimedHash) out.output().put_raw(field.deadline);
+    if (tag == Tag::kValkeyTimedHash) out.output().put_raw(field.expires_at);
   });
 }
 
@@ -68,7 +68,7 @@ int version_for(const Value& value) {
            : tag == Tag::kStream4 ? kIdempotenceVersion
                                   : kUsualVersion;
   }
-  return has_field_deadlines(value) ? kFieldDeadlineVersion : kUsualVersion;
+  return has_field_ttls(value) ? kFieldExpiryVersion : kUsualVersion;
 }
 
 Tag tag_for(const Value& value, int version) {
@@ -81,7 +81,7 @@ Tag tag_for(const Value& value, int version) {
     case Type::kSortedSet: return packed ? Tag::kSortedSetListpack : Tag::kSortedSet;
     case Type::kHash:
       if (packed) return Tag::kHashListpack;
-      if (!has_field_deadlines(value)) return Tag::kHash;
+      if (!has_field_ttls(value)) return Tag::kHash;
       return version == kValkeyVersion ? Tag::kValkeyTimedHash : Tag::kTimedHash;
     case Type::kStream: break;
   }

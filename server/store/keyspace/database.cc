@@ -22,7 +22,7 @@ Entry* body_worth_keeping(const Heap& heap, Entry& entry) {
   return holder->payload().size() >= kShortestBody && heap.is_shared(holder) ? holder : nullptr;
 }
 
-int64_t deadline_or_zero(int64_t deadline) { return deadline == kNoDeadline ? 0 : deadline; }
+int64_t expiry_or_zero(int64_t expires_at) { return expires_at == kNoExpiry ? 0 : expires_at; }
 
 }  // namespace
 
@@ -35,19 +35,19 @@ Database::~Database() { keyspace_.lazy_free().discard(std::move(contents_), Free
 
 int64_t Database::average_ttl_ms() const {
   if (timed_size() == 0) return 0;
-  const auto mean_deadline = static_cast<int64_t>(contents_->deadline_sum / timed_size());
-  return std::max<int64_t>(mean_deadline - keyspace_.now_ms(), 0);
+  const auto mean_expiry = static_cast<int64_t>(contents_->expiry_sum / timed_size());
+  return std::max<int64_t>(mean_expiry - keyspace_.now_ms(), 0);
 }
 
 Entry* Database::peek(uint64_t hash, std::string_view key) {
   Entry* entry = table().find(hash, key);
   if (AccessLog& log = keyspace_.access_log(); log.covers(hash)) [[unlikely]] {
     const KeyspaceStats& stats = keyspace_.stats();
-    log.add(
-        {hash, stats.hits + stats.misses, number_, entry != nullptr && !keyspace_.is_due(*entry)});
+    log.add({hash, stats.hits + stats.misses, number_,
+             entry != nullptr && !keyspace_.is_expired(*entry)});
   }
-  if (entry == nullptr || !keyspace_.is_due(*entry)) return entry;
-  if (!keyspace_.hides_due_keys()) expire(*entry, false);
+  if (entry == nullptr || !keyspace_.is_expired(*entry)) return entry;
+  if (!keyspace_.hides_expired_keys()) expire(*entry, false);
   return nullptr;
 }
 
@@ -69,8 +69,8 @@ Entry* Database::find(uint64_t hash, std::string_view key) {
 Entry* Database::random_entry() {
   int hidden_tries = 100;
   while (auto* entry = static_cast<Entry*>(table().pick(keyspace_.context().random))) {
-    if (!keyspace_.is_due(*entry)) return entry;
-    if (!keyspace_.hides_due_keys()) {
+    if (!keyspace_.is_expired(*entry)) return entry;
+    if (!keyspace_.hides_expired_keys()) {
       expire(*entry, false);
     } else if (--hidden_tries == 0) {
       return entry;
@@ -80,14 +80,14 @@ Entry* Database::random_entry() {
 }
 
 Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Value& value,
-                     int64_t deadline) {
-  if (old == nullptr && keyspace_.hides_due_keys()) {
+                     int64_t expires_at) {
+  if (old == nullptr && keyspace_.hides_expired_keys()) {
     if (Entry* hidden = table().find(hash, key)) expire(*hidden, false);
   }
-  const int64_t old_deadline = old != nullptr ? old->deadline() : kNoDeadline;
-  if (deadline == kKeepDeadline) deadline = old_deadline;
+  const int64_t old_expiry = old != nullptr ? old->expires_at() : kNoExpiry;
+  if (expires_at == kKeepExpiry) expires_at = old_expiry;
   const std::string_view payload = Entry::payload_of(value);
-  const size_t size = Entry::size_for(key.size(), payload.size(), deadline != kNoDeadline);
+  const size_t size = Entry::size_for(key.size(), payload.size(), expires_at != kNoExpiry);
   AccessTracker& tracker = keyspace_.access();
   const AccessStamp access = old != nullptr
                                  ? tracker.after_use(keyspace_.stamps().of(*old), old->timed())
@@ -100,10 +100,10 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   const bool in_place = old != nullptr && can_rewrite(keyspace_.heap(), *old, size);
   void* block = in_place ? old : contents_->account.allocate(size);
   auto* entry =
-      new (block) Entry(key, value.type, value.encoding, payload.size(), deadline, access);
+      new (block) Entry(key, value.type, value.encoding, payload.size(), expires_at, access);
   if (in_place) keyspace_.stamps().set(*entry, access);
   std::copy(payload.begin(), payload.end(), entry->writable_payload());
-  relink(hash, old, old_deadline, entry);
+  relink(hash, old, old_expiry, entry);
   if (old != nullptr && !in_place) contents_->account.free(old);
   if (old_body != nullptr) contents_->account.free(old_body);
   if (concerns_hash) contents_->field_expiries.update(contents_->account, *entry);
@@ -120,28 +120,28 @@ Entry* Database::put(uint64_t hash, Entry* old, std::string_view key, const Valu
   return entry;
 }
 
-void Database::relink(uint64_t hash, const Entry* old, int64_t old_deadline, Entry* entry) {
+void Database::relink(uint64_t hash, const Entry* old, int64_t old_expiry, Entry* entry) {
   Contents& contents = *contents_;
-  const int64_t deadline = entry->deadline();
-  contents.deadline_sum += deadline_or_zero(deadline) - deadline_or_zero(old_deadline);
-  if (old == nullptr) return contents.table.insert(contents.account, hash, entry, deadline);
-  if (old == entry && old_deadline == deadline) return;
-  contents.table.replace(contents.account, hash, old, entry, deadline);
+  const int64_t expires_at = entry->expires_at();
+  contents.expiry_sum += expiry_or_zero(expires_at) - expiry_or_zero(old_expiry);
+  if (old == nullptr) return contents.table.insert(contents.account, hash, entry, expires_at);
+  if (old == entry && old_expiry == expires_at) return;
+  contents.table.replace(contents.account, hash, old, entry, expires_at);
   if (old != entry && old->type() == Type::kHash) {
     contents.field_expiries.follow(contents.account, old, *entry);
   }
 }
 
 Entry* Database::reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
-                         int64_t deadline) {
+                         int64_t expires_at) {
   const std::string_view key = entry.key();
   Entry* const body = entry.body();
   const Entry& holder = body != nullptr ? *body : entry;
   const std::string_view payload = holder.payload();
   const std::string_view kept_tail = payload.substr(offset + removed);
   const size_t payload_size = payload.size() - removed + added;
-  const size_t size = Entry::size_for(key.size(), payload_size, deadline != kNoDeadline);
-  const int64_t old_deadline = entry.deadline();
+  const size_t size = Entry::size_for(key.size(), payload_size, expires_at != kNoExpiry);
+  const int64_t old_expiry = entry.expires_at();
 
   const bool in_place =
       body == nullptr && can_rewrite(keyspace_.heap(), entry, size) &&
@@ -150,37 +150,37 @@ Entry* Database::reshape(uint64_t hash, Entry& entry, size_t offset, size_t remo
     std::memmove(entry.writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
   }
   auto* reshaped = new (in_place ? &entry : contents_->account.allocate(size)) Entry(
-      key, entry.type(), holder.encoding(), payload_size, deadline, keyspace_.stamps().of(entry));
+      key, entry.type(), holder.encoding(), payload_size, expires_at, keyspace_.stamps().of(entry));
   if (!in_place) {
     std::memcpy(reshaped->writable_payload(), payload.data(), offset);
     std::memcpy(reshaped->writable_payload() + offset + added, kept_tail.data(), kept_tail.size());
   }
-  relink(hash, &entry, old_deadline, reshaped);
+  relink(hash, &entry, old_expiry, reshaped);
   if (!in_place) contents_->account.free(&entry);
   if (body != nullptr) contents_->account.free(body);
   return reshaped;
 }
 
-Entry* Database::set_deadline(Entry& entry, int64_t deadline) {
+Entry* Database::set_expiry(Entry& entry, int64_t expires_at) {
   const uint64_t hash = table().hash(entry.key());
   const Entry* body = body_worth_keeping(keyspace_.heap(), entry);
-  if (body == nullptr) return reshape(hash, entry, 0, 0, 0, deadline);
+  if (body == nullptr) return reshape(hash, entry, 0, 0, 0, expires_at);
 
-  const int64_t old_deadline = entry.deadline();
-  const size_t size = Entry::size_for(entry.key().size(), sizeof(void*), deadline != kNoDeadline);
+  const int64_t old_expiry = entry.expires_at();
+  const size_t size = Entry::size_for(entry.key().size(), sizeof(void*), expires_at != kNoExpiry);
   const bool in_place = &entry != body && can_rewrite(keyspace_.heap(), entry, size);
   auto* head = new (in_place ? &entry : contents_->account.allocate(size))
-      Entry(entry.key(), entry.type(), Encoding::kElsewhere, sizeof(void*), deadline,
+      Entry(entry.key(), entry.type(), Encoding::kElsewhere, sizeof(void*), expires_at,
             keyspace_.stamps().of(entry));
   head->point_at(body);
-  relink(hash, &entry, old_deadline, head);
+  relink(hash, &entry, old_expiry, head);
   if (!in_place && &entry != body) contents_->account.free(&entry);
   return head;
 }
 
 void Database::unlink(Entry& entry, const Entry* kept) {
   Contents& contents = *contents_;
-  contents.deadline_sum -= deadline_or_zero(entry.deadline());
+  contents.expiry_sum -= expiry_or_zero(entry.expires_at());
   if (entry.type() == Type::kHash) contents.field_expiries.forget(contents.account, entry);
   contents.table.erase(contents.account, table().hash(entry.key()), &entry);
   for (Entry* block : {entry.body(), &entry}) {
@@ -188,9 +188,9 @@ void Database::unlink(Entry& entry, const Entry* kept) {
   }
 }
 
-Entry* Database::put_anew(std::string_view key, const Value& value, int64_t deadline) {
+Entry* Database::put_anew(std::string_view key, const Value& value, int64_t expires_at) {
   if (Entry* old = peek(key)) erase(*old, Freeing{keyspace_.settings().lazyfree_lazy_server_del});
-  return put(key, value, deadline);
+  return put(key, value, expires_at);
 }
 
 void Database::move_to(Entry& entry, Database& target, std::string_view key) {
@@ -202,7 +202,7 @@ void Database::move_to(Entry& entry, Database& target, std::string_view key) {
     contents_->account.disown(body);
     target.contents_->account.adopt(body);
   }
-  target.put_anew(key, value, entry.deadline())->set_access(keyspace_.stamps().of(entry));
+  target.put_anew(key, value, entry.expires_at())->set_access(keyspace_.stamps().of(entry));
   unlink(entry, body);
 }
 
@@ -219,7 +219,7 @@ void Database::clear(Freeing freeing) {
 
 [[gnu::noinline]] void Database::expire(Entry& entry, bool by_sweep) {
   KeyspaceStats& stats = keyspace_.stats();
-  stats.expiry_lag_ms += keyspace_.now_ms() - entry.deadline();
+  stats.expiry_lag_ms += keyspace_.now_ms() - entry.expires_at();
   const Freeing freeing{keyspace_.settings().lazyfree_lazy_expire};
   if (KeyspaceObserver* observer = keyspace_.observer()) {
     observer->on_dropped(number_, entry.key(), KeyspaceObserver::Reason::kExpired, freeing);
@@ -230,10 +230,10 @@ void Database::clear(Freeing freeing) {
 }
 
 size_t Database::expire_some() {
-  std::vector<void*> due;
-  contents_->table.sweep(contents_->account, keyspace_.now_ms(), due);
-  for (void* item : due) expire(*static_cast<Entry*>(item), true);
-  return due.size();
+  std::vector<void*> expired;
+  contents_->table.sweep(contents_->account, keyspace_.now_ms(), expired);
+  for (void* item : expired) expire(*static_cast<Entry*>(item), true);
+  return expired.size();
 }
 
 uint64_t Database::compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed) {
@@ -284,13 +284,13 @@ void KeyCell::assign(const Value& value) {
       stored.bytes = copy = value.bytes;
     }
   }
-  entry_ = database_.put(hash_, entry_, key_, stored, Database::kKeepDeadline);
+  entry_ = database_.put(hash_, entry_, key_, stored, Database::kKeepExpiry);
   if (access) entry_->set_access(*access);
 }
 
 char* KeyCell::splice(size_t offset, size_t removed, size_t added) {
   if (!exists()) assign(value());
-  entry_ = database_.reshape(hash_, *entry_, offset, removed, added, entry_->deadline());
+  entry_ = database_.reshape(hash_, *entry_, offset, removed, added, entry_->expires_at());
   return entry_->writable_payload();
 }
 

@@ -25,14 +25,14 @@ struct Contents {
   HeapAccount account;
   TableOf<Entry> table;
   FieldExpiryIndex field_expiries;
-  __int128_t deadline_sum = 0;
+  __int128_t expiry_sum = 0;
 };
 
 // One numbered database. An Entry is valid until its key next changes or expires.
 class Database {
  public:
-  // As a deadline for put(): whatever the key had.
-  static constexpr int64_t kKeepDeadline = -2;
+  // As an expiry time for put(): whatever the key had.
+  static constexpr int64_t kKeepExpiry = -2;
 
   Database(Keyspace& keyspace, int number);
   ~Database();
@@ -40,32 +40,34 @@ class Database {
   int number() const { return number_; }
   size_t size() const { return table().size(); }
   size_t timed_size() const { return table().timed_size(); }
-  // The table's items are Entry objects, due ones included. A forked child may read it.
+  // The table's items are Entry objects, expired ones included. A forked child may read it.
   const TableOf<Entry>& table() const { return contents_->table; }
   int64_t average_ttl_ms() const;
 
-  // Both delete a key that is due and then miss it. Only find() counts as a use for eviction.
+  // Both delete a key that is expired and then miss it. Only find() counts as a use for eviction.
   Entry* find(std::string_view key) { return find(table().hash(key), key); }
   Entry* find(uint64_t hash, std::string_view key);
   Entry* peek(std::string_view key) { return peek(table().hash(key), key); }
   Entry* peek(uint64_t hash, std::string_view key);
   // Under LRM only this counts as a use.
   void note_change(std::string_view key) const;
-  // Null if there is no key. Where due keys are hidden and nearly all are due, it may give one.
+  // Null if there is no key. Where expired keys are hidden and nearly all are expired, it may give
+  // one.
   Entry* random_entry();
 
   // Creates or overwrites, and takes a boxed value over. Neither the key nor the value's bytes may
-  // lie in the entry being overwritten. A deadline is not negative, here and below.
-  Entry* put(std::string_view key, const Value& value, int64_t deadline = kNoDeadline) {
+  // lie in the entry being overwritten. An expiry time is not negative, here and below.
+  Entry* put(std::string_view key, const Value& value, int64_t expires_at = kNoExpiry) {
     const uint64_t hash = table().hash(key);
-    return put(hash, peek(hash, key), key, value, deadline);
+    return put(hash, peek(hash, key), key, value, expires_at);
   }
   // The same, where `old` is what a look-up of the key has just given.
-  Entry* put(uint64_t hash, Entry* old, std::string_view key, const Value& value, int64_t deadline);
+  Entry* put(uint64_t hash, Entry* old, std::string_view key, const Value& value,
+             int64_t expires_at);
   // As put(), but a key of that name is deleted first, so that this one counts as new.
-  Entry* put_anew(std::string_view key, const Value& value, int64_t deadline);
-  Entry* set_deadline(Entry& entry, int64_t deadline);
-  // Moves a key with its deadline and history. Overwrites `key` in `target`, which may be this
+  Entry* put_anew(std::string_view key, const Value& value, int64_t expires_at);
+  Entry* set_expiry(Entry& entry, int64_t expires_at);
+  // Moves a key with its expiry time and history. Overwrites `key` in `target`, which may be this
   // database if the names differ.
   void move_to(Entry& entry, Database& target, std::string_view key);
   void erase(Entry& entry, Freeing freeing);
@@ -74,20 +76,20 @@ class Database {
   // For an empty database that is about to be loaded; see HashTable::reserve.
   void reserve(size_t keys) { contents_->table.reserve(contents_->account, keys); }
 
-  // Deletes a segment's worth of due keys, or looks for some. Returns how many went.
+  // Deletes a segment's worth of expired keys, or looks for some. Returns how many went.
   size_t expire_some();
   // One step of a heap compaction; see HashTable::compact. Reports each key with a boxed value.
   uint64_t compact(uint64_t cursor, FunctionRef<void(const Entry&)> on_boxed);
 
   const FieldExpiryIndex& field_expiries() const { return contents_->field_expiries; }
-  // Call after giving a field a deadline. put() does so by itself.
+  // Call after giving a field an expiry time. put() does so by itself.
   void schedule_field_expiry(const KeyCell& cell);
-  // False if the value surely has no due field, or none may be deleted now.
+  // False if the value surely has no expired field, or none may be deleted now.
   bool may_expire_fields(const Value& value) const;
-  // Deletes a hash's due fields: all, or those among every `stride`th name. The key may go too.
+  // Deletes a hash's expired fields: all, or those among every `stride`th name. The key may go too.
   void expire_fields(KeyCell& cell);
   void expire_fields(KeyCell& cell, Arguments names, size_t stride);
-  // Deletes a few hundred due fields of any hashes, or looks for some.
+  // Deletes a few hundred expired fields of any hashes, or looks for some.
   void expire_some_fields();
 
  private:
@@ -97,9 +99,9 @@ class Database {
   void report_expired_fields(KeyCell& cell, Arguments names);
 
   Entry* reshape(uint64_t hash, Entry& entry, size_t offset, size_t removed, size_t added,
-                 int64_t deadline);
+                 int64_t expires_at);
   // It frees nothing.
-  void relink(uint64_t hash, const Entry* old, int64_t old_deadline, Entry* entry);
+  void relink(uint64_t hash, const Entry* old, int64_t old_expiry, Entry* entry);
   // Frees the entry and its body, but not the one that is `kept`.
   void unlink(Entry& entry, const Entry* kept = nullptr);
   void expire(Entry& entry, bool by_sweep);

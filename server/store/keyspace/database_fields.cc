@@ -14,9 +14,9 @@ void Database::schedule_field_expiry(const KeyCell& cell) {
 
 bool Database::may_expire_fields(const Value& value) const {
   if (value.type != Type::kHash) return false;
-  if (keyspace_.replaying() || keyspace_.hides_due_keys()) return false;
-  const int64_t earliest = HashView(value).earliest_deadline();
-  return earliest != kNoDeadline && earliest < keyspace_.now_ms();
+  if (keyspace_.replaying() || keyspace_.hides_expired_keys()) return false;
+  const int64_t earliest = HashView(value).earliest_expiry();
+  return earliest != kNoExpiry && earliest < keyspace_.now_ms();
 }
 
 void Database::report_expired_fields(KeyCell& cell, Arguments names) {
@@ -30,7 +30,7 @@ void Database::report_expired_fields(KeyCell& cell, Arguments names) {
 }
 
 size_t Database::expire_some_fields_of(KeyCell& cell) {
-  const std::vector<std::string> names = HashEditor(cell).erase_some_due(keyspace_.now_ms());
+  const std::vector<std::string> names = HashEditor(cell).erase_some_expired(keyspace_.now_ms());
   report_expired_fields(cell, std::vector<std::string_view>(names.begin(), names.end()));
   return names.size();
 }
@@ -45,7 +45,8 @@ void Database::expire_fields(KeyCell& cell, Arguments names, size_t stride) {
   std::vector<std::string_view> expired;
   for (size_t i = 0; i < names.size(); i += stride) {
     const std::optional<HashView::Found> field = hash.view().find(names[i]);
-    if (!field || field->deadline == kNoDeadline || field->deadline >= keyspace_.now_ms()) continue;
+    if (!field || field->expires_at == kNoExpiry || field->expires_at >= keyspace_.now_ms())
+      continue;
     hash.erase(names[i]);
     expired.push_back(names[i]);
   }
@@ -55,7 +56,8 @@ void Database::expire_fields(KeyCell& cell, Arguments names, size_t stride) {
 void Database::expire_some_fields() {
   constexpr size_t kFieldsPerStep = 500;
   size_t expired = 0;
-  for (void* item : contents_->field_expiries.some_due(contents_->account, keyspace_.now_ms())) {
+  for (void* item :
+       contents_->field_expiries.some_expired(contents_->account, keyspace_.now_ms())) {
     const std::string key(static_cast<Entry*>(item)->key());
     KeyCell cell(*this, key, static_cast<Entry*>(item));
     if (expired < kFieldsPerStep && may_expire_fields(cell.value()))

@@ -5,10 +5,10 @@
 namespace cowbell {
 
 Entry::Entry(std::string_view key, Type type, Encoding encoding, size_t payload_size,
-             int64_t deadline, AccessStamp access)
+             int64_t expires_at, AccessStamp access)
     : access_(access.bits),
       is_frequency_(access.is_frequency),
-      timed_(deadline != kNoDeadline),
+      timed_(expires_at != kNoExpiry),
       type_(static_cast<uint32_t>(type)),
       encoding_(static_cast<uint32_t>(encoding)),
       key_size_(is_wide(key.size(), payload_size) ? kWide : key.size()),
@@ -20,7 +20,7 @@ Entry::Entry(std::string_view key, Type type, Encoding encoding, size_t payload_
     next += sizeof sizes;
   }
   if (next != key.data()) std::copy(key.begin(), key.end(), next);
-  if (timed()) std::memcpy(next + key.size() + payload_size, &deadline, sizeof deadline);
+  if (timed()) std::memcpy(next + key.size() + payload_size, &expires_at, sizeof expires_at);
 }
 
 }  // namespace cowbell

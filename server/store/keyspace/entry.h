@@ -15,15 +15,15 @@ struct AccessStamp {
   bool operator==(const AccessStamp&) const = default;
 };
 
-// A key, its value and its deadline in one allocation:
+// A key, its value and its expiry time in one allocation:
 //
-//   header (6) | [key size (4), payload size (4)] | key | payload | [deadline (8)]
+//   header (6) | [key size (4), payload size (4)] | key | payload | [expiry time (8)]
 //
 // The sizes are in the header unless one is 255 or more. The payload is the value's bytes, or the
 // address of a boxed value, or the address of a body.
 //
 // A body is an older entry of which only the value still counts. While a child shares an entry, a
-// new deadline or name goes into a small new entry that owns the old one, so the value is not
+// new expiry time or name goes into a small new entry that owns the old one, so the value is not
 // copied.
 class Entry {
  public:
@@ -40,7 +40,7 @@ class Entry {
   }
 
   // Lays out everything but the payload's bytes, in a block of at least size_for().
-  Entry(std::string_view key, Type type, Encoding encoding, size_t payload_size, int64_t deadline,
+  Entry(std::string_view key, Type type, Encoding encoding, size_t payload_size, int64_t expires_at,
         AccessStamp access);
 
   Type type() const { return static_cast<Type>(type_); }
@@ -63,10 +63,10 @@ class Entry {
     return {type(), body()->encoding(), body()->payload()};
   }
 
-  // Unix time in milliseconds, or kNoDeadline. The key lives through that millisecond.
-  int64_t deadline() const { return timed() ? load<int64_t>(payload().end()) : kNoDeadline; }
+  // Unix time in milliseconds, or kNoExpiry. The key lives through that millisecond.
+  int64_t expires_at() const { return timed() ? load<int64_t>(payload().end()) : kNoExpiry; }
   bool timed() const { return timed_ != 0; }
-  bool is_due(int64_t now_ms) const { return timed() && deadline() < now_ms; }
+  bool is_expired(int64_t now_ms) const { return timed() && expires_at() < now_ms; }
 
   // During and just after a save the latest stamp may be elsewhere: see AccessStamps.
   AccessStamp access() const { return {access_, is_frequency_ != 0}; }

@@ -70,14 +70,14 @@ bool Evictor::evict_down_to(size_t tolerated) {
   const auto over = [&] { return excess_over(known_limit_) != 0 && counted_bytes() > tolerated; };
   if (behind_ && excess_over(known_limit_) != 0 && !over()) return evictable_keys() != 0;
 
-  // Keys that fall due while it is behind wait for active expiry. In a large table, following a
+  // Keys that expire while it is behind wait for active expiry. In a large table, following a
   // steady trickle of them would leave no time to evict.
-  if (!behind_ || due_before_ms_ > keyspace_.now_ms()) due_before_ms_ = keyspace_.now_ms();
+  if (!behind_ || expired_before_ms_ > keyspace_.now_ms()) expired_before_ms_ = keyspace_.now_ms();
   const int64_t start = clock_.monotonic_us();
   bool possible = true;
   bool worked = false;
   for (int evicted = 1; over(); ++evicted) {
-    const bool swept = expire_due_keys();
+    const bool swept = delete_expired_keys();
     possible = swept || evict_one();
     if (!possible) break;
     worked = true;
@@ -109,12 +109,13 @@ bool Evictor::evict_one() {
   return true;
 }
 
-// A due key is already dead, so it goes before any live one. A replica leaves that to its primary.
-bool Evictor::expire_due_keys() {
-  if (keyspace_.hides_due_keys()) return false;
+// An expired key is already dead, so it goes before any live one. A replica leaves that to its
+// primary.
+bool Evictor::delete_expired_keys() {
+  if (keyspace_.hides_expired_keys()) return false;
   for (int number = 0; number < keyspace_.database_count(); ++number) {
     Database& database = keyspace_.database(number);
-    if (database.table().earliest_deadline() < due_before_ms_) {
+    if (database.table().earliest_expiry() < expired_before_ms_) {
       database.expire_some();
       return true;
     }
@@ -135,7 +136,7 @@ size_t Evictor::evictable_keys() const {
 uint64_t Evictor::idleness(const Entry& entry) const {
   const KeyspaceSettings& settings = keyspace_.settings();
   if (settings.maxmemory_policy == EvictionPolicy::kVolatileTtl)
-    return UINT64_MAX - entry.deadline();
+    return UINT64_MAX - entry.expires_at();
   return keyspace_.access().idleness(keyspace_.stamps().of(entry));
 }
 
@@ -172,7 +173,7 @@ Evictor::Victim Evictor::idlest() {
       const Candidate& candidate = pool_[--pooled_];
       Database& database = keyspace_.database(candidate.database);
       Entry* entry = database.table().find(candidate.key);
-      // Since it was pooled it may have gone, been used, or lost its deadline.
+      // Since it was pooled it may have gone, been used, or lost its expiry time.
       if (entry != nullptr && (entry->timed() || candidates() == HashTable::Among::kAll) &&
           idleness(*entry) >= candidate.idleness) {
         return {&database, entry};

@@ -87,7 +87,7 @@ class Evictor {
   bool evict_down_to(size_t tolerated);
   void end_spell_over_limit(int64_t now_us);
   bool evict_one();
-  bool expire_due_keys();
+  bool delete_expired_keys();
   HashTable::Among candidates() const;
   uint64_t idleness(const Entry& entry) const;
   void offer(const Entry& entry, int database);
@@ -109,7 +109,7 @@ class Evictor {
   bool behind_ = false;
   size_t ceiling_ = 0;
   std::optional<int64_t> over_limit_since_us_;
-  int64_t due_before_ms_ = 0;
+  int64_t expired_before_ms_ = 0;
   int next_database_ = 0;
   std::array<Candidate, kPoolSize> pool_;  // The idlest is last.
   size_t pooled_ = 0;

@@ -10,13 +10,13 @@ void Expirer::begin_tick(int64_t tick_us) {
 
 bool Expirer::step() {
   if (!enabled_ || budget_us_ <= 0) return false;
-  // Keys that fall due during the tick can wait for the next, or a steady trickle would never end.
+  // Keys that expire during the tick can wait for the next, or a steady trickle would never end.
   const int64_t cutoff = std::min(tick_start_ms_, keyspace_.now_ms());
   for (int tried = 0; tried < keyspace_.database_count(); ++tried) {
     next_database_ = (next_database_ + 1) % keyspace_.database_count();
     Database& database = keyspace_.database(next_database_);
-    const bool has_keys = database.table().earliest_deadline() < cutoff;
-    const bool has_fields = database.field_expiries().earliest_deadline() < cutoff;
+    const bool has_keys = database.table().earliest_expiry() < cutoff;
+    const bool has_fields = database.field_expiries().earliest_expiry() < cutoff;
     if (has_keys) database.expire_some();
     if (has_fields) database.expire_some_fields();
     if (has_keys || has_fields) return true;
@@ -34,7 +34,7 @@ void Expirer::charge(int64_t spent_us) {
 size_t Expirer::estimate_overdue_keys() const {
   size_t keys = 0;
   for (int number = 0; number < keyspace_.database_count(); ++number) {
-    keys += keyspace_.database(number).table().estimate_due(keyspace_.now_ms());
+    keys += keyspace_.database(number).table().estimate_expired(keyspace_.now_ms());
   }
   return keys;
 }

@@ -4,8 +4,8 @@
 
 namespace cowbell {
 
-// Active expiry. The tables know where due keys are, so each tick deletes all of them, for as long
-// as its share of the tick lasts.
+// Active expiry. The tables know where expired keys are, so each tick deletes all of them, for as
+// long as its share of the tick lasts.
 class Expirer {
  public:
   explicit Expirer(Keyspace& keyspace) : keyspace_(keyspace) {}

@@ -8,7 +8,7 @@ namespace cowbell {
 namespace {
 
 int64_t first_field_expiry(const Entry& entry) {
-  return entry.type() == Type::kHash ? HashView(entry.value()).earliest_deadline() : kNoDeadline;
+  return entry.type() == Type::kHash ? HashView(entry.value()).earliest_expiry() : kNoExpiry;
 }
 
 // A hash that has lost its last TTL reads as long expired, so that the next sweep drops it.
@@ -27,11 +27,11 @@ bool FieldExpiryIndex::contains(uint64_t hash, const Entry* entry) const {
 }
 
 void FieldExpiryIndex::update(HeapAccount& account, Entry& entry) {
-  const int64_t deadline = first_field_expiry(entry);
-  if (deadline == kNoDeadline) return forget(account, entry);
+  const int64_t expires_at = first_field_expiry(entry);
+  if (expires_at == kNoExpiry) return forget(account, entry);
   const uint64_t hash = table_.hash(entry.key());
-  if (contains(hash, &entry)) return table_.replace(account, hash, &entry, &entry, deadline);
-  table_.insert(account, hash, &entry, deadline);
+  if (contains(hash, &entry)) return table_.replace(account, hash, &entry, &entry, expires_at);
+  table_.insert(account, hash, &entry, expires_at);
 }
 
 void FieldExpiryIndex::follow(HeapAccount& account, const Entry* old, Entry& moved) {
@@ -46,10 +46,10 @@ void FieldExpiryIndex::forget(HeapAccount& account, const Entry& entry) {
   if (contains(hash, &entry)) table_.erase(account, hash, &entry);
 }
 
-std::vector<void*> FieldExpiryIndex::some_due(HeapAccount& account, int64_t now) {
-  std::vector<void*> due;
-  table_.sweep(account, now, due);
-  return due;
+std::vector<void*> FieldExpiryIndex::some_expired(HeapAccount& account, int64_t now) {
+  std::vector<void*> expired;
+  table_.sweep(account, now, expired);
+  return expired;
 }
 
 uint64_t FieldExpiryIndex::compact(HeapAccount& account, uint64_t cursor) {

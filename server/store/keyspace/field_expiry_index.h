@@ -15,7 +15,7 @@ class FieldExpiryIndex {
   explicit FieldExpiryIndex(uint64_t seed);
 
   size_t size() const { return table_.size(); }
-  int64_t earliest_deadline() const { return table_.earliest_deadline(); }
+  int64_t earliest_expiry() const { return table_.earliest_expiry(); }
 
   // Adds, reschedules or drops an entry, to suit the value that it now has.
   void update(HeapAccount& account, Entry& entry);
@@ -23,7 +23,7 @@ class FieldExpiryIndex {
   void follow(HeapAccount& account, const Entry* old, Entry& moved);
   void forget(HeapAccount& account, const Entry& entry);
   // Goes on with a sweep. The caller must update or forget each entry that it returns.
-  std::vector<void*> some_due(HeapAccount& account, int64_t now);
+  std::vector<void*> some_expired(HeapAccount& account, int64_t now);
 
   // As HashTable::compact.
   uint64_t compact(HeapAccount& account, uint64_t cursor);

@@ -32,7 +32,7 @@ struct KeyspaceStats {
   uint64_t expired_on_access = 0;
   uint64_t expired_by_sweep = 0;
   uint64_t expired_fields = 0;
-  uint64_t expiry_lag_ms = 0;  // Summed over expired keys: from the deadline to the deletion.
+  uint64_t expiry_lag_ms = 0;  // Summed over expired keys: from the expiry time to the deletion.
 };
 
 // All the databases, and what they share.
@@ -55,17 +55,18 @@ class Keyspace {
     access_.follow_policy();
   }
 
-  // While a log is replayed nothing is due, since a later command in it may extend a deadline.
+  // While a log is replayed nothing is expired, since a later command in it may extend an expiry
+  // time.
   void set_replaying(bool replaying) { replaying_ = replaying; }
   bool replaying() const { return replaying_; }
-  bool is_due(const Entry& entry) const { return entry.is_due(now_ms_) && !replaying_; }
+  bool is_expired(const Entry& entry) const { return entry.is_expired(now_ms_) && !replaying_; }
 
-  // On a replica, and while writes are paused, a due key reads as missing but stays until something
-  // takes its place.
-  void set_hides_due_keys(bool hides) { hides_due_keys_ = hides; }
+  // On a replica, and while writes are paused, an expired key reads as missing but stays until
+  // something takes its place.
+  void set_hides_expired_keys(bool hides) { hides_expired_keys_ = hides; }
   void hold_deletions(bool held) { deletions_held_ = held; }
   bool deletions_held() const { return deletions_held_; }
-  bool hides_due_keys() const { return hides_due_keys_ || deletions_held_; }
+  bool hides_expired_keys() const { return hides_expired_keys_ || deletions_held_; }
 
   void set_observer(KeyspaceObserver* observer) { observer_ = observer; }
   KeyspaceObserver* observer() const { return observer_; }
@@ -85,7 +86,7 @@ class Keyspace {
   ValueContext context_;
   int64_t now_ms_ = 0;
   bool replaying_ = false;
-  bool hides_due_keys_ = false;
+  bool hides_expired_keys_ = false;
   bool deletions_held_ = false;
   KeyspaceObserver* observer_ = nullptr;
   KeyspaceStats stats_;

@@ -6,12 +6,12 @@
 
 namespace cowbell {
 
-inline constexpr int64_t kNoDeadline = -1;
+inline constexpr int64_t kNoExpiry = -1;
 
-// One cache line: eight items, a byte of each one's hash, and when the first of them falls due.
+// One cache line: eight items, a byte of each one's hash, and when the first of them expires.
 struct alignas(64) Bucket {
   static constexpr unsigned kSlots = 8;
-  // Deadlines are kept in 48 bits, which reach the year 10889. Later ones read as this.
+  // Expiry times are kept in 48 bits, which reach the year 10889. Later ones read as this.
   static constexpr int64_t kNever = (int64_t{1} << 48) - 1;
 
   // A set of slots, as the top bit of each one's byte.
@@ -53,11 +53,11 @@ struct alignas(64) Bucket {
     address_low[slot] = static_cast<uint32_t>(address);
   }
 
-  // No later than any deadline here. Meaningful only while `timed` is not 0.
+  // No later than any expiry time here. Meaningful only while `timed` is not 0.
   int64_t earliest() const { return int64_t{earliest_high} << 32 | earliest_low; }
-  void set_earliest(int64_t deadline) {
-    earliest_high = static_cast<uint16_t>(deadline >> 32);
-    earliest_low = static_cast<uint32_t>(deadline);
+  void set_earliest(int64_t expires_at) {
+    earliest_high = static_cast<uint16_t>(expires_at >> 32);
+    earliest_low = static_cast<uint32_t>(expires_at);
   }
 
   std::array<uint8_t, kSlots> tags;  // 0 marks a vacant slot.
@@ -65,7 +65,7 @@ struct alignas(64) Bucket {
   std::array<uint16_t, kSlots> address_high;
   uint32_t earliest_low;
   uint16_t earliest_high;
-  uint8_t timed;   // A bit for each slot whose item has a deadline.
+  uint8_t timed;   // A bit for each slot whose item has an expiry time.
   uint8_t passed;  // Items that found this bucket full and went on. It sticks at 255.
 };
 

@@ -70,20 +70,20 @@ void HashTable::count_timed(Segment& segment, int change) {
     timed_by_group()[(&segment - directory_) >> group_shift()] += change;
 }
 
-void HashTable::set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline) {
-  const bool timed = deadline != kNoDeadline;
+void HashTable::set_expiry(Segment& segment, Bucket& bucket, unsigned slot, int64_t expires_at) {
+  const bool timed = expires_at != kNoExpiry;
   if (timed != bucket.is_timed(slot)) count_timed(segment, timed ? 1 : -1);
   bucket.timed &= ~(1U << slot);
   if (!timed) return;
-  deadline = std::min(deadline, Bucket::kNever);
-  if (bucket.timed == 0 || deadline < bucket.earliest()) bucket.set_earliest(deadline);
+  expires_at = std::min(expires_at, Bucket::kNever);
+  if (bucket.timed == 0 || expires_at < bucket.earliest()) bucket.set_earliest(expires_at);
   bucket.timed |= 1U << slot;
-  segment.earliest = std::min(segment.earliest, deadline);
-  earliest_this_sweep_ = std::min(earliest_this_sweep_, deadline);
-  earliest_ = std::min(earliest_, deadline);
+  segment.earliest = std::min(segment.earliest, expires_at);
+  earliest_this_sweep_ = std::min(earliest_this_sweep_, expires_at);
+  earliest_ = std::min(earliest_, expires_at);
 }
 
-void HashTable::place(Segment& segment, uint64_t hash, void* item, int64_t deadline) {
+void HashTable::place(Segment& segment, uint64_t hash, void* item, int64_t expires_at) {
   unsigned position = home_of(hash, segment.depth);
   for (; !segment.buckets[position].vacant(); position = after(position)) {
     uint8_t& passed = segment.buckets[position].passed;
@@ -93,18 +93,18 @@ void HashTable::place(Segment& segment, uint64_t hash, void* item, int64_t deadl
   const unsigned slot = *bucket.vacant();
   bucket.tags[slot] = Bucket::tag_of(hash);
   bucket.set_item(slot, item);
-  set_deadline(segment, bucket, slot, deadline);
+  set_expiry(segment, bucket, slot, expires_at);
   ++segment.size;
   ++size_;
 }
 
-void HashTable::insert(HeapAccount& account, uint64_t hash, void* item, int64_t deadline) {
+void HashTable::insert(HeapAccount& account, uint64_t hash, void* item, int64_t expires_at) {
   if (directory_ == nullptr) reserve(account, 1);
   // Past seven items a bucket, probes grow long.
   while (directory_[first_index_of(hash)].size >= bucket_count() * (Bucket::kSlots - 1)) {
     grow(account, hash);
   }
-  place(writable_segment(account, hash), hash, item, deadline);
+  place(writable_segment(account, hash), hash, item, expires_at);
 }
 
 HashTable::Place HashTable::locate(HeapAccount& account, uint64_t hash, const void* item) {
@@ -120,11 +120,11 @@ HashTable::Place HashTable::locate(HeapAccount& account, uint64_t hash, const vo
 }
 
 void HashTable::replace(HeapAccount& account, uint64_t hash, const void* item, void* replacement,
-                        int64_t deadline) {
+                        int64_t expires_at) {
   const Place found = locate(account, hash, item);
   Bucket& bucket = found.segment.buckets[found.position];
   bucket.set_item(found.slot, replacement);
-  set_deadline(found.segment, bucket, found.slot, deadline);
+  set_expiry(found.segment, bucket, found.slot, expires_at);
 }
 
 void HashTable::repoint(HeapAccount& account, uint64_t hash, const void* item, void* moved) {
@@ -142,7 +142,7 @@ void HashTable::erase(HeapAccount& account, uint64_t hash, const void* item) {
   }
   Bucket& bucket = segment.buckets[found.position];
   bucket.tags[found.slot] = 0;
-  set_deadline(segment, bucket, found.slot, kNoDeadline);
+  set_expiry(segment, bucket, found.slot, kNoExpiry);
   --segment.size;
   --size_;
   while (shrink(account, hash)) {

@@ -31,7 +31,7 @@ class HashTable {
  public:
   struct ItemKind {
     std::string_view (*key_of)(const void* item);
-    int64_t (*deadline_of)(const void* item);
+    int64_t (*expiry_of)(const void* item);
   };
   enum class Among { kAll, kTimed };
   using Visitor = FunctionRef<void(void*)>;
@@ -67,10 +67,10 @@ class HashTable {
   void prefetch_item(uint64_t hash) const;
 
   // Requires that no item has this key.
-  void insert(HeapAccount& account, uint64_t hash, void* item, int64_t deadline = kNoDeadline);
+  void insert(HeapAccount& account, uint64_t hash, void* item, int64_t expires_at = kNoExpiry);
   // These three require that the item is in the table. They do not read it, so it may be freed.
   void replace(HeapAccount& account, uint64_t hash, const void* item, void* replacement,
-               int64_t deadline = kNoDeadline);
+               int64_t expires_at = kNoExpiry);
   // For an item that has only moved.
   void repoint(HeapAccount& account, uint64_t hash, const void* item, void* moved);
   void erase(HeapAccount& account, uint64_t hash, const void* item);
@@ -89,13 +89,13 @@ class HashTable {
   // Visits `count` neighbours from a random place, or fewer: cheaper than pick(), and nearly fair.
   void sample(Random& random, Among among, size_t count, Visitor visit) const;
 
-  // No later than any deadline in the table.
-  int64_t earliest_deadline() const { return earliest_; }
-  // Goes on with a sweep, and appends one segment's items whose deadline is before `now`. The
-  // caller must erase them all. earliest_deadline() catches up each time the sweep comes round.
-  void sweep(HeapAccount& account, int64_t now, std::vector<void*>& due);
-  // Exact while few segments have due items, and scaled up from some of them otherwise.
-  size_t estimate_due(int64_t now) const;
+  // No later than any expiry time in the table.
+  int64_t earliest_expiry() const { return earliest_; }
+  // Goes on with a sweep, and appends one segment's items whose expiry time is before `now`. The
+  // caller must erase them all. earliest_expiry() catches up each time the sweep comes round.
+  void sweep(HeapAccount& account, int64_t now, std::vector<void*>& expired);
+  // Exact while few segments have expired items, and scaled up from some of them otherwise.
+  size_t estimate_expired(int64_t now) const;
 
   // One segment's step of a heap compaction, with cursors as in scan(). `move` returns where the
   // item is now.
@@ -150,11 +150,11 @@ class HashTable {
   Segment& writable_segment(HeapAccount& account, uint64_t hash);
   void point_at(size_t index, Bucket* buckets);
   Place locate(HeapAccount& account, uint64_t hash, const void* item);
-  void place(Segment& segment, uint64_t hash, void* item, int64_t deadline);
-  void set_deadline(Segment& segment, Bucket& bucket, unsigned slot, int64_t deadline);
+  void place(Segment& segment, uint64_t hash, void* item, int64_t expires_at);
+  void set_expiry(Segment& segment, Bucket& bucket, unsigned slot, int64_t expires_at);
   void count_timed(Segment& segment, int change);
   void* item_by_rank(size_t rank, Among among) const;
-  void sweep_segment(Segment& segment, int64_t now, std::vector<void*>& due) const;
+  void sweep_segment(Segment& segment, int64_t now, std::vector<void*>& expired) const;
 
   static Segment* new_directory(HeapAccount& account, unsigned depth);
   void create_segment(HeapAccount& account, size_t index, unsigned depth);
@@ -179,7 +179,7 @@ class HashTable {
   uint8_t bucket_bits_ = 0;
 };
 
-// A HashTable of items that have key(), and perhaps deadline().
+// A HashTable of items that have key(), and perhaps expiry time().
 template <typename Item>
 class TableOf : public HashTable {
  public:
@@ -193,15 +193,15 @@ class TableOf : public HashTable {
 
  private:
   static std::string_view key_of(const void* item) { return static_cast<const Item*>(item)->key(); }
-  static int64_t deadline_of(const void* item) {
-    if constexpr (requires(const Item& timed) { timed.deadline(); }) {
-      return static_cast<const Item*>(item)->deadline();
+  static int64_t expiry_of(const void* item) {
+    if constexpr (requires(const Item& timed) { timed.expires_at(); }) {
+      return static_cast<const Item*>(item)->expires_at();
     } else {
-      return kNoDeadline;
+      return kNoExpiry;
     }
   }
 
-  static constexpr ItemKind kKind{key_of, deadline_of};
+  static constexpr ItemKind kKind{key_of, expiry_of};
 };
 
 }  // namespace cowbell

@@ -69,7 +69,7 @@ void HashTable::place_all(const Gathered& items) {
   for (const auto& [item, timed] : items) {
     const uint64_t item_hash = hash(kind_->key_of(item));
     place(directory_[first_index_of(item_hash)], item_hash, item,
-          timed ? kind_->deadline_of(item) : kNoDeadline);
+          timed ? kind_->expiry_of(item) : kNoExpiry);
   }
 }
 

@@ -1,4 +1,4 @@
-// Ways of going through the items: in full, by cursor, at random, and by deadline.
+// Ways of going through the items: in full, by cursor, at random, and by expiry time.
 
 #include <algorithm>
 #include <span>
@@ -24,7 +24,7 @@ bool is_among(const Bucket& bucket, unsigned slot, HashTable::Among among) {
   return among == HashTable::Among::kAll ? bucket.tags[slot] != 0 : bucket.is_timed(slot);
 }
 
-bool may_be_due(const Bucket& bucket, int64_t now) {
+bool may_be_expired(const Bucket& bucket, int64_t now) {
   return bucket.timed != 0 && bucket.earliest() < now;
 }
 
@@ -135,7 +135,7 @@ void HashTable::sample(Random& random, Among among, size_t count, Visitor visit)
   }
 }
 
-void HashTable::sweep(HeapAccount& account, int64_t now, std::vector<void*>& due) {
+void HashTable::sweep(HeapAccount& account, int64_t now, std::vector<void*>& expired) {
   if (timed_size_ == 0) {
     earliest_ = Bucket::kNever;
     return;
@@ -145,29 +145,29 @@ void HashTable::sweep(HeapAccount& account, int64_t now, std::vector<void*>& due
   for (bool found = false; index < end && !found; index += span_of(directory_[index])) {
     if (directory_[index].timed_size == 0) continue;
     found = directory_[index].earliest < now;
-    if (found) sweep_segment(writable_segment(account, position_of(index)), now, due);
+    if (found) sweep_segment(writable_segment(account, position_of(index)), now, expired);
     earliest_this_sweep_ = std::min(earliest_this_sweep_, directory_[index].earliest);
   }
   sweep_position_ = position_of(index);
   if (sweep_position_ == 0) earliest_ = std::exchange(earliest_this_sweep_, Bucket::kNever);
 }
 
-void HashTable::sweep_segment(Segment& segment, int64_t now, std::vector<void*>& due) const {
+void HashTable::sweep_segment(Segment& segment, int64_t now, std::vector<void*>& expired) const {
   const std::span buckets(segment.buckets, bucket_count());
   for (const Bucket& bucket : buckets) {
-    if (may_be_due(bucket, now)) prefetch_items(bucket);
+    if (may_be_expired(bucket, now)) prefetch_items(bucket);
   }
   segment.earliest = Bucket::kNever;
   for (Bucket& bucket : buckets) {
-    if (may_be_due(bucket, now)) {
+    if (may_be_expired(bucket, now)) {
       int64_t earliest_left = Bucket::kNever;
       for (const unsigned slot : bucket.occupied()) {
         if (!bucket.is_timed(slot)) continue;
-        const int64_t deadline = kind_->deadline_of(bucket.item(slot));
-        if (deadline < now) {
-          due.push_back(bucket.item(slot));
+        const int64_t expires_at = kind_->expiry_of(bucket.item(slot));
+        if (expires_at < now) {
+          expired.push_back(bucket.item(slot));
         } else {
-          earliest_left = std::min(earliest_left, deadline);
+          earliest_left = std::min(earliest_left, expires_at);
         }
       }
       bucket.set_earliest(earliest_left);
@@ -176,9 +176,9 @@ void HashTable::sweep_segment(Segment& segment, int64_t now, std::vector<void*>&
   }
 }
 
-size_t HashTable::estimate_due(int64_t now) const {
+size_t HashTable::estimate_expired(int64_t now) const {
   if (earliest_ >= now) return 0;
-  size_t due = 0;
+  size_t expired = 0;
   size_t counted = 0;
   size_t suspects = 0;
   for (size_t index = 0; index < directory_size(); index += span_of(directory_[index])) {
@@ -187,14 +187,14 @@ size_t HashTable::estimate_due(int64_t now) const {
     if (++suspects > kSegmentsCountedExactly) continue;
     ++counted;
     for (const Bucket& bucket : std::span(segment.buckets, bucket_count())) {
-      if (!may_be_due(bucket, now)) continue;
+      if (!may_be_expired(bucket, now)) continue;
       prefetch_items(bucket);
       for (const unsigned slot : bucket.occupied()) {
-        if (bucket.is_timed(slot) && kind_->deadline_of(bucket.item(slot)) < now) ++due;
+        if (bucket.is_timed(slot) && kind_->expiry_of(bucket.item(slot)) < now) ++expired;
       }
     }
   }
-  return counted == 0 ? 0 : std::min(timed_size_, due * suspects / counted);
+  return counted == 0 ? 0 : std::min(timed_size_, expired * suspects / counted);
 }
 
 uint64_t HashTable::compact(HeapAccount& account, uint64_t cursor, FunctionRef<void*(void*)> move) {

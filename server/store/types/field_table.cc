@@ -8,21 +8,21 @@ void write_field_item(FieldTable& fields, uint64_t hash, FieldItem* old, const H
   const size_t size = FieldItem::size_for(field);
   if (old == nullptr) {
     auto* item = new (account.allocate(size)) FieldItem(field);
-    return fields.table.insert(account, hash, item, field.deadline);
+    return fields.table.insert(account, hash, item, field.expires_at);
   }
-  const int64_t old_deadline = old->deadline();
+  const int64_t old_expiry = old->expires_at();
   const bool in_place =
       rounded_size(size) == rounded_size(old->size()) && !fields.heap().is_shared(old);
   auto* item = new (in_place ? old : account.allocate(size)) FieldItem(field);
-  if (in_place && field.deadline == old_deadline) return;
-  fields.table.replace(account, hash, old, item, field.deadline);
+  if (in_place && field.expires_at == old_expiry) return;
+  fields.table.replace(account, hash, old, item, field.expires_at);
   if (!in_place) account.free(old);
 }
 
 }  // namespace
 
 FieldItem::FieldItem(const HashField& field)
-    : timed_(field.deadline != kNoDeadline), apart_(keeps_apart(field.value)) {
+    : timed_(field.expires_at != kNoExpiry), apart_(keeps_apart(field.value)) {
   char* out = counted_string::write(reinterpret_cast<char*>(this + 1), field.name);
   if (apart_) {
     set_part(field.value.data());
@@ -32,15 +32,15 @@ FieldItem::FieldItem(const HashField& field)
   } else {
     out = counted_string::write(out, field.value);
   }
-  if (timed_) std::memcpy(out, &field.deadline, sizeof field.deadline);
+  if (timed_) std::memcpy(out, &field.expires_at, sizeof field.expires_at);
 }
 
 bool store_field(FieldTable& fields, HashField field) {
   HeapAccount& account = fields.account();
   const uint64_t hash = fields.table.hash(field.name);
   FieldItem* old = fields.table.find(hash, field.name);
-  if (field.deadline == HashEditor::kKeepDeadline) {
-    field.deadline = old != nullptr ? old->deadline() : kNoDeadline;
+  if (field.expires_at == HashEditor::kKeepExpiry) {
+    field.expires_at = old != nullptr ? old->expires_at() : kNoExpiry;
   }
   char* old_part = old != nullptr ? old->part() : nullptr;
   if (FieldItem::keeps_apart(field.value)) {
@@ -54,13 +54,13 @@ bool store_field(FieldTable& fields, HashField field) {
   return old == nullptr;
 }
 
-void set_field_deadline(FieldTable& fields, std::string_view name, int64_t deadline) {
+void set_field_expiry(FieldTable& fields, std::string_view name, int64_t expires_at) {
   const uint64_t hash = fields.table.hash(name);
   FieldItem* old = fields.table.find(hash, name);
   if (old->part() != nullptr)
-    return write_field_item(fields, hash, old, {name, old->value(), deadline});
+    return write_field_item(fields, hash, old, {name, old->value(), expires_at});
   const std::string value(old->value());
-  write_field_item(fields, hash, old, {name, value, deadline});
+  write_field_item(fields, hash, old, {name, value, expires_at});
 }
 
 }  // namespace cowbell

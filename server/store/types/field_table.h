@@ -8,7 +8,7 @@
 
 namespace cowbell {
 
-// flags (1) | name | value, or its address (8) and size (4) | [deadline (8)]
+// flags (1) | name | value, or its address (8) and size (4) | [expiry time (8)]
 //
 // A long value has a block of its own, so that a new TTL does not copy it.
 class FieldItem {
@@ -17,7 +17,7 @@ class FieldItem {
   static size_t size_for(const HashField& field) {
     return 1 + counted_string::size_for(field.name) +
            (keeps_apart(field.value) ? kReferenceBytes : counted_string::size_for(field.value)) +
-           (field.deadline != kNoDeadline ? sizeof field.deadline : 0);
+           (field.expires_at != kNoExpiry ? sizeof field.expires_at : 0);
   }
 
   // A long value must be in its own block already, which this takes over.
@@ -28,11 +28,11 @@ class FieldItem {
     if (!apart_) return counted_string::read(key().end());
     return {part(), load<uint32_t>(key().end() + sizeof(char*))};
   }
-  int64_t deadline() const {
-    if (!timed_) return kNoDeadline;
+  int64_t expires_at() const {
+    if (!timed_) return kNoExpiry;
     return load<int64_t>(apart_ ? key().end() + kReferenceBytes : value().end());
   }
-  HashField field() const { return {key(), value(), deadline()}; }
+  HashField field() const { return {key(), value(), expires_at()}; }
   size_t size() const { return size_for(field()); }
 
   // The value's own block, or null.
@@ -57,9 +57,9 @@ class FieldItem {
 
 using FieldTable = ItemTable<FieldItem>;
 
-// True if the field is new. Its deadline may be HashEditor::kKeepDeadline.
+// True if the field is new. Its expiry time may be HashEditor::kKeepExpiry.
 bool store_field(FieldTable& fields, HashField field);
 // Requires that the field exists.
-void set_field_deadline(FieldTable& fields, std::string_view name, int64_t deadline);
+void set_field_expiry(FieldTable& fields, std::string_view name, int64_t expires_at);
 
 }  // namespace cowbell

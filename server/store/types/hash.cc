@@ -29,38 +29,38 @@ bool is_timed_listpack(const Value& value) { return value.encoding == Encoding::
 size_t elements_per_field(const Value& value) { return is_timed_listpack(value) ? 3 : 2; }
 
 // One more is stored, so that "none" is the shortest of elements.
-Element pack_deadline(int64_t deadline) { return Element(deadline + 1); }
-int64_t read_packed_deadline(const char*& entry) { return packed_entry::read(entry).integer() - 1; }
+Element pack_expiry(int64_t expires_at) { return Element(expires_at + 1); }
+int64_t read_packed_expiry(const char*& entry) { return packed_entry::read(entry).integer() - 1; }
 
 // Returns the next field.
 const char* visit_packed_field(const Value& hash, const char* entry, HashView::Visitor visit) {
   const Element::Text name = packed_entry::read(entry).text();
   const Element::Text value = packed_entry::read(entry).text();
-  visit({name, value, is_timed_listpack(hash) ? read_packed_deadline(entry) : kNoDeadline});
+  visit({name, value, is_timed_listpack(hash) ? read_packed_expiry(entry) : kNoExpiry});
   return entry;
 }
 
-// The first field of a timed listpack whose deadline is not before this one, and its rank.
-std::pair<const char*, size_t> first_field_from(const Listpack& listpack, int64_t deadline) {
+// The first field of a timed listpack whose expiry time is not before this one, and its rank.
+std::pair<const char*, size_t> first_field_from(const Listpack& listpack, int64_t expires_at) {
   const char* field = listpack.first();
   size_t rank = 0;
   for (; field != listpack.end(); ++rank) {
     const char* next = packed_entry::skip(field, 2);
-    const int64_t own = read_packed_deadline(next);
-    if (own == kNoDeadline || own >= deadline) break;
+    const int64_t own = read_packed_expiry(next);
+    if (own == kNoExpiry || own >= expires_at) break;
     field = next;
   }
   return {field, rank};
 }
 
-void make_room_for_deadlines(ValueCell& cell) {
+void make_room_for_ttls(ValueCell& cell) {
   if (is_timed_listpack(cell.value())) return;
   const Listpack pairs(cell.value().bytes);
   ListpackBuilder triples;
   for (const char* field = pairs.first(); field != pairs.end();) {
     const char* start = std::exchange(field, packed_entry::skip(field, 2));
     triples.append_entries({start, field}, 2);
-    triples.append(pack_deadline(kNoDeadline));
+    triples.append(pack_expiry(kNoExpiry));
   }
   cell.assign({Type::kHash, Encoding::kTimedListpack, triples.finish()});
 }
@@ -76,13 +76,13 @@ std::optional<HashView::Found> HashView::find(std::string_view name) const {
   if (value_.boxed != nullptr) {
     const FieldItem* item = FieldTable::of(value_).find(name);
     if (item == nullptr) return std::nullopt;
-    return Found{Element(item->value()), item->deadline()};
+    return Found{Element(item->value()), item->expires_at()};
   }
   const char* entry = Listpack(value_.bytes).find(Needle(name), elements_per_field(value_));
   if (entry == nullptr) return std::nullopt;
   entry = packed_entry::skip(entry);
   const Element value = packed_entry::read(entry);
-  return Found{value, is_timed_listpack(value_) ? read_packed_deadline(entry) : kNoDeadline};
+  return Found{value, is_timed_listpack(value_) ? read_packed_expiry(entry) : kNoExpiry};
 }
 
 void HashView::for_each(Visitor visit) const {
@@ -116,14 +116,14 @@ size_t HashView::timed_size() const {
   return is_timed_listpack(value_) ? first_field_from(Listpack(value_.bytes), INT64_MAX).second : 0;
 }
 
-int64_t HashView::earliest_deadline() const {
+int64_t HashView::earliest_expiry() const {
   if (value_.boxed != nullptr) {
-    return timed_size() == 0 ? kNoDeadline : FieldTable::of(value_).earliest_deadline();
+    return timed_size() == 0 ? kNoExpiry : FieldTable::of(value_).earliest_expiry();
   }
   const Listpack listpack(value_.bytes);
-  if (!is_timed_listpack(value_) || listpack.entries().empty()) return kNoDeadline;
+  if (!is_timed_listpack(value_) || listpack.entries().empty()) return kNoExpiry;
   const char* entry = packed_entry::skip(listpack.first(), 2);
-  return read_packed_deadline(entry);
+  return read_packed_expiry(entry);
 }
 
 bool HashEditor::adopt_listpack(std::string_view bytes) {
@@ -146,15 +146,15 @@ void HashEditor::reserve(size_t fields) {
   }
 }
 
-bool HashEditor::set(std::string_view name, std::string_view value, int64_t deadline) {
+bool HashEditor::set(std::string_view name, std::string_view value, int64_t expires_at) {
   const EncodingLimits& limits = cell_.context().limits;
   const Value held = cell_.value();
   if (held.boxed == nullptr &&
       std::cmp_less_equal(std::max(name.size(), value.size()), limits.hash_max_listpack_value) &&
       held.bytes.size() + name.size() + value.size() < Listpack::kMaxBytes) {
     const bool has_room = std::cmp_less(view().size(), limits.hash_max_listpack_entries);
-    if (deadline >= 0 || is_timed_listpack(held)) {
-      if (has_room || view().find(name)) return set_timed({name, value, deadline});
+    if (expires_at >= 0 || is_timed_listpack(held)) {
+      if (has_room || view().find(name)) return set_timed({name, value, expires_at});
     } else {
       const Listpack listpack(held.bytes);
       const Needle needle(name);
@@ -169,29 +169,29 @@ bool HashEditor::set(std::string_view name, std::string_view value, int64_t dead
       }
     }
   }
-  return store_field(as_field_table(cell_), {name, value, deadline});
+  return store_field(as_field_table(cell_), {name, value, expires_at});
 }
 
 bool HashEditor::set_timed(HashField field) {
-  make_room_for_deadlines(cell_);
+  make_room_for_ttls(cell_);
   const Listpack listpack(cell_.value().bytes);
   const Needle needle(field.name);
   const char* const old = listpack.find(needle, 3);
   const char* after_old = old != nullptr ? packed_entry::skip(old, 2) : nullptr;
-  const int64_t old_deadline = old != nullptr ? read_packed_deadline(after_old) : kNoDeadline;
-  if (field.deadline == kKeepDeadline) field.deadline = old_deadline;
+  const int64_t old_expiry = old != nullptr ? read_packed_expiry(after_old) : kNoExpiry;
+  if (field.expires_at == kKeepExpiry) field.expires_at = old_expiry;
 
   const char* place = old;
-  if (old == nullptr || field.deadline != old_deadline) {
-    place = field.deadline == kNoDeadline ? listpack.end()
-                                          : first_field_from(listpack, field.deadline).first;
+  if (old == nullptr || field.expires_at != old_expiry) {
+    place = field.expires_at == kNoExpiry ? listpack.end()
+                                          : first_field_from(listpack, field.expires_at).first;
   }
   const bool stays = place == old || place == after_old;
   // An insertion before the old field leaves its distance from the end as it is.
   const ptrdiff_t offset =
       old == nullptr ? 0 : old - (place < old ? listpack.end() : listpack.first());
   splice_listpack(cell_, listpack, stays ? old : place, stays ? 3 : 0,
-                  {needle.packed(), Element::packed(field.value), pack_deadline(field.deadline)});
+                  {needle.packed(), Element::packed(field.value), pack_expiry(field.expires_at)});
   if (old != nullptr && !stays) {
     const Listpack grown(cell_.value().bytes);
     splice_listpack(cell_, grown, (offset < 0 ? grown.end() : grown.first()) + offset, 3);
@@ -208,16 +208,16 @@ bool HashEditor::erase(std::string_view name) {
   return entry != nullptr;
 }
 
-void HashEditor::set_deadline(std::string_view name, int64_t deadline) {
+void HashEditor::set_expiry(std::string_view name, int64_t expires_at) {
   const Value held = cell_.value();
-  if (held.boxed != nullptr) return set_field_deadline(as_field_table(cell_), name, deadline);
+  if (held.boxed != nullptr) return set_field_expiry(as_field_table(cell_), name, expires_at);
   const char* entry = Listpack(held.bytes).find(Needle(name), elements_per_field(held));
   const std::string value(packed_entry::peek(packed_entry::skip(entry)).text().view());
-  set(name, value, deadline);
+  set(name, value, expires_at);
 }
 
-std::vector<std::string> HashEditor::erase_some_due(int64_t now) {
-  if (view().earliest_deadline() == kNoDeadline) return {};
+std::vector<std::string> HashEditor::erase_some_expired(int64_t now) {
+  if (view().earliest_expiry() == kNoExpiry) return {};
   std::vector<std::string> names;
   if (const Value held = cell_.value(); held.boxed == nullptr) {
     const Listpack listpack(held.bytes);
@@ -229,10 +229,10 @@ std::vector<std::string> HashEditor::erase_some_due(int64_t now) {
     return names;
   }
   FieldTable& fields = as_field_table(cell_);
-  std::vector<void*> due;
-  fields.table.sweep(fields.account(), now, due);
-  names.reserve(due.size());
-  for (const void* item : due)
+  std::vector<void*> expired;
+  fields.table.sweep(fields.account(), now, expired);
+  names.reserve(expired.size());
+  for (const void* item : expired)
     fields.erase(names.emplace_back(static_cast<const FieldItem*>(item)->key()));
   return names;
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 // A small hash is a listpack of names and values in turn. Once a field has had a TTL, each value is
-// followed by its field's deadline, and the fields are in order of deadline, with those that have
-// none last. A large hash is a table. Nothing here reads the time: due fields are still fields.
+// followed by its field's expiry time, and the fields are in order of expiry time, with those that
+// have none last. A large hash is a table. Nothing here reads the time: expired fields are still
+// fields.
 
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ namespace cowbell {
 struct HashField {
   std::string_view name;
   std::string_view value;
-  int64_t deadline = kNoDeadline;  // Unix milliseconds. The field lives through that one.
+  int64_t expires_at = kNoExpiry;  // Unix milliseconds. The field lives through that one.
 };
 
 // Valid until the value changes. It writes nothing, so a forked child may use it.
@@ -25,7 +26,7 @@ class HashView {
  public:
   struct Found {
     Element value;
-    int64_t deadline;
+    int64_t expires_at;
   };
   // What a visitor is shown lasts only for the call, here and in the other types.
   using Visitor = FunctionRef<void(const HashField&)>;
@@ -40,10 +41,10 @@ class HashView {
   // One field, each as likely as any other. Requires that there is one.
   void pick(Random& random, Visitor visit) const;
 
-  // How many fields have a deadline.
+  // How many fields have an expiry time.
   size_t timed_size() const;
-  // No later than any field's deadline, or kNoDeadline if no field has one.
-  int64_t earliest_deadline() const;
+  // No later than any field's expiry time, or kNoExpiry if no field has one.
+  int64_t earliest_expiry() const;
 
  private:
   Value value_;
@@ -53,8 +54,8 @@ class HashView {
 // emptied value for its caller to delete.
 class HashEditor {
  public:
-  // As a deadline for set(): whatever the field had.
-  static constexpr int64_t kKeepDeadline = -2;
+  // As an expiry time for set(): whatever the field had.
+  static constexpr int64_t kKeepExpiry = -2;
 
   explicit HashEditor(ValueCell& cell) : cell_(cell) {}
 
@@ -65,13 +66,13 @@ class HashEditor {
   // Prepares an empty cell for that many fields. It allocates in proportion, so bound the number.
   void reserve(size_t fields);
   // True if the field is new.
-  bool set(std::string_view name, std::string_view value, int64_t deadline = kNoDeadline);
+  bool set(std::string_view name, std::string_view value, int64_t expires_at = kNoExpiry);
   bool erase(std::string_view name);
   // Requires that the field exists. It does not copy a long value.
-  void set_deadline(std::string_view name, int64_t deadline);
-  // Erases up to a few hundred fields whose deadline is before `now`, and returns their names.
-  // Call it until earliest_deadline() is no longer before `now`.
-  std::vector<std::string> erase_some_due(int64_t now);
+  void set_expiry(std::string_view name, int64_t expires_at);
+  // Erases up to a few hundred fields whose expiry time is before `now`, and returns their names.
+  // Call it until earliest_expiry() is no longer before `now`.
+  std::vector<std::string> erase_some_expired(int64_t now);
 
  private:
   bool set_timed(HashField field);

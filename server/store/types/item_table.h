@@ -8,7 +8,7 @@
 namespace cowbell {
 
 // A large hash or set: a table that owns its items. Each is one block, with key(), size() and
-// deadline(), and may be copied as bytes. An item with part() may own one more block.
+// expiry time(), and may be copied as bytes. An item with part() may own one more block.
 template <typename Item>
 class ItemTable final : public Boxed {
  public:
@@ -52,7 +52,7 @@ class ItemTable final : public Boxed {
               std::memcpy(copy->account().allocate(bytes), part, bytes));
         }
       }
-      copy->table.insert(copy->account(), copy->table.hash(item.key()), twin, item.deadline());
+      copy->table.insert(copy->account(), copy->table.hash(item.key()), twin, item.expires_at());
     });
     return copy;
   }

@@ -17,7 +17,7 @@ namespace {
 struct MemberItem {
   std::string_view key() const { return counted_string::read(this); }
   size_t size() const { return counted_string::size_for(key()); }
-  static int64_t deadline() { return kNoDeadline; }
+  static int64_t expires_at() { return kNoExpiry; }
 };
 
 using MemberTable = ItemTable<MemberItem>;

@@ -6,7 +6,7 @@
 
 namespace cowbell {
 
-// Longer strings are boxed, so that a new name or deadline does not copy them.
+// Longer strings are boxed, so that a new name or expiry time does not copy them.
 inline constexpr size_t kLongestInlineString = size_t{16} << 10;
 
 // The size of the object that a boxed string's bytes hang from.

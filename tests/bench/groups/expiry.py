@@ -10,12 +10,12 @@ from harness import Server
 KEYS = 1_000_000
 FEW = 50_000
 
-DRAIN = Row("expiry.drain", "1 M due at once: until all are gone (s)", ratio("≤", 1))
-WAIT = Row("expiry.wait", "1 M due at once: longest client wait (ms)", ratio("≤", 0.25))
+DRAIN = Row("expiry.drain", "1 M expire at once: until all are gone (s)", ratio("≤", 1))
+WAIT = Row("expiry.wait", "1 M expire at once: longest client wait (ms)", ratio("≤", 0.25))
 HELD = {
-    1: Row("expiry.held-1s", "50,000 due among 950,000: held after 1 s (%)", figure("≤", 0),
+    1: Row("expiry.held-1s", "50,000 expired among 950,000: held after 1 s (%)", figure("≤", 0),
            compared=False),
-    5: Row("expiry.held-5s", "50,000 due among 950,000: held after 5 s (%)", compared=False),
+    5: Row("expiry.held-5s", "50,000 expired among 950,000: held after 5 s (%)", compared=False),
 }
 
 

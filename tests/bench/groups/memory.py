@@ -12,7 +12,7 @@ SIZES = (700_000, 1_100_000, 1_500_000)
 
 COMMANDS = {
     Row("memory.string", "String of 32 B", ratio("≤", 0.9)): SET,
-    Row("memory.deadline", "The same with a deadline", ratio("≤", 0.75)): SET + " EX 86400",
+    Row("memory.deadline", "The same with a TTL", ratio("≤", 0.75)): SET + " EX 86400",
     Row("memory.hash", "Hash of four fields of 32 B", ratio("≤", 1.1)):
         "HSET key:{key} name {value} mail {value} city {value} note {value}",
 }

@@ -230,7 +230,7 @@ def test_doctor_gives_evidence_a_fix_and_a_status(start_either, start_agent):
     for found in (findings(), findings("--direct")):
         assert found["evictable_keys"]["severity"] == "critical"
         assert "0% of the keys" in found["evictable_keys"]["evidence"]
-    assert "Fix: Give keys deadlines" in agent.tool("doctor").stdout
+    assert "Fix: Give keys TTLs" in agent.tool("doctor").stdout
     agent.stop()
     gone = agent.tool("doctor")
     assert gone.returncode == 3 and "cannot reach" in gone.stderr

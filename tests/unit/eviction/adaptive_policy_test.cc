@@ -73,7 +73,7 @@ TEST(AdaptivePolicyTest, TheVolatilePolicySparesKeysWithoutAnExpiry) {
   cache.expiry = INT64_MAX / 2;
   for (size_t key = 200; key < 5000; ++key) {
     cache.write(key);
-    if (key % 100 == 0) cache.database.set_deadline(*cache.database.peek(cache.name(key)), -1);
+    if (key % 100 == 0) cache.database.set_expiry(*cache.database.peek(cache.name(key)), -1);
   }
   for (size_t key = 0; key < 5000; key += key < 200 ? 1 : 100) EXPECT_TRUE(cache.holds(key)) << key;
   EXPECT_GT(cache.evictor.stats().keys(), 4000U);

@@ -38,7 +38,7 @@ struct TestCache : TestKeyspace {
   }
 
   const std::string value = std::string(200, 'v');
-  int64_t expiry = kNoDeadline;
+  int64_t expiry = kNoExpiry;
   Evictor evictor{keyspace, clock};
 };
 

@@ -98,7 +98,7 @@ TEST_F(AccessStampsTest, AStampFollowsItsKeyAndNoOther) {
   heap.freeze();
   read_even_keys();
   advance_ms(3000);
-  database.set_deadline(*database.peek("0"), keyspace.now_ms() + 100'000);
+  database.set_expiry(*database.peek("0"), keyspace.now_ms() + 100'000);
   database.move_to(*database.peek("2"), database, "renamed");
   const Entry* freed = database.peek("4");
   database.erase(*database.peek("4"), Freeing::kNow);

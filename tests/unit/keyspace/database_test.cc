@@ -12,7 +12,7 @@ class DatabaseTest : public testing::Test, public TestKeyspace {
  protected:
   struct Stored {
     std::string value;
-    int64_t deadline = kNoDeadline;
+    int64_t expires_at = kNoExpiry;
   };
 
   // Sizes around each point where the layout changes.
@@ -24,12 +24,12 @@ class DatabaseTest : public testing::Test, public TestKeyspace {
   void change_at_random(int step) {
     const std::string key =
         std::string(step % 9 == 0 ? 250 : 0, 'k') + std::to_string(random.below(2000));
-    const int64_t deadline = random.below(2) == 0 ? kNoDeadline : keyspace.now_ms() + step;
+    const int64_t expires_at = random.below(2) == 0 ? kNoExpiry : keyspace.now_ms() + step;
     Entry* entry = database.find(key);
     switch (random.below(entry == nullptr ? 2 : 4)) {
       case 0:
-        model[key] = {std::string(random_size(), static_cast<char>(step)), deadline};
-        set(key, model[key].value, deadline);
+        model[key] = {std::string(random_size(), static_cast<char>(step)), expires_at};
+        set(key, model[key].value, expires_at);
         break;
       case 1: {
         std::string& value = model[key].value;
@@ -37,13 +37,13 @@ class DatabaseTest : public testing::Test, public TestKeyspace {
         KeyCell cell(database, key, Type::kString);
         // A long string is changed where it is, at the price of a fault.
         if (value.size() > kLongestInlineString && heap.frozen()) {
-          set(key, value, Database::kKeepDeadline);
+          set(key, value, Database::kKeepExpiry);
         } else {
           edit_string(cell, value.size())[0] = value[0] = static_cast<char>(step);
         }
         break;
       }
-      case 2: database.set_deadline(*entry, model[key].deadline = deadline); break;
+      case 2: database.set_expiry(*entry, model[key].expires_at = expires_at); break;
       default: database.erase(*entry, Freeing::kNow); model.erase(key);
     }
   }
@@ -54,7 +54,7 @@ class DatabaseTest : public testing::Test, public TestKeyspace {
       const Entry* entry = database.find(key);
       ASSERT_NE(entry, nullptr);
       ASSERT_TRUE(string_of(entry->value()) == stored.value);
-      ASSERT_EQ(entry->deadline(), stored.deadline);
+      ASSERT_EQ(entry->expires_at(), stored.expires_at);
     }
   }
 
@@ -79,14 +79,14 @@ TEST_F(DatabaseTest, WritesNoSharedPageWhileAChildLives) {
   const size_t shared_bytes = heap.space().chunk_count() * kChunkBytes;
   heap.freeze();
   ASSERT_EQ(mprotect(heap.space().base(), shared_bytes, PROT_READ), 0);
-  clock.advance_seconds(-5);  // So that a use would change a key's stamp, with nothing due.
+  clock.advance_seconds(-5);  // So that a use would change a key's stamp, with nothing expired.
   advance_ms(0);
   for (int step = 0; step < 10000; ++step) change_at_random(step);
   expect_model();
   ASSERT_EQ(mprotect(heap.space().base(), shared_bytes, PROT_READ | PROT_WRITE), 0);
 }
 
-TEST_F(DatabaseTest, AKeyLivesThroughItsDeadlineAndGoesOnTheNextAccess) {
+TEST_F(DatabaseTest, AKeyLivesThroughItsLastMillisecondAndGoesOnTheNextAccess) {
   set("key", "value", keyspace.now_ms() + 10);
   EXPECT_EQ(database.average_ttl_ms(), 10);
   advance_ms(10);
@@ -105,7 +105,7 @@ TEST_F(DatabaseTest, AMovedValueIsCountedInItsNewDatabase) {
   const std::string value(100000, 'v');
   keyspace.database(1).put("other", make_string(heap, value));
   database.move_to(*set("key", value, keyspace.now_ms() + 5), keyspace.database(1), "other");
-  EXPECT_EQ(keyspace.database(1).find("other")->deadline(), keyspace.now_ms() + 5);
+  EXPECT_EQ(keyspace.database(1).find("other")->expires_at(), keyspace.now_ms() + 5);
   keyspace.database(1).clear(Freeing::kLazily);
   EXPECT_EQ(keyspace.lazy_free().pending_bytes(), heap.used_bytes());
 }

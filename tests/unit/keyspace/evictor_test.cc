@@ -20,9 +20,9 @@ struct Cache : TestKeyspace {
     return group + std::to_string(1'000'000 + number);
   }
 
-  int64_t far_deadline() const { return keyspace.now_ms() + 1'000'000'000; }
-  void fill(char group, size_t keys, int64_t deadline = kNoDeadline) {
-    for (size_t number = 0; number < keys; ++number) set(name(group, number), value, deadline);
+  int64_t far_expiry() const { return keyspace.now_ms() + 1'000'000'000; }
+  void fill(char group, size_t keys, int64_t expires_at = kNoExpiry) {
+    for (size_t number = 0; number < keys; ++number) set(name(group, number), value, expires_at);
   }
   void limit_to(double share) {
     settings.maxmemory = static_cast<int64_t>(double(evictor.counted_bytes()) * share);
@@ -38,7 +38,7 @@ struct Cache : TestKeyspace {
   bool fetch(const std::string& key) {
     if (database.find(key) != nullptr) return true;
     EXPECT_TRUE(evictor.make_room());
-    set(key, value, far_deadline());
+    set(key, value, far_expiry());
     return false;
   }
   uint64_t evicted(EvictionCause cause) const { return evictor.stats().by_cause[size_t(cause)]; }
@@ -53,8 +53,8 @@ class EvictorTest : public testing::Test, public Cache {};
 size_t hot_keys_after_a_scan(EvictionPolicy policy) {
   Cache cache;
   cache.settings.maxmemory_policy = policy;
-  cache.fill('c', 1500, cache.far_deadline());
-  cache.fill('h', 500, cache.far_deadline());
+  cache.fill('c', 1500, cache.far_expiry());
+  cache.fill('h', 500, cache.far_expiry());
   cache.limit_to(1);
   for (size_t use = 0; use < 20 * 500; ++use) cache.fetch(Cache::name('h', use % 500));
   for (size_t number = 0; number < 10'000; ++number) {
@@ -141,14 +141,14 @@ TEST_F(EvictorTest, LruEvictsTheOldestAcrossTheWrapOfItsClock) {
   EXPECT_LT(left('o', 1000), 700U);
 }
 
-TEST(EvictionPolicyTest, VolatilePoliciesSpareKeysWithoutADeadline) {
+TEST(EvictionPolicyTest, VolatilePoliciesSpareKeysWithoutATtl) {
   for (const EvictionPolicy policy : {kVolatileLru, kVolatileLfu, kVolatileRandom, kVolatileTtl}) {
     SCOPED_TRACE(int(policy));
     Cache cache;
     cache.settings.maxmemory_policy = policy;
     cache.fill('p', 500);
     cache.advance_ms(600'000);
-    cache.fill('t', 500, cache.far_deadline());
+    cache.fill('t', 500, cache.far_expiry());
     cache.limit_to(0.8);
     EXPECT_TRUE(cache.evictor.make_room());
     EXPECT_EQ(cache.evictor.evictable_keys(), cache.left('t', 500));
@@ -161,24 +161,24 @@ TEST(EvictionPolicyTest, VolatilePoliciesSpareKeysWithoutADeadline) {
   }
 }
 
-TEST_F(EvictorTest, AKeyThatLostItsDeadlineWhileInThePoolIsSpared) {
+TEST_F(EvictorTest, AKeyThatLostItsTtlWhileInThePoolIsSpared) {
   settings.maxmemory_policy = kVolatileLru;
-  fill('t', 100, far_deadline());
+  fill('t', 100, far_expiry());
   limit_to(0.9);
   ASSERT_TRUE(evictor.make_room());
   for (size_t number = 0; number < 100; ++number) {
-    if (Entry* entry = database.peek(name('t', number))) database.set_deadline(*entry, kNoDeadline);
+    if (Entry* entry = database.peek(name('t', number))) database.set_expiry(*entry, kNoExpiry);
   }
   const size_t kept = database.size();
-  set("timed", value, far_deadline());
+  set("timed", value, far_expiry());
   limit_to(0.5);
   EXPECT_FALSE(evictor.make_room());
   EXPECT_EQ(left('t', 100), kept);
 }
 
-TEST_F(EvictorTest, VolatileTtlTakesTheNearestDeadlines) {
+TEST_F(EvictorTest, VolatileTtlTakesTheShortestTtls) {
   settings.maxmemory_policy = kVolatileTtl;
-  fill('f', 1000, far_deadline());
+  fill('f', 1000, far_expiry());
   advance_ms(5000);
   fill('n', 1000, keyspace.now_ms() + 1000);
   limit_to(0.8);
@@ -216,7 +216,7 @@ TEST_F(EvictorTest, LruComparesKeysAcrossDatabases) {
 }
 
 TEST_F(EvictorTest, NoEvictionRefusesAndCountsTheTimeOverTheLimit) {
-  fill('k', 100, far_deadline());
+  fill('k', 100, far_expiry());
   limit_to(0.5);
   EXPECT_FALSE(evictor.make_room());
   advance_ms(30);
@@ -278,7 +278,7 @@ TEST_F(EvictorTest, TenacitySetsTheTimeBudget) {
 
 TEST_F(EvictorTest, DueKeysGoBeforeAnyLiveOne) {
   settings.maxmemory_policy = kAllKeysLru;
-  fill('l', 10'000, far_deadline());
+  fill('l', 10'000, far_expiry());
   advance_ms(60'000);
   limit_to(1.002);
   fill('d', 100, keyspace.now_ms() + 10);
@@ -305,7 +305,7 @@ TEST_F(EvictorTest, ATrickleOfDueKeysDoesNotHoldEvictionUp) {
 }
 
 TEST_F(EvictorTest, AReplicaLeavesDueKeysToItsPrimary) {
-  keyspace.set_hides_due_keys(true);
+  keyspace.set_hides_expired_keys(true);
   fill('d', 100, keyspace.now_ms());
   advance_ms(1);
   limit_to(0.5);
@@ -315,10 +315,10 @@ TEST_F(EvictorTest, AReplicaLeavesDueKeysToItsPrimary) {
 
 TEST_F(EvictorTest, MemoryThatIsBeingFreedInTheBackgroundCountsAsFree) {
   settings.maxmemory_policy = kVolatileLru;
-  database.set_deadline(add_large_set(database, "large", 2000), far_deadline());
+  database.set_expiry(add_large_set(database, "large", 2000), far_expiry());
   advance_ms(10'000);
   settings.maxmemory_samples = 200;
-  fill('k', 100, far_deadline());
+  fill('k', 100, far_expiry());
   limit_to(0.5);
   EXPECT_TRUE(evictor.make_room());
   EXPECT_EQ(worker.waiting(), 1U);

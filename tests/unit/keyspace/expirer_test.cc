@@ -68,14 +68,14 @@ TEST_F(ExpirerTest, ATickStopsAtItsShareOfTimeAndTheNextGoesOn) {
   EXPECT_EQ(database.size(), 0U);
 }
 
-// Deadlines are set, moved and removed while the tables grow and shrink under a half-done sweep.
+// Expiry times are set, moved and removed while the tables grow and shrink under a half-done sweep.
 TEST_F(ExpirerTest, NoDueKeyEscapesAWholeTick) {
   for (int round = 0; round < 60; ++round) {
     for (int change = 0; change < (round % 20 < 10 ? 1500 : 100); ++change) {
       Database& chosen = keyspace.database(random.below(8) == 0 ? 15 : 0);
       const int64_t life_ms = int64_t(random.below(1000));
       chosen.put(std::to_string(random.below(20'000)), make_string(heap, "v"),
-                 life_ms < 20 ? kNoDeadline : keyspace.now_ms() + life_ms);
+                 life_ms < 20 ? kNoExpiry : keyspace.now_ms() + life_ms);
     }
     advance_ms(100);
     tick(10'000);
@@ -83,7 +83,7 @@ TEST_F(ExpirerTest, NoDueKeyEscapesAWholeTick) {
     tick();
     for (const int number : {0, 15}) {
       keyspace.database(number).table().for_each(
-          [&](void* item) { ASSERT_FALSE(keyspace.is_due(*static_cast<Entry*>(item))); });
+          [&](void* item) { ASSERT_FALSE(keyspace.is_expired(*static_cast<Entry*>(item))); });
     }
   }
   EXPECT_GT(stats.expired_by_sweep, 10'000U);

@@ -20,7 +20,7 @@ class FieldExpiryTest : public testing::Test, public TestKeyspace {
   void change_field(const std::string& key) {
     const std::string name = std::to_string(random.below(12));
     const int64_t expiry =
-        random.below(4) == 0 ? kNoDeadline : keyspace.now_ms() + int64_t(random.below(3000));
+        random.below(4) == 0 ? kNoExpiry : keyspace.now_ms() + int64_t(random.below(3000));
     KeyCell cell(database, key, Type::kHash);
     Fields& fields = model[key];
     if (!fields.contains(name) || random.below(3) == 0) {
@@ -32,7 +32,7 @@ class FieldExpiryTest : public testing::Test, public TestKeyspace {
       EXPECT_TRUE(HashEditor(cell).erase(name));
       fields.erase(name);
     } else {
-      HashEditor(cell).set_deadline(name, fields[name].second = expiry);
+      HashEditor(cell).set_expiry(name, fields[name].second = expiry);
     }
     database.schedule_field_expiry(cell);
   }
@@ -50,7 +50,7 @@ class FieldExpiryTest : public testing::Test, public TestKeyspace {
       model[other] = model[key];
       model.erase(key);
     } else if (choice < 6) {
-      database.set_deadline(*entry, choice == 2 ? kNoDeadline : keyspace.now_ms() + 1'000'000);
+      database.set_expiry(*entry, choice == 2 ? kNoExpiry : keyspace.now_ms() + 1'000'000);
     } else {
       change_field(key);
     }
@@ -58,12 +58,12 @@ class FieldExpiryTest : public testing::Test, public TestKeyspace {
 
   void expire() {
     advance_ms(100);
-    while (database.field_expiries().earliest_deadline() < keyspace.now_ms()) {
+    while (database.field_expiries().earliest_expiry() < keyspace.now_ms()) {
       database.expire_some_fields();
     }
     for (auto& [key, fields] : model) {
       std::erase_if(fields, [&](const auto& field) {
-        return field.second.second != kNoDeadline && field.second.second < keyspace.now_ms();
+        return field.second.second != kNoExpiry && field.second.second < keyspace.now_ms();
       });
     }
     std::erase_if(model, [](const auto& hash) { return hash.second.empty(); });
@@ -99,7 +99,7 @@ TEST_F(FieldExpiryTest, ExactlyTheExpiredFieldsGoAndNothingLeaks) {
     for (const auto& [key, fields] : model) {
       Fields held;
       HashView(database.peek(key)->value()).for_each([&](const HashField& field) {
-        held[std::string(field.name)] = {std::string(field.value), field.deadline};
+        held[std::string(field.name)] = {std::string(field.value), field.expires_at};
       });
       ASSERT_EQ(held, fields) << round;
     }

@@ -35,7 +35,7 @@ TEST_F(LazyFreeTest, OnlyWhatCostsMoreThan64UnitsIsHandedOver) {
 }
 
 TEST_F(LazyFreeTest, AnExpiredValueComesBackInSmallBatches) {
-  database.set_deadline(add_large_set(database, "a", 10'000), keyspace.now_ms());
+  database.set_expiry(add_large_set(database, "a", 10'000), keyspace.now_ms());
   const size_t value_bytes = database.peek("a")->boxed()->bytes();
   advance_ms(1);
   EXPECT_EQ(database.expire_some(), 1U);

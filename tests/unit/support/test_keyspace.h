@@ -17,8 +17,8 @@ struct TestKeyspace {
     clock.advance_ms(milliseconds);
     keyspace.set_now_ms(clock.unix_ms());
   }
-  Entry* set(std::string_view key, std::string_view value, int64_t deadline = kNoDeadline) {
-    return database.put(key, make_string(heap, value), deadline);
+  Entry* set(std::string_view key, std::string_view value, int64_t expires_at = kNoExpiry) {
+    return database.put(key, make_string(heap, value), expires_at);
   }
 
   FakeClock clock;

@@ -12,12 +12,12 @@ namespace {
 
 struct Item {
   std::string name;
-  int64_t due_at = kNoDeadline;
+  int64_t due_at = kNoExpiry;
   bool present = false;
   int visits = 0;
 
   std::string_view key() const { return name; }
-  int64_t deadline() const { return due_at; }
+  int64_t expires_at() const { return due_at; }
 };
 
 class HashTableTest : public testing::Test {
@@ -130,19 +130,19 @@ TEST_F(HashTableTest, SweepYieldsExactlyWhatIsDue) {
     insert(item);
   }
   for (int64_t now = 1; now <= 1100; now += 99) {
-    const auto is_due = [now](const Item& item) {
-      return item.present && item.due_at != kNoDeadline && item.due_at < now;
+    const auto is_expired = [now](const Item& item) {
+      return item.present && item.due_at != kNoExpiry && item.due_at < now;
     };
-    EXPECT_EQ(table.estimate_due(now), std::count_if(items.begin(), items.end(), is_due));
-    while (table.earliest_deadline() < now) {
-      std::vector<void*> due;
-      table.sweep(account, now, due);
-      for (void* item : due) {
-        ASSERT_TRUE(is_due(*static_cast<Item*>(item)));
+    EXPECT_EQ(table.estimate_expired(now), std::count_if(items.begin(), items.end(), is_expired));
+    while (table.earliest_expiry() < now) {
+      std::vector<void*> expired;
+      table.sweep(account, now, expired);
+      for (void* item : expired) {
+        ASSERT_TRUE(is_expired(*static_cast<Item*>(item)));
         erase(*static_cast<Item*>(item));
       }
     }
-    ASSERT_TRUE(std::none_of(items.begin(), items.end(), is_due));
+    ASSERT_TRUE(std::none_of(items.begin(), items.end(), is_expired));
   }
   EXPECT_EQ(table.timed_size(), 0);
 }

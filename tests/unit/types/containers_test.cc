@@ -102,7 +102,7 @@ TEST_F(Containers, Set) {
   }
 }
 
-TEST_F(Containers, HashWithDeadlines) {
+TEST_F(Containers, HashWithTtls) {
   DetachedValue cell(context_, Type::kHash);
   HashEditor hash(cell);
   std::map<std::string, std::pair<std::string, int64_t>> model;
@@ -110,22 +110,22 @@ TEST_F(Containers, HashWithDeadlines) {
     const std::string name = word(step);
     if (adds(step)) {
       const bool is_new = !model.contains(name);
-      const auto& [value, deadline] = model[name] = {
-          word(step), step > 500 && step % 4 == 0 ? step + random_.below(3000) : kNoDeadline};
-      ASSERT_EQ(hash.set(name, value, deadline), is_new);
+      const auto& [value, expires_at] = model[name] = {
+          word(step), step > 500 && step % 4 == 0 ? step + random_.below(3000) : kNoExpiry};
+      ASSERT_EQ(hash.set(name, value, expires_at), is_new);
     } else {
       ASSERT_EQ(hash.erase(name), model.erase(name) == 1);
     }
     if (!is_checkpoint(step)) continue;
-    const auto is_due = [&](int64_t deadline) {
-      return deadline != kNoDeadline && deadline < step;
+    const auto is_expired = [&](int64_t expires_at) {
+      return expires_at != kNoExpiry && expires_at < step;
     };
-    while (is_due(hash.view().earliest_deadline())) hash.erase_some_due(step);
-    std::erase_if(model, [&](const auto& field) { return is_due(field.second.second); });
+    while (is_expired(hash.view().earliest_expiry())) hash.erase_some_expired(step);
+    std::erase_if(model, [&](const auto& field) { return is_expired(field.second.second); });
     compact(cell);
     decltype(model) held;
     hash.view().for_each([&](const HashField& field) {
-      held[std::string(field.name)] = {std::string(field.value), field.deadline};
+      held[std::string(field.name)] = {std::string(field.value), field.expires_at};
     });
     ASSERT_EQ(held, model) << step;
   }
