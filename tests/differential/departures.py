@@ -77,8 +77,8 @@ def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
         return flavour != VALKEY
     if flavour == VALKEY and name in RANGES and _has_odd_range(command):
         return True
-    # It repeats the word in its error, line break and all.
-    if flavour == VALKEY and name.startswith(b"function") and b"a\r\nb" in command:
+    # They repeat the word in their error, line break and all.
+    if flavour != REDIS_7 and name.startswith(b"function") and b"a\r\nb" in command:
         return True
     if flavour == REDIS_7:
         return name in (b"xread", b"xreadgroup") and b"+" in command
@@ -96,7 +96,7 @@ def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
 
 
 def field_expiry_times(step: list[Command], now_ms: int) -> set[int]:
-    """Those that it may set. In that millisecond Valkey's field is gone, and Redis's is not."""
+    """Those that it may set. In that millisecond the peers' commands disagree on the field."""
     amounts = (int(word) * unit_ms for command in step if b"FIELDS" in command
                for word in command if word.isdigit() for unit_ms in (1, 1000))
     return {start + amount for amount in amounts for start in (0, now_ms)}

@@ -5,7 +5,7 @@ from typing import Collection, NamedTuple, Sequence
 
 from differential.departures import RELAYS, field_expiry_times, is_avoided
 from differential.replies import reducer_for
-from harness.peers import REDIS_7, VALKEY
+from harness.peers import REDIS_7
 from harness.random_commands import Command, Generator
 from harness.random_commands.generator import DATA_OF, SESSIONS_OF
 
@@ -60,8 +60,7 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
                 command.append(command[1])  # Without a source, Redis 7.0 skips the key's ACL check.
         if is_avoided(flavour, commands, now_ms):
             continue
-        if flavour == VALKEY:
-            skipped_ms |= field_expiry_times(commands, now_ms)
+        skipped_ms |= field_expiry_times(commands, now_ms)
         steps.append(Step(now_ms, commands))
         length += len(commands)
     return Episode(seed, protocol, chance.random() < 0.3, steps)
