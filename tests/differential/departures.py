@@ -36,6 +36,7 @@ STRICTER_SINCE_REDIS_7 = {
     b"bitcount": "syntax error|not an integer",
     b"bitpos": "syntax error|not an integer",
     b"getex": "invalid expire time|not an integer",
+    b"xread": "timeout is out of range",
     b"sort": "can't be converted into double",
     b"sort_ro": "can't be converted into double",
 }
@@ -65,8 +66,8 @@ def is_avoided(flavour: str, step: list[Command], now_ms: int) -> bool:
     """Whether it would leave the two servers with different data."""
     if flavour == VALKEY and step[:2] == [[b"MULTI"], [b"MULTI"]]:
         return True
-    # Its scripts give a map's fields in another order.
-    if flavour == VALKEY and step[0][1:2] == RELAYS[2:] and step[0][3].upper() == b"XINFO":
+    # A script gives a map's fields in any order, so the unshared ones cannot be told.
+    if flavour != REDIS_8 and step[0][1:2] == RELAYS[2:] and step[0][3].upper() == b"XINFO":
         return True
     return any(_is_avoided(flavour, inner(command), now_ms) for command in step)
 
@@ -88,7 +89,7 @@ def _is_avoided(flavour: str, command: Command, now_ms: int) -> bool:
         return True
     if flavour == VALKEY and name == b"hsetex":
         return (b"EX", b"0") in zip(command, command[1:]) or _past_time_option(command, now_ms)
-    if name == b"client|setinfo":
+    if name in (b"client|setinfo", b"client|setname", b"hello"):
         return b"\0" in command[-1]
     if name == b"config|set":
         return b"maxmemory-samples" in command
@@ -153,8 +154,11 @@ def shared_part(flavour: str, command: Command, reply: Any) -> Any:
                               b"+config|get")
     if name == b"acl|dryrun" and type(reply) is bytes:
         return b"denied"
-    if name == b"object|encoding" and reply in (b"listpack", b"quicklist", b"hashtable"):
-        return b"listpack, quicklist or hashtable"
+    if name == b"object|encoding" and flavour == VALKEY and reply in (b"raw", b"embstr", b"int"):
+        return b"raw, embstr or int"
+    if name == b"object|encoding" and reply in (b"listpack", b"quicklist", b"hashtable",
+                                                b"skiplist"):
+        return b"compact or not"
     return type(reply).__name__ if name in (b"module|list", b"role") else reply
 
 
@@ -172,7 +176,8 @@ def is_known(flavour: str, command: Command, ours: Any, theirs: Any) -> bool:
     if flavour == REDIS_7:
         if name == b"xsetid":
             return type(ours) is Error and "than current max_deleted_entry_id" in ours
-        return name in GROWN_SINCE_REDIS_7 and both_refuse or "BLOCK option" in str(theirs)
+        return (name in GROWN_SINCE_REDIS_7 and type(theirs) is Error and
+                (both_refuse or ours == "QUEUED") or "BLOCK option" in str(theirs))
     if type(theirs) is Error and re.search(STRICTER_SINCE_REDIS_7.get(name, "^$"), theirs):
         return True
     if flavour == REDIS_8:

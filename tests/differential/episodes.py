@@ -5,7 +5,7 @@ from typing import Collection, NamedTuple, Sequence
 
 from differential.departures import RELAYS, field_expiry_times, is_avoided
 from differential.replies import reducer_for
-from harness.peers import REDIS_7
+from harness.peers import REDIS_7, VALKEY
 from harness.random_commands import Command, Generator
 from harness.random_commands.generator import DATA_OF, SESSIONS_OF
 
@@ -13,6 +13,8 @@ LENGTH = 1000
 GARBLED_SHARE = 0.12
 # In the peers a write can still find a field that has expired, until a read has come across it.
 COLLECT_FIELDS = [[b"HRANDFIELD", b"timed:%d" % number] for number in range(2)]
+# Nor does a read reclaim them in Valkey, where a hash that had no others would go on existing.
+KEEP_HASHES = [[b"HSET", b"timed:%d" % number, b"lasting", b"1"] for number in range(2)]
 
 
 class Step(NamedTuple):
@@ -42,6 +44,8 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
     skipped_ms: set[int] = set()
     while length < LENGTH:
         if chance.random() < 0.01:
+            if "field_deadlines" in families and flavour == VALKEY:
+                steps.append(Step(now_ms, KEEP_HASHES))
             now_ms += chance.choice([1, 499, 1000, 4000])
             while now_ms in skipped_ms:
                 now_ms += 1

@@ -20,6 +20,7 @@ def test_replies_are_those_of_redis(cowbell, start_server, protocol):
         ("DEBUG", "POPULATE", 2, "short", 3), ("DEBUG", "POPULATE", 2, "long", 20000),
         ("DEBUG", "POPULATE", -1), ("RPUSH", "list", 1, "a"), ("SADD", "set", 1, "a"),
         ("HSET", "hash", "f", 1), ("ZADD", "zset", 0.1, "a", "inf", "b"), ("EXPIRE", "set", 9999),
+        ("ZADD", "round", "1e7", "a", "1e8", "b", "-1.8e12", "c", "1e17", "d", "1.25e30", "e"),
         ("SELECT", 3), ("XADD", "stream", "1-2", "f", "v"), ("DEBUG", "DIGEST"),
         ("DEBUG", "DIGEST-VALUE", "stream", "absent"), ("DEBUG", "OBJECT", "absent"),
         ("DEBUG", "ERROR", "MY error"), ("DEBUG", "RELOAD", "other"), ("DEBUG", "other"),

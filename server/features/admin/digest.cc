@@ -12,6 +12,17 @@
 namespace cowbell {
 namespace {
 
+// As in a reply, but here Redis gives even a whole number an exponent once it ends in eight zeros.
+std::string digested_score(double score) {
+  std::string text(NumberText(score).view());
+  if (!text.ends_with("00000000")) return text;
+  const size_t first = text.starts_with('-') ? 1 : 0;
+  const size_t exponent = text.size() - first - 1;
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.size() > first + 1) text.insert(first + 1, ".");
+  return text + "e+" + std::to_string(exponent);
+}
+
 class Digest {
  public:
   std::string hex() const { return to_hex(bytes_); }
@@ -54,8 +65,9 @@ void digest_value_into(Digest& digest, const Entry& entry) {
       SetView(value).for_each([&](std::string_view member) { digest.add(member); });
       break;
     case Type::kSortedSet:
-      SortedSetView(value).for_each(
-          [&](const ScoredMember& each) { digest.add_pair(each.member, NumberText(each.score)); });
+      SortedSetView(value).for_each([&](const ScoredMember& each) {
+        digest.add_pair(each.member, digested_score(each.score));
+      });
       break;
     case Type::kHash:
       HashView(value).for_each([&](const HashField& field) {
