@@ -38,7 +38,7 @@ def test_random_commands_get_the_same_replies_and_leave_the_same_contents(
         assert expected - pair.succeeded == set(filter(ALWAYS_REFUSED.fullmatch, expected))
     else:
         newer = expected - set(start_server(redis_binary())("COMMAND", "LIST"))
-        assert newer - pair.succeeded <= {b"cluster|myshardid"}
+        assert newer - pair.succeeded - {b"cluster|myshardid"} == set()
 
 
 @pytest.mark.parametrize("scene", SCENES.values(), ids=SCENES)

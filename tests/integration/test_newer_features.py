@@ -200,6 +200,15 @@ def test_released_entries_and_idempotent_ids_are_stored(start_server, direction,
     assert [entry[0] for entry in claimed] == [b"4-0", b"2-0"]
 
 
+def test_a_full_sync_keeps_released_entries_and_idempotent_ids(start_cowbell):
+    primary = start_cowbell(**PROMPT)
+    ids = fill_with_newer_streams(primary)
+    replica = follow(start_cowbell(), primary)
+    assert contents(replica) == contents(primary)
+    replica("REPLICAOF", "NO", "ONE")
+    assert repeat_idempotent_writes(replica) == ids
+
+
 def test_idempotent_ids_are_forgotten_by_age_and_by_number(as_redis):
     server = as_redis(stream_idmp_duration=1, stream_idmp_maxsize=2)
 

@@ -194,8 +194,9 @@ void PrimaryLink::connect() {
   // Only Cowbell knows the last of these. The others ignore it.
   ask(Expected::kRole, {"REPLCONF", "capa", "eof", "capa", "psync2", "capa", "role"});
   if (copies_up_to_) ask(Expected::kAnything, {"REPLCONF", "recovering-primary", "1"});
-  // Valkey sends field TTLs only to a replica that claims a version which has them.
-  ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0"});
+  // Valkey sends field TTLs only to a replica that claims a version which has them. Its format
+  // lacks parts of a stream, so the capability takes that back for a Cowbell primary.
+  ask(Expected::kAnything, {"REPLCONF", "version", "9.0.0", "capa", "cowbell"});
 }
 
 void PrimaryLink::say(std::initializer_list<std::string_view> words) {

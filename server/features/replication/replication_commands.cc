@@ -105,6 +105,7 @@ void role_replconf(Call& call, ReplicationParts parts) {
       replica.takes_marked_snapshot |= call.is(i + 1, "eof");
       replica.takes_new_id |= call.is(i + 1, "psync2");
       asks_role |= call.is(i + 1, "role");
+      replica.reads_valkey_format &= !call.is(i + 1, "cowbell");
     } else if (call.is(i, "rdb-only")) {
       replica.wants_only_snapshot = to_integer_in(call[i + 1], 0, 1) == 1;
     } else if (call.is(i, "rdb-filter-only")) {

@@ -42,7 +42,8 @@ OF_REDIS_8 = {
         6 ! XADD once (IDMP producer member | IDMPAUTO producer) * (member (1 | 2))+
         XADD once (IDMP producer member | IDMPAUTO producer) 0-1 member value
         XCFGSET once [IDMP-MAXSIZE count] [IDMP-DURATION (0 | 86400)]
-        ! XADD once 1-1 F V ; XIDMPRECORD once producer member 0-1
+        ! DEL once:0 ; XADD once:0 9900000000000 F V ; \
+            XIDMPRECORD once:0 producer member (9900000000000 | 0-1)
         ! XLEN once
         ! XTRIM once MAXLEN 3
         ! COPY once once REPLACE

@@ -44,7 +44,11 @@ def test_random_writes_end_in_equal_contents(start_server, relay_to, leader, fol
         without.append("lset")  # They wrap an index past 32 bits, and that stops the link.
 
     def write(step):
-        primary.shared.pipeline(random_writes(100 * seed + step, 1500, families, without))
+        commands = random_writes(100 * seed + step, 1500, families, without)
+        if name(leader) == REDIS_8:  # Its own replicas do not follow such trimming either.
+            commands = [words for words in commands
+                        if b"~" not in words or not {b"DELREF", b"ACKED"} & {*words}]
+        primary.shared.pipeline(commands)
 
     write(0)
     follow(replica, relay, wait=False)
