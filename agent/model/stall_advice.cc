@@ -3,12 +3,22 @@
 namespace cowbell::agent {
 namespace {
 
-// For a slow command or a busy turn. Empty if the work has no advice of its own.
-std::string_view advice_on_work(std::string_view work) {
-  if (work == "freeing") {
-    return "Use UNLINK and FLUSHALL ASYNC, or set lazyfree-lazy-user-del, "
-           "lazyfree-lazy-user-flush and replica-lazy-flush to yes.";
+// Each way of dropping a value has a setting of its own.
+std::string_view advice_on_freeing(std::string_view command) {
+  if (command == "DEL") return "Use UNLINK, or set lazyfree-lazy-user-del yes.";
+  if (command.starts_with("FLUSH")) return "Add ASYNC, or set lazyfree-lazy-user-flush yes.";
+  if (command.empty() || command == "EXEC" || command.starts_with("EVAL") ||
+      command.starts_with("FCALL")) {
+    return "Set lazyfree-lazy-user-del, lazyfree-lazy-server-del, lazyfree-lazy-user-flush and "
+           "replica-lazy-flush to yes.";
   }
+  return "If it replaces a large value, set lazyfree-lazy-server-del yes or UNLINK the key first. "
+         "If it removes many elements, remove fewer at a time.";
+}
+
+// For a slow command or a busy turn. Empty if the work has no advice of its own.
+std::string_view advice_on_work(std::string_view work, std::string_view command) {
+  if (work == "freeing") return advice_on_freeing(command);
   if (work == "loading") {
     return "Set replica-lazy-flush yes, and avoid full syncs with a larger repl-backlog-size.";
   }
@@ -29,7 +39,7 @@ std::string_view advice_on_work(std::string_view work) {
 
 std::string_view advice_for(const StallRecord& stall) {
   using enum StallCause;
-  const std::string_view on_work = advice_on_work(stall.work);
+  const std::string_view on_work = advice_on_work(stall.work, stall.command);
   if ((stall.cause == kSlowCommand || stall.cause == kBusy) && !on_work.empty()) return on_work;
   switch (stall.cause) {
     case kFork:

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "agent/model/stall_advice.h"
 #include "agent/model/units.h"
 
@@ -15,13 +17,15 @@ struct StallsOfCause {
   int count = 0;
   int coinciding = 0;
   const StallRecord* longest = nullptr;
-  std::string_view pattern;    // The latest.
-  std::string_view coincides;  // The latest.
+  std::map<std::string_view, std::string_view> patterns;  // The latest, by command.
+  std::string_view coincides;                             // The latest.
 };
 
 std::string evidence_of(const StallsOfCause& stalls) {
   std::string text = fmt::format("{} in the last hour", stalls.count);
-  if (!stalls.pattern.empty()) text += fmt::format(", {}", stalls.pattern);
+  for (const auto& [command, pattern] : stalls.patterns) {
+    text += fmt::format(", {}{}{}", command, command.empty() ? "" : " ", pattern);
+  }
   if (stalls.coinciding > 0) {
     text += fmt::format("; {} while another server saved, last during {}", stalls.coinciding,
                         stalls.coincides);
@@ -42,7 +46,7 @@ void examine_stalls(const TargetState& state, int64_t now_unix_ms, std::vector<F
     if (stalls.longest == nullptr || stall.duration_seconds > stalls.longest->duration_seconds) {
       stalls.longest = &stall;
     }
-    if (!stall.pattern.empty()) stalls.pattern = stall.pattern;
+    if (!stall.pattern.empty()) stalls.patterns[stall.command] = stall.pattern;
     if (!stall.coincides.empty()) {
       stalls.coincides = stall.coincides;
       ++stalls.coinciding;

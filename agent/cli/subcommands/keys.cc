@@ -111,7 +111,10 @@ Result<int> run_keys(const Invocation& invocation, const KeysOptions& options) {
   COWBELL_TRY(endpoint);
   std::signal(SIGPIPE, SIG_IGN);
   const Result<std::unique_ptr<Connection>> opened = Connection::open(*endpoint, kKeysTimeoutMs);
-  COWBELL_TRY(opened);
+  if (!opened) {
+    return fail(
+        fmt::format("{}: {}. --target names the server", endpoint->name(), opened.error().message));
+  }
   Connection& connection = **opened;
   const auto ask =
       [&](const std::vector<ServerCommand>& commands) -> Result<std::vector<ServerReply>> {

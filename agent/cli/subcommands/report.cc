@@ -205,6 +205,10 @@ Result<int> run_report(const Invocation& invocation, const ReportOptions& option
   for (const Json& target : *targets) {
     if (&target != &targets->front()) fmt::print("\n");
     print_report(target);
+    if (options.last == 0 && options.since.empty() && target["stalls"].size() == kStallsReported) {
+      fmt::print("These are the newest {}. Try --stall longest, --last N or --since 12h.\n",
+                 kStallsReported);
+    }
   }
   return 0;
 }

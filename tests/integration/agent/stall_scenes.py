@@ -104,7 +104,14 @@ def deleting_a_big_key(stage):
     yield lambda: server("DEL", "big")
 
 
-@scene("slow_command", command="FLUSHALL", work="freeing")
+@scene("slow_command", command="SET", work="freeing", advice="lazyfree-lazy-server-del")
+def overwriting_a_big_key(stage):
+    server = stage.start(lazyfree_lazy_server_del="no")
+    add_big_set(server, 600_000)
+    yield lambda: server("SET", "big", "small")
+
+
+@scene("slow_command", command="FLUSHALL", work="freeing", advice="lazyfree-lazy-user-flush")
 def flush(stage):
     server = stage.start()
     server("DEBUG", "POPULATE", 600_000, "key", 1)
