@@ -47,8 +47,10 @@ def test_a_crash_logs_the_command_and_the_stack(number, tmp_path):
     log = (tmp_path / "log").read_text()
     assert f"crashed: {number.name}" in log and "Running command: eval\n" in log
     assert "secret" not in log and "while true" not in log
+    assert "Dispatcher" in log
+    # A function that is not exported shows as an offset, which the line tables resolve.
     offsets = re.findall(r"cowbell-server\(\+(0x\w+)\)", log)
-    assert "dispatcher.cc" in output_of("addr2line", "-i", "-e", binary(), *offsets)
+    assert "script_commands.cc" in output_of("addr2line", "-i", "-e", binary(), *offsets)
 
 
 def test_the_report_can_be_turned_off():

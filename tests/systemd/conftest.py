@@ -32,12 +32,12 @@ def download_dependencies(packages, image, folder):
 def debian(tmp_path_factory):
     image = image_folder()
     built = make_packages(tmp_path_factory.mktemp("packages"))
-    ours = [built["cowbell-server"], built["cowbell-agent"]]
+    ours = [built[f"cowbell-{name}"] for name in ("server", "agent", "profiler")]
     needed = download_dependencies(ours, image, tmp_path_factory.mktemp("dependencies"))
     machine = Debian(image / "root.ext4", tmp_path_factory.mktemp("debian"), ours + needed)
     try:
         machine.boot(kernel_folder("6.1") / "vmlinuz")
-        machine("dpkg --install /packages/*.deb")
+        machine("dpkg --force-unsafe-io --install /packages/*.deb")
         yield machine
     finally:
         machine.close()

@@ -282,7 +282,7 @@ def test_upgrade_and_removal_keep_the_data(debian):
     debian("dpkg --install /packages/cowbell-server_*.deb; systemctl start cowbell-server")
     assert debian("redis-cli get kept") == "yes"
 
-    debian("dpkg --purge cowbell-server cowbell-agent")
+    debian("dpkg --purge cowbell-server cowbell-agent cowbell-profiler")
     assert debian("find /etc/cowbell -type f") == "/etc/cowbell/server/slow.conf"
     assert debian("find /etc/systemd/system/multi-user.target.wants -name 'cowbell*'") == ""
     assert debian("ls /var/lib/cowbell/main").split() == ["appendonlydir", "dump.rdb"]
