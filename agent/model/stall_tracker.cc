@@ -248,6 +248,26 @@ void StallTracker::share_slow_commands(std::vector<Sighting>& sightings) {
     }
     return true;
   });
+  restore_order_of_commands(sightings);
+}
+
+// Two commands of like length may each fit the other's stall better than their own.
+void StallTracker::restore_order_of_commands(std::vector<Sighting>& sightings) {
+  const auto has_one = [](const Sighting& one) {
+    return one.clues.turn && one.clues.slow_commands.size() == 1;
+  };
+  const auto fits = [](const SlowCommand& command, const Sighting& one) {
+    return command.duration_us <= one.ended_us - one.earliest_us + kTickUs;
+  };
+  for (Sighting& early : sightings) {
+    for (Sighting& late : sightings) {
+      if (!has_one(early) || !has_one(late) || early.started_us >= late.started_us) continue;
+      SlowCommand& first = early.clues.slow_commands[0];
+      SlowCommand& second = late.clues.slow_commands[0];
+      if (first.id > second.id && fits(first, late) && fits(second, early))
+        std::swap(first, second);
+    }
+  }
 }
 
 StallClues StallTracker::finish(Sighting sighting, const Moment& now) {

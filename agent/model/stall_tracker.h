@@ -88,6 +88,7 @@ class StallTracker {
   static bool awaits_other_threads(const Sighting& sighting, const Moment& now);
   static bool is_real(const Sighting& sighting);
   void share_slow_commands(std::vector<Sighting>& sightings);
+  static void restore_order_of_commands(std::vector<Sighting>& sightings);
   StallClues finish(Sighting sighting, const Moment& now);
 
   std::string target_;

@@ -52,7 +52,7 @@ StackSample blocked(std::string_view user, std::string_view kernel, int call = -
   return sample;
 }
 
-StallEvent turn_of(TurnAccount spent, std::vector<StackSample> samples = {}) {
+StallEvent turn_of(const TurnAccount& spent, std::vector<StackSample> samples = {}) {
   return {.duration_ns = spent.running_ns + spent.cpu_wait_ns + spent.blocked_ns +
                          spent.stopped_ns + spent.stolen_ns,
           .account = spent,
@@ -275,6 +275,18 @@ TEST_F(StallTrackerTest, ASlowCommandIsBlamedOnlyForTimeThatItCovers) {
   // The entry is still the log's last.
   turn(1400, turn_of({.running_ns = 31 * kMsInNs}));
   EXPECT_EQ(stalls_after(poll_at(1401, "", {{0, 1, 30 * kMs, "KEYS"}})).at(0).cause, kBusy);
+}
+
+TEST_F(StallTrackerTest, SlowCommandsOfLikeLengthKeepTheirOrder) {
+  turn(1120, turn_of({.running_ns = 120 * kMsInNs}));
+  turn(1240, turn_of({.running_ns = 113 * kMsInNs}));
+  const std::shared_ptr<ServerPoll> poll = poll_at(1241);
+  poll->slow_commands = {{.id = 2, .duration_us = 100 * kMs, .name = "SORT"},
+                         {.id = 1, .duration_us = 111 * kMs, .name = "KEYS"}};
+  const std::vector<StallRecord> stalls = stalls_after(poll);
+  ASSERT_EQ(stalls.size(), 2);
+  EXPECT_EQ(stalls[0].command, "KEYS");
+  EXPECT_EQ(stalls[1].command, "SORT");
 }
 
 TEST_F(StallTrackerTest, ASlowCommandWaitsForItsOwnStall) {
