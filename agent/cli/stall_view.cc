@@ -21,7 +21,8 @@ constexpr std::array<std::string_view, kStallPartNames.size()> kPartLabels{
     "stolen by the hypervisor", "serving others, or idle"};
 
 std::string bar_line(double seconds, double total, const std::string& label) {
-  const auto filled = static_cast<size_t>(std::clamp(seconds / total, 0.0, 1.0) * kBarWidth + 0.5);
+  const auto filled =
+      static_cast<size_t>(std::lround(std::clamp(seconds / total, 0.0, 1.0) * kBarWidth));
   return fmt::format("  {:<{}} {:>8}  {}\n", std::string(filled, '#'), kBarWidth,
                      duration_text(seconds), label);
 }

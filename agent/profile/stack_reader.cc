@@ -85,6 +85,7 @@ Status read_stacks(int pid) {
   return {};
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a child must end, not unwind into its parent's code.
 [[noreturn]] void run_reader(int pid, int socket) noexcept {
   dup2(socket, STDIN_FILENO);
   dup2(socket, STDOUT_FILENO);

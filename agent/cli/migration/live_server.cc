@@ -1,10 +1,9 @@
 // Examines a running server, with commands that only read.
 
-#include <cstdlib>
-
 #include "agent/cli/migration/report.h"
 #include "agent/sources/connection.h"
 #include "agent/sources/info.h"
+#include "common/numbers.h"
 #include "server/config/config.h"
 #include "server/config/settings.h"
 
@@ -35,7 +34,8 @@ class ServerExaminer {
     // Other types come with modules, or with Redis 8.
     const bool has_modules = check_modules(reply->text);
     const bool is_recent_redis =
-        info.product() == "redis" && std::atoi(std::string(info.version()).c_str()) >= 8;
+        info.product() == "redis" &&
+        parse_int64(info.version().substr(0, info.version().find('.'))) >= 8;
     if (!has_modules && !is_recent_redis) return {};
     for (const Info::Row& database : info.numbered_rows("db"))
       COWBELL_TRY(check_keys(database.name));

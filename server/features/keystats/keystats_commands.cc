@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "common/key_prefix.h"
@@ -70,7 +71,7 @@ void keystats_hot(Call& call, KeyStats& stats) {
     reply.array(3);
     reply.bulk(key.second);
     reply.integer(key.first);
-    reply.integer(int64_t(double(counted.uses) / seconds + 0.5));
+    reply.integer(std::llround(double(counted.uses) / seconds));
   }
 }
 
