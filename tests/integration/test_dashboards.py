@@ -10,6 +10,8 @@ import yaml
 
 from harness import ROOT
 
+pytestmark = pytest.mark.slow
+
 DASHBOARDS = ROOT / "dashboards"
 RULES = DASHBOARDS / "prometheus/rules.yml"
 RULE_TESTS = sorted((DASHBOARDS / "prometheus/tests").glob("*.yml"))

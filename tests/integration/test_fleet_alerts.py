@@ -9,6 +9,8 @@ from harness import wait_until
 from harness.monitoring import monitor
 from harness.topologies import start_cluster, start_sentinels
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 SPEED = int(os.environ.get("COWBELL_ALERT_SPEED", 20))
 PATIENCE = 60 + 700 / SPEED
 

@@ -17,6 +17,8 @@ from harness.peers import PEERS, flavour_of
 from harness.sandbox import Sandbox
 from harness.transcript import Transcript, first_line_missing, steps_of
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 GUIDES = ROOT / "docs/guides"
 
 

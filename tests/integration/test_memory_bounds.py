@@ -13,6 +13,8 @@ import pytest
 from harness import binary, wait_until
 from harness.persistence import YEAR_2100_MS, child_of, wait_for_children
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 MB = 1 << 20
 KEYS, SIZE = 15_000, 4096
 

@@ -21,7 +21,8 @@ from harness import ROOT, Server, binary, free_port, redis_binary, wait_until
 from harness.agent import Agent
 from harness.monitoring import monitor
 
-pytestmark = [pytest.mark.skipif(os.geteuid() != 0, reason="the probes need root"),
+pytestmark = [pytest.mark.slow, pytest.mark.probes,
+              pytest.mark.skipif(os.geteuid() != 0, reason="the probes need root"),
               pytest.mark.xdist_group("monitoring")]
 
 

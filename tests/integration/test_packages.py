@@ -14,7 +14,7 @@ from harness.packages import make_packages
 from harness.places import free_port
 from harness.sandbox import Sandbox
 
-pytestmark = pytest.mark.xdist_group("packages")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packages")]
 
 UNITS = ["cowbell-server.service", "cowbell-server@.service", "cowbell-agent.service"]
 # Runs a program with an empty folder mounted over the checkout.

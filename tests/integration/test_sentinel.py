@@ -12,6 +12,8 @@ import redis.sentinel
 from harness import binary, contents, redis_binary, wait_until
 from harness.replication import PROMPT, catch_up, follow, syncs
 
+pytestmark = pytest.mark.slow
+
 GROUP = "cache"
 
 

@@ -12,6 +12,8 @@ import pytest
 
 from harness import binary, wait_until
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 MIB = 1 << 20
 KEYS = 100_000
 LAZY_DEL = "lazyfree-lazy-user-del"

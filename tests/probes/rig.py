@@ -34,7 +34,9 @@ class Watcher:
 
     def __call__(self, *words):
         self.process.write_line(" ".join(map(str, words)))
-        return json.loads(self.process.read_line())
+        while " warning: " in (line := self.process.read_line()):
+            print(line)
+        return json.loads(line)
 
 
 class Watched(Subject):

@@ -238,8 +238,8 @@ def save_in_the_foreground(stage):
 @scene("disk", only_peers=True, evidence=".aof")
 def sync_of_every_write(stage):
     server = stage.start(appendonly="yes", appendfsync="no", auto_aof_rewrite_percentage=0)
-    for _ in range(30):
-        server("SET", "key", b"x" * (8 * MB))
+    # As late as can be, since anything on the host may have those pages written.
+    stage.once_watched = lambda: server.shared.pipeline([("SET", "key", b"x" * (8 * MB))] * 30)
 
     def sync_all_that():
         server("CONFIG", "SET", "appendfsync", "always")

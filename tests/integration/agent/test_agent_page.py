@@ -23,7 +23,7 @@ from harness import Server, binary, redis_binary, wait_until
 from harness.agent import Agent
 from harness.cgroup import Cgroup
 
-pytestmark = [pytest.mark.xdist_group("page"), pytest.mark.slow]
+pytestmark = [pytest.mark.probes, pytest.mark.xdist_group("page"), pytest.mark.slow]
 
 MARKUP = "<img/src=x/onerror=document.title=1>"
 

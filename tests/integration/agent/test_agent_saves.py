@@ -16,6 +16,8 @@ from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, awai
 from harness import ROOT, build_folder, wait_until
 from harness.agent import Agent
 
+pytestmark = pytest.mark.probes
+
 BOTH_WAYS = pytest.mark.parametrize("probes", ["auto", "off"])
 
 

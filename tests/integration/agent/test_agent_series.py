@@ -11,6 +11,8 @@ from agent_steps import answering_info, await_fresh_poll, await_saves, fake_serv
 from harness import ROOT, Error, wait_until
 from harness.topologies import start_cluster, start_sentinels
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 ABOUT_THE_EXPORTER = re.compile(r"redis_(exporter_|target_scrape_|last_key_groups_)")
 
 

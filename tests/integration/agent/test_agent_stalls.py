@@ -21,7 +21,7 @@ from harness.cgroup import Cgroup
 from harness.persistence import NEWER_PEERS
 from stall_scenes import SPIN, add_big_set, start_with_an_io_thread
 
-pytestmark = pytest.mark.probes
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
 
 RELEASED_RECORDS = Path(__file__).with_name("released_records")
 
@@ -193,16 +193,18 @@ def test_a_stall_under_saturating_load_is_named(either, start_agent):
 def test_with_io_threads_the_command_threads_stalls_are_seen(start_server, start_agent, program):
     server = start_with_an_io_thread(functools.partial(start_server, program))
     before = server.info("cpu")["used_cpu_user_main_thread"]
-    server("EVAL", SPIN, 0, 15_000_000)
+    # Long enough for an agent on a busy host to ask its question meanwhile.
+    script = ("EVAL", SPIN, 0, 75_000_000)
+    server(*script)
     work = server.info("cpu")["used_cpu_user_main_thread"] - before
     agent = watching(start_agent, server)
     with saturating(server, "-c", 20, "-P", 16):
         wait_until(lambda: server.info("stats")["total_commands_processed"] > 2000)
         # Under load, a request may reach the command thread without its epoll knowing.
         runs = []
-        for _ in range(6):
+        for _ in range(3):
             began = time.time()
-            server("EVAL", SPIN, 0, 15_000_000)
+            server(*script)
             runs.append((began, time.time()))
     marked = time.time()
     server("DEBUG", "SLEEP", 0.1)

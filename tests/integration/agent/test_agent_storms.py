@@ -12,6 +12,8 @@ from harness import binary, wait_until
 from harness.replication import follow
 from harness.resp import encode
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 VALUE = b"v" * 1000
 KEYS = 6000
 PERSON = "alice@example.com"

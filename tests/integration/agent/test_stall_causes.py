@@ -15,7 +15,7 @@ from harness.bystander import Bystander
 from harness.persistence import NEWER_PEERS
 from stall_scenes import HOLD, SCENES
 
-pytestmark = pytest.mark.probes
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
 
 
 def cases():

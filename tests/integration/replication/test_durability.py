@@ -9,6 +9,8 @@ from harness import contents, wait_until
 from harness.persistence import child_of, kept_snapshots, limit_file_size, wait_for_children
 from harness.replication import assert_in_step, catch_up, follow, is_linked, syncs
 
+pytestmark = pytest.mark.slow
+
 SLOW_US = 600_000_000
 SAVES = {"save": "3600 1"}
 LOGS = {"appendonly": "yes", "appendfsync": "always"}

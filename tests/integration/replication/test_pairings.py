@@ -11,6 +11,8 @@ from harness.random_commands import random_writes
 from harness.random_commands.generator import DATA_OF
 from harness.replication import PROMPT, assert_in_step, catch_up, follow, syncs
 
+pytestmark = pytest.mark.slow
+
 PAIRS = [(binary(), binary()), *((binary(), peer) for peer in PEERS),
          *((peer, binary()) for peer in PEERS)]
 
