@@ -82,6 +82,7 @@ def test_they_run_on_the_servers_cpus(start_cowbell):
     assert os.sched_getaffinity(int(tasks(server)["io_thd_1"].name)) == {cpus[-1]}
 
 
+@pytest.mark.uninstrumented
 def test_too_many_for_the_descriptors_is_an_error(start_cowbell):
     with pytest.raises(ServerExited, match="io-threads"):
         start_cowbell(io_threads=64, prefix=["prlimit", "--nofile=100"])

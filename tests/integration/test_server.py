@@ -71,6 +71,7 @@ def test_a_signal_saves_and_stops(start_cowbell, stop):
     assert server.start()("GET", "key") == b"value"
 
 
+@pytest.mark.uninstrumented
 def test_a_nearly_empty_server_holds_few_huge_pages(cowbell):
     for db in range(16):
         cowbell.client(db=db).pipeline(("SET", size, "x" * size) for size in (1, 100, 1000))
