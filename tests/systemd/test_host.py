@@ -53,9 +53,11 @@ def drop_in(debian, unit, *lines):
 
 
 def configure_agent(debian, *lines, target=None):
-    """Without a target, the lines are added to the configuration as shipped."""
-    first = f'target = ["{target}"]' if target else debian(f"cat {DEFAULTS}/agent.toml")
-    debian("\n".join(["cat >/etc/cowbell/agent.toml <<'END'", first, *lines, "END",
+    """Without a target, the lines are added to the configuration as shipped. An emulated server
+    stalls all the time by the default threshold, which the tuner would take for its own harm."""
+    lines += (f"stall-threshold-ms = {10_000 if target else 1000}", "heartbeat-ms = 250")
+    rest = f'target = ["{target}"]' if target else debian(f"cat {DEFAULTS}/agent.toml")
+    debian("\n".join(["cat >/etc/cowbell/agent.toml <<'END'", *lines, rest, "END",
                       "systemctl restart cowbell-agent"]))
 
 
@@ -112,6 +114,7 @@ def test_agent_watches_debians_redis(debian):
     check_that_a_save_is_measured(debian)
     assert metrics(debian)("cowbell_target_info", product="redis") == 1
     check_that_stalls_are_explained(debian)
+    configure_agent(debian)
 
 
 def test_server_takes_its_place_and_neither_is_root(debian):
