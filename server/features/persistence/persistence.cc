@@ -115,10 +115,12 @@ Status Persistence::load() {
       aof_.record_in_ledger(when_on);
       return unless_out_of_room(aof_.resume(*size));
     }
-    // The AOF stays the one to load until a snapshot is newer.
     const bool saves = !settings_.save.empty();
     aof_.record_in_ledger(saves ? Ledger::Aof::kTurnedOn : Ledger::Aof::kTurnedOff);
-    if (saves) saver_.schedule();
+    if (saves) {
+      rdb_file_.mark_behind_aof();
+      saver_.schedule();
+    }
     aof_.stay_off(true);
     return {};
   }

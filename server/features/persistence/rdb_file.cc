@@ -64,6 +64,7 @@ Status RdbFile::replace(const std::string& temporary, const std::string& path,
   COWBELL_TRY(files.rename(temporary, path));
   own = next;
   COWBELL_TRY(files.sync_folder(folder_of(path)));
+  is_behind_aof_ = false;
   // From here on the AOF is of no use, even to a start that cannot recognise this file.
   const bool retires_aof = next.older_aof.hash != 0 && ledger_.aof == Ledger::Aof::kTurnedOn;
   return retires_aof ? record_aof_turned_off() : Status();
@@ -72,13 +73,14 @@ Status RdbFile::replace(const std::string& temporary, const std::string& path,
 Status RdbFile::record_aof(std::shared_ptr<aof::Folder> folder, Ledger::Aof state,
                            const std::string& path) {
   folder_ = std::move(folder);
-  ledger_.aof = state;
+  if (state != Ledger::Aof::kTurnedOff || !is_behind_aof_) ledger_.aof = state;
   ledger_.snapshots.clear();
   if (own_.contains(path)) ledger_.snapshots.push_back(own_[path]);
   return write_ledger();
 }
 
 Status RdbFile::record_aof_turned_off() {
+  if (is_behind_aof_) return {};
   ledger_.aof = Ledger::Aof::kTurnedOff;
   return write_ledger();
 }

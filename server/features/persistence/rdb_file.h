@@ -37,6 +37,8 @@ class RdbFile {
   Status record_aof(std::shared_ptr<aof::Folder> folder, Ledger::Aof state,
                     const std::string& path);
   Status record_aof_turned_off();
+  // The data was loaded from the AOF, which stays the file to load until a snapshot is newer.
+  void mark_behind_aof() { is_behind_aof_ = true; }
   Status record_followed_id(std::string id);
 
  private:
@@ -48,6 +50,7 @@ class RdbFile {
   std::map<std::string, Ledger::Snapshot> own_;  // By path.
   std::shared_ptr<aof::Folder> folder_;
   Ledger ledger_;
+  bool is_behind_aof_ = false;
 };
 
 }  // namespace cowbell

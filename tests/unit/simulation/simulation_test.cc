@@ -19,7 +19,8 @@ namespace {
 
 constexpr int kSteps = 120;
 // A power cut shortens an AOF that was turned off. A replica's own replica is ahead of it.
-constexpr std::array<uint64_t, 2> kSeedsOfRareCases{2144, 4339};
+// Turning the AOF on fails, while it still holds the only copy of what was loaded.
+constexpr std::array<uint64_t, 3> kSeedsOfRareCases{2144, 4339, 7795};
 
 struct Backups {
   Backups() {
