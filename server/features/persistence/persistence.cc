@@ -108,7 +108,7 @@ Status Persistence::load() {
           *path, kept_.found(*path));
     }
     if (!logs) log::warning("Loading the AOF, which CONFIG SET turned on, though appendonly is no");
-    followed_id_ = rdb.followed_id;
+    followed_id_ = recorded_id_ = rdb.followed_id;
     const Result<uint64_t> size = loading_.load_aof(*folder);
     COWBELL_TRY(size);
     if (logs) {
@@ -126,6 +126,7 @@ Status Persistence::load() {
   }
 
   COWBELL_TRY(load_rdb(*path));
+  recorded_id_.clear();
   rdb_file_.record_followed_id("");
   const bool aof_is_ours =
       has_aof && !rdb.is_stranger && (rdb.is_newer_than_aof || rdb.aof == Ledger::Aof::kTurnedOff);
@@ -166,8 +167,17 @@ Status Persistence::load_aof(aof::Folder& folder) {
 }
 
 void Persistence::set_followed_id(const std::string& id) {
-  if (std::exchange(followed_id_, id) == id) return;
-  storage_.file_worker.post([&file = rdb_file_, id] { file.record_followed_id(id); });
+  followed_id_ = id;
+  record_followed_id();
+}
+
+// The ledger's id speaks for the data in the AOF, which follows the stream only while it is on.
+void Persistence::record_followed_id() {
+  const std::string_view id = aof_.is_on() ? std::string_view(followed_id_) : "";
+  if (id == recorded_id_) return;
+  recorded_id_ = id;
+  storage_.file_worker.post(
+      [&file = rdb_file_, id = recorded_id_] { file.record_followed_id(id); });
 }
 
 Status Persistence::save() {
@@ -214,6 +224,7 @@ void Persistence::poll() {
   slot_.poll();
   saver_.poll();
   aof_.poll();
+  record_followed_id();
   update_disk_error();
 }
 
@@ -269,6 +280,7 @@ void Persistence::before_replacing_data() {
   // A child would keep the old data's memory, and its file would be out of date.
   for (const ChildKind kind : {ChildKind::kSave, ChildKind::kSync}) slot_.cancel_and_wait(kind);
   aof_.before_replacing_data();
+  set_followed_id("");
 }
 
 void Persistence::after_replacing_data(IncomingSnapshot* copy, const rdb::Loaded& loaded) {

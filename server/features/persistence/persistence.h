@@ -92,6 +92,7 @@ class Persistence {
   // After FLUSHALL, so that a restart does not bring the keys back.
   void flushed_all();
   void count_kept_snapshots();
+  void record_followed_id();
   void update_disk_error();
 
   const Clock& clock_;
@@ -114,6 +115,7 @@ class Persistence {
   KeptSnapshots& kept_;
   rdb::Loaded loaded_at_start_;
   std::string followed_id_;
+  std::string recorded_id_;
   bool keeps_expired_ = false;
   int64_t count_kept_at_ms_ = 0;
   bool started_ = false;

@@ -19,8 +19,9 @@ namespace {
 
 constexpr int kSteps = 120;
 // A power cut shortens an AOF that was turned off. A replica's own replica is ahead of it.
-// Turning the AOF on fails, while it still holds the only copy of what was loaded.
-constexpr std::array<uint64_t, 3> kSeedsOfRareCases{2144, 4339, 7795};
+// Turning the AOF on fails, while it still holds the only copy of what was loaded. A replica
+// changes streams while its AOF is off.
+constexpr std::array<uint64_t, 4> kSeedsOfRareCases{2144, 4339, 7795, 8171};
 
 struct Backups {
   Backups() {
