@@ -31,13 +31,13 @@ class Scene(NamedTuple):
     play: object
     cause: str
     fields: dict  # Of the record, each with a text that it must hold.
-    only_peers: bool
+    spares: str  # The server that it does not stall, if any.
 
 
-def scene(cause, only_peers=False, **fields):
+def scene(cause, spares="", **fields):
     def register(function):
         SCENES[function.__name__] = Scene(contextlib.contextmanager(function), cause, fields,
-                                          only_peers)
+                                          spares)
         return function
     return register
 
@@ -111,7 +111,9 @@ def overwriting_a_big_key(stage):
     yield lambda: server("SET", "big", "small")
 
 
-@scene("slow_command", command="FLUSHALL", work="freeing", advice="lazyfree-lazy-user-flush")
+# Redis 8 flushes on another thread, even when asked not to.
+@scene("slow_command", spares="peer-redis-server", command="FLUSHALL", work="freeing",
+       advice="lazyfree-lazy-user-flush")
 def flush(stage):
     server = stage.start()
     server("DEBUG", "POPULATE", 600_000, "key", 1)
@@ -169,7 +171,7 @@ def all_at_once(stage, action):
             stage.server.shared.read()
 
 
-@scene("busy", only_peers=True, work="tls_handshakes", advice="pool")
+@scene("busy", spares="cowbell", work="tls_handshakes", advice="pool")
 def storm_of_tls_handshakes(stage):
     pem = make_certificate(stage.folder, key="rsa:3072")
     port = free_port()
@@ -189,7 +191,7 @@ def storm_of_tls_handshakes(stage):
         client.close()
 
 
-@scene("busy", only_peers=True)
+@scene("busy", spares="cowbell")
 def crowd_of_subscribers_hangs_up(stage):
     server = stage.start()
     crowd = [server.client() for _ in range(100)]
@@ -235,7 +237,7 @@ def save_in_the_foreground(stage):
 
 
 # Cowbell syncs its AOF on another thread.
-@scene("disk", only_peers=True, evidence=".aof")
+@scene("disk", spares="cowbell", evidence=".aof")
 def sync_of_every_write(stage):
     server = stage.start(appendonly="yes", appendfsync="no", auto_aof_rewrite_percentage=0)
     # As late as can be, since anything on the host may have those pages written.
@@ -398,7 +400,7 @@ def io_thread_held_by_a_debugger(stage):
 
 
 # Cowbell never waits for its log.
-@scene("blocked", only_peers=True, evidence="on the pipe log")
+@scene("blocked", spares="cowbell", evidence="on the pipe log")
 def log_that_nobody_reads(stage):
     path = stage.folder / "log"
     os.mkfifo(path)

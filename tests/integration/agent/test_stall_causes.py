@@ -26,7 +26,7 @@ def cases():
     for number, (name, scene) in enumerate(SCENES.items()):
         for turn, (label, program) in enumerate(programs.items(), number):
             for slow_log in (True, False) if everything else (turn % 2 == 1,):
-                if not (scene.only_peers and label == "cowbell"):
+                if label != scene.spares:
                     yield pytest.param(scene, program, slow_log,
                                        id=f"{name}-{label}-{'slowlog' if slow_log else 'nolog'}")
 
