@@ -1,7 +1,9 @@
 #include "server/net/io_thread.h"
 
 #include <sys/eventfd.h>
+#include <unistd.h>
 
+#include "common/clock.h"
 #include "server/formats/resp/request_reader.h"
 
 namespace cowbell {
@@ -30,6 +32,7 @@ struct IoThread::Channel final : Poller::Handler {
   const uint64_t client_id;
   Buffer backlog;  // What the socket has not taken.
   uint64_t written = 0;
+  uint64_t pacer_window = 0;
   bool input_ended = false;
   bool failed = false;
   bool is_leaving = false;
@@ -52,6 +55,7 @@ bool IoThread::is_usable() const {
 }
 
 void IoThread::run() {
+  const SystemClock clock;
   Mailbox::Outputs outputs;
   reset_batch();
   for (bool is_open = true; is_open;) {
@@ -67,10 +71,19 @@ void IoThread::run() {
       poller_.poll(may_sleep ? -1 : 0);
     }
     mailbox_.set_awake();
-    for (; !ready_.empty() && !batch_is_full(); ready_.pop_front()) {
-      if (Channel* channel = find(ready_.front().descriptor))
-        serve(*channel, ready_.front().events);
+    serve_ready();
+    if (batch_->requests.empty() || batch_is_full()) continue;
+    if (pacer_.should_wait(batch_->requests.size(), clock.monotonic_us())) {
+      usleep(BatchPacer::kWaitUs);
+      poller_.poll(0);
+      serve_ready();
     }
+  }
+}
+
+void IoThread::serve_ready() {
+  for (; !ready_.empty() && !batch_is_full(); ready_.pop_front()) {
+    if (Channel* channel = find(ready_.front().descriptor)) serve(*channel, ready_.front().events);
   }
 }
 
@@ -117,6 +130,7 @@ void IoThread::receive(Channel& channel) {
   const Transfer transfer = channel.connection->read(start);
   if (transfer.outcome == Transfer::Outcome::kDone) {
     batch_->bytes.commit(transfer.bytes);
+    pacer_.note_read(channel.pacer_window);
     IoReport& input = report(channel, IoReport::Kind::kInput);
     input.bytes = {start, transfer.bytes};
     parse(input);

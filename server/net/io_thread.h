@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/net/batch_pacer.h"
 #include "server/net/mailbox.h"
 #include "server/net/poller.h"
 
@@ -34,6 +35,7 @@ class IoThread {
   void reset_batch();
   IoReport& report(const Channel& channel, IoReport::Kind kind);
 
+  void serve_ready();
   void serve(Channel& channel, uint32_t events);
   void receive(Channel& channel);
   void parse(IoReport& input);
@@ -45,6 +47,7 @@ class IoThread {
   void settle(Channel& channel);
 
   Mailbox& mailbox_;
+  BatchPacer pacer_;
   Poller poller_;
   Poller bell_only_;  // For while there is no room to read into.
   std::vector<std::unique_ptr<Channel>> by_descriptor_;
