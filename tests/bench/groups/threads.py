@@ -1,4 +1,4 @@
-"""I/O threads under 200 clients that do not pipeline. docs/threads.md gives the method.
+"""I/O threads under 200 clients that do not pipeline. docs/benchmarks.md gives the method.
 
 The load is redis-benchmark, which has TLS, percentiles and threads of its own.
 """
