@@ -36,7 +36,9 @@ SaveKind classify_save(const ServerPoll* before, const ServerPoll& after, bool r
                                  (before != nullptr && a_replica_needs_snapshot(before->info)));
   if (running && after.info.flag("aof_rewrite_in_progress")) return SaveKind::kAof;
   if (running && after.info.flag("rdb_bgsave_in_progress")) {
-    return sync && waits ? SaveKind::kSync : SaveKind::kRdb;
+    // The replica may have its snapshot before the server has seen the child end.
+    const bool is_no_save = before != nullptr && after.info.number("rdb_saves") && !snapshot;
+    return sync && (waits || is_no_save) ? SaveKind::kSync : SaveKind::kRdb;
   }
   if (rewrite) return snapshot || sync ? SaveKind::kUnknown : SaveKind::kAof;
   if (sync) return SaveKind::kSync;

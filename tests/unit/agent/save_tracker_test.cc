@@ -38,6 +38,12 @@ TEST_F(SavesAsPolled, ASyncThatSendsTheStreamAlongsideIsASync) {
   EXPECT_EQ(tracker_.running().value_or(SaveRecord()).kind, SaveKind::kSync);
 }
 
+TEST_F(SavesAsPolled, ASyncIsStillOneOnceItsReplicaHasStoppedWaiting) {
+  poll("total_forks:0 rdb_saves:0 sync_full:0");
+  poll("total_forks:1 rdb_saves:0 sync_full:1 rdb_bgsave_in_progress:1 slave0:state=online");
+  EXPECT_EQ(tracker_.running().value_or(SaveRecord()).kind, SaveKind::kSync);
+}
+
 TEST_F(SavesAsPolled, AServerWithoutCountersStillShowsAShortSave) {
   poll("latest_fork_usec:90 rdb_last_save_time:5");
   poll("latest_fork_usec:90 rdb_last_save_time:5");
