@@ -15,14 +15,14 @@ from harness import binary, free_port, wait_until
 from harness.peers import PEERS, flavour_of
 from harness.relay import Relay
 
+pytestmark = [pytest.mark.slow, pytest.mark.probes]
+
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 CHURN = int(os.environ.get("COWBELL_CHURN", 20))
 
 # Takes a server's name and a port, and prints all that it is sent.
 IMPOSTOR = """
 import ctypes, socket, sys
-
-pytestmark = [pytest.mark.slow, pytest.mark.probes]
 ctypes.CDLL(None).prctl(15, b"redis-server")
 with socket.create_server(("127.0.0.1", int(sys.argv[1]))) as listener:
     while True:
