@@ -218,7 +218,7 @@ def test_failed_final_save_leaves_the_server_running(debian):
     debian(f"rm {snapshot}; mkdir {snapshot}; systemctl stop --no-block cowbell-server")
     wait(lambda: "Not stopping" in debian("journalctl -u cowbell-server"), "the failure")
     assert debian("redis-cli get acknowledged") == "yes"
-    debian(f"rmdir {snapshot}; redis-cli shutdown")
+    debian(f"rmdir {snapshot}")  # The server tries again by itself.
     wait(lambda: show(debian, "cowbell-server", "SubState") == "dead", "the stop")
     debian(f"test -s {snapshot}; systemctl start cowbell-server")
 
