@@ -316,7 +316,9 @@ void SaveTracker::close_settled(const ServerPoll* poll) {
       const bool is_judged =
           !child_running(poll->info) || (open_.size() > 1 && poll->asked_us >= open_[1].forked_us);
       const bool may_still_fail = record.outcome == SaveOutcome::kOk && record.probed;
-      if (may_still_fail && !is_judged && poll->asked_us - *save.ended_us < kVerdictWaitUs) return;
+      // Only the server can say whether a signal was its own.
+      const bool waits = may_still_fail || record.outcome == SaveOutcome::kKilled;
+      if (waits && !is_judged && poll->asked_us - *save.ended_us < kVerdictWaitUs) return;
       if (record.outcome == SaveOutcome::kUnknown || (may_still_fail && is_judged)) {
         take_reported_result(record, poll->info);
       }
