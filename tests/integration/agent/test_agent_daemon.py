@@ -270,8 +270,9 @@ def test_a_server_with_too_many_clients_is_not_down(start_either, start_agent):
 def test_report_and_top(reference, start_agent):
     agent = start_agent(reference)
     reference("BGSAVE")
-    reference("DEBUG", "SLEEP", 0.2)
     await_saves(agent, 1)
+    await_fresh_poll(agent)  # The probes have seen its loop by now.
+    reference("DEBUG", "SLEEP", 0.2)
     wait_until(lambda: agent.metrics()("cowbell_stalls_total", cause="slow_command"))
     report = agent.tool("report", "--since", "1H").stdout
     assert "rdb save, ok" in report and "DEBUG took" in report
