@@ -22,7 +22,6 @@ from harness.agent import Agent
 from harness.monitoring import monitor
 
 pytestmark = [pytest.mark.slow, pytest.mark.probes,
-              pytest.mark.skipif(os.geteuid() != 0, reason="the probes need root"),
               pytest.mark.xdist_group("monitoring")]
 
 
