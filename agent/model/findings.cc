@@ -147,7 +147,7 @@ void examine_memory(const TargetState& state, const Info& info, Findings& findin
   if (const auto overdue = info.number("overdue_keys_estimate");
       overdue > std::max(1e4, keys / 10)) {
     findings.push_back({"expiry_backlog", kWarning,
-                        fmt::format("About {:.0f} keys are held past their deadline.", *overdue),
+                        fmt::format("About {:.0f} keys are held past their expiry time.", *overdue),
                         "Raise active-expire-effort."});
   }
 }

@@ -46,19 +46,26 @@ ForkParts scaled_fork(const SaveRecord& save, double fork_seconds, const Forecas
   return {copy * growth, std::max(0.0, work - copy)};
 }
 
+double busy_rate(double changes_per_second) {
+  return std::max(changes_per_second, kIdleChangesPerSecond);
+}
+
+// A lull says little about the load when the next save begins, so only a rise counts.
+bool load_has_risen_since(const SaveRecord& save, const ForecastInputs& now) {
+  return now.changes_per_second && save.changes_per_second &&
+         busy_rate(*now.changes_per_second) >=
+             busy_rate(*save.changes_per_second) * kSameLoadFactor;
+}
+
 // Random writes touch a share 1 - exp(-w) of the pages, where w is writes per page. A larger
 // dataset has more pages but takes as much longer to save, so w follows the write rate alone.
 double scaled_extra_memory(const SaveRecord& save, double extra, const ForecastInputs& now) {
   const double growth = ratio_of(now.dataset_bytes, save.dataset_bytes).value_or(1);
-  if (!now.changes_per_second || !save.changes_per_second || save.dataset_bytes <= 0) {
-    return extra * growth;
-  }
-  const double rate_now = std::max(*now.changes_per_second, kIdleChangesPerSecond);
-  const double rate_then = std::max(*save.changes_per_second, kIdleChangesPerSecond);
-  // A lull says little about the load when the next save begins, so it never lowers the forecast.
-  if (rate_now < rate_then * kSameLoadFactor) return extra * growth;
+  const auto dataset = static_cast<double>(save.dataset_bytes.value_or(0));
+  if (!load_has_risen_since(save, now) || dataset <= 0) return extra * growth;
 
-  const auto dataset = static_cast<double>(*save.dataset_bytes);
+  const double rate_now = busy_rate(now.changes_per_second.value_or(0));
+  const double rate_then = busy_rate(save.changes_per_second.value_or(0));
   const double touched = std::min(extra / dataset, 0.99);
   const double pages = dataset / static_cast<double>(sysconf(_SC_PAGESIZE));
   const double writes_per_page = rate_then == kIdleChangesPerSecond
@@ -75,6 +82,8 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
   // Beside the copy a fork has little to do, and whatever disturbs that only adds to it.
   double least_rest = INFINITY;
   std::vector<double> extras;
+  // From saves under a lighter load. They rest on a model, so they count only if there is no other.
+  std::vector<double> scaled_up_extras;
   double at_least = 0;
   bool completed_since = false;
   for (auto save = saves.rbegin(); save != saves.rend(); ++save) {
@@ -91,13 +100,14 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
     if (save->extra_memory_bytes) {
       const double extra =
           scaled_extra_memory(*save, static_cast<double>(*save->extra_memory_bytes), now);
+      if (complete) (load_has_risen_since(*save, now) ? scaled_up_extras : extras).push_back(extra);
       // A save that was cut short needed at least what it had taken by then.
-      if (complete) extras.push_back(extra);
       if (!complete && !completed_since) at_least = std::max(at_least, extra);
     }
     completed_since |= complete;
   }
   if (const auto copy = median_of(copies)) forecast.fork_seconds = *copy + least_rest;
+  if (extras.empty()) extras = scaled_up_extras;
   if (extras.empty() && at_least == 0) return forecast;
   const double extra = std::max(median_of(extras).value_or(0), at_least);
   forecast.extra_memory_bytes = std::llround(std::min(extra, 0x1p62));

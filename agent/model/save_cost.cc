@@ -23,8 +23,9 @@ void SaveCost::take_reading(const SaveMemory& reading, const ServerPoll* before)
     }
     doubtful_bytes_ = std::max<int64_t>(reading.parent_bytes - *parent_at_fork_, 0);
   }
-  parent_growth_ = reading.parent_bytes - *parent_at_fork_;
-  raise_to(parent_growth_ + reading.child_bytes);
+  const int64_t parent_growth = reading.parent_bytes - *parent_at_fork_;
+  least_parent_growth_ = std::min(least_parent_growth_, parent_growth);
+  raise_to(parent_growth + reading.child_bytes);
 }
 
 void SaveCost::take_copies(int64_t bytes) {
@@ -34,8 +35,9 @@ void SaveCost::take_copies(int64_t bytes) {
 void SaveCost::take_report(const Info& info, int64_t bytes, bool final) {
   if (bytes <= 0) return;
   if (!is_cowbell(info)) {
-    // Redis and Valkey report what only the child holds, even if the parent has let as much go.
-    raise_to(bytes + std::min<int64_t>(parent_growth_, 0));
+    // Redis and Valkey report the most that only the child has held. That may have been when the
+    // parent had let the most go.
+    raise_to(bytes + least_parent_growth_);
   } else if (final) {
     // It measures from the very moment of the fork, but its readings may miss a peak that ours saw.
     const int64_t seen = parent_at_fork_ ? peak_bytes_.value_or(0) - doubtful_bytes_ : 0;

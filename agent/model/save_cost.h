@@ -25,7 +25,7 @@ class SaveCost {
   void raise_to(int64_t bytes);
 
   std::optional<int64_t> parent_at_fork_;
-  int64_t parent_growth_ = 0;
+  int64_t least_parent_growth_ = 0;
   int64_t doubtful_bytes_ = 0;  // Growth before the first reading, which may precede the fork.
   std::optional<int64_t> peak_bytes_;
 };

@@ -72,6 +72,16 @@ void take_reported_result(SaveRecord& record, const Info& info) {
   }
 }
 
+// A child can succeed, and its server then fail to put the file in place.
+bool may_still_fail(const SaveRecord& record) {
+  return record.outcome == SaveOutcome::kOk && record.probed;
+}
+
+// Only the server can say whether a signal was its own.
+bool needs_verdict(const SaveRecord& record) {
+  return may_still_fail(record) || record.outcome == SaveOutcome::kKilled;
+}
+
 }  // namespace
 
 void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSample& now,
@@ -304,35 +314,42 @@ void SaveTracker::follow_without_probes(const ServerPoll& poll, bool probed) {
     open_.push_back(open_from_poll(poll, true));
 }
 
+// Whether the server has dealt with the end of the oldest open save's child.
+bool SaveTracker::server_has_judged(const ServerPoll& poll) const {
+  return !child_running(poll.info) || (open_.size() > 1 && poll.asked_us >= open_[1].forked_us);
+}
+
+void SaveTracker::take_verdict(OpenSave& save, const ServerPoll& poll) const {
+  SaveRecord& record = save.record;
+  if (record.outcome == SaveOutcome::kUnknown ||
+      (may_still_fail(record) && server_has_judged(poll))) {
+    take_reported_result(record, poll.info);
+  }
+  if (save.before && rise(*save.before, poll, "saves_abandoned") > 0 &&
+      (!record.probed || record.outcome != SaveOutcome::kOk)) {
+    record.outcome = SaveOutcome::kAbandoned;
+    record.detail = "the server gave it up; its log says why";
+  }
+  // A diskless sync may leave the figure of the last save as it was.
+  if (record.outcome == SaveOutcome::kOk && record.kind != SaveKind::kSync) {
+    take_reported_memory(save, poll.info, true);
+  }
+}
+
 void SaveTracker::close_settled(const ServerPoll* poll) {
   while (!open_.empty() && open_.front().ended_us &&
          (poll == nullptr || poll->asked_us >= *open_.front().ended_us)) {
     OpenSave& save = open_.front();
-    SaveRecord& record = save.record;
     // The server's status is that of the last child to have ended.
     const bool last = open_.size() == 1 || !open_[1].ended_us;
     if (poll != nullptr && last && !save.overtaken) {
-      // A child can succeed, and its server then fail to put the file in place.
-      const bool is_judged =
-          !child_running(poll->info) || (open_.size() > 1 && poll->asked_us >= open_[1].forked_us);
-      const bool may_still_fail = record.outcome == SaveOutcome::kOk && record.probed;
-      // Only the server can say whether a signal was its own.
-      const bool waits = may_still_fail || record.outcome == SaveOutcome::kKilled;
-      if (waits && !is_judged && poll->asked_us - *save.ended_us < kVerdictWaitUs) return;
-      if (record.outcome == SaveOutcome::kUnknown || (may_still_fail && is_judged)) {
-        take_reported_result(record, poll->info);
+      if (needs_verdict(save.record) && !server_has_judged(*poll) &&
+          poll->asked_us - *save.ended_us < kVerdictWaitUs) {
+        return;
       }
-      if (save.before && rise(*save.before, *poll, "saves_abandoned") > 0 &&
-          (!record.probed || record.outcome != SaveOutcome::kOk)) {
-        record.outcome = SaveOutcome::kAbandoned;
-        record.detail = "the server gave it up; its log says why";
-      }
-      // A diskless sync may leave the figure of the last save as it was.
-      if (record.outcome == SaveOutcome::kOk && record.kind != SaveKind::kSync) {
-        take_reported_memory(save, poll->info, true);
-      }
+      take_verdict(save, *poll);
     }
-    finished_.push_back(std::move(record));
+    finished_.push_back(std::move(save.record));
     open_.pop_front();
   }
 }

@@ -78,6 +78,8 @@ class SaveTracker {
   void follow_without_probes(const ServerPoll& poll, bool probed);
   OpenSave open_from_poll(const ServerPoll& poll, bool running) const;
   void give_up_on_overtaken(int64_t now_us);
+  bool server_has_judged(const ServerPoll& poll) const;
+  void take_verdict(OpenSave& save, const ServerPoll& poll) const;
   void close_settled(const ServerPoll* poll);
 
   std::deque<OpenSave> open_;

@@ -99,7 +99,7 @@ std::optional<int64_t> evictable_keys(const Info& info) {
   if (const auto reported = info.integer("evictable_keys")) return reported;
   const std::string_view policy = info.text("maxmemory_policy");
   if (policy.starts_with("allkeys")) return info.keys();
-  if (policy.starts_with("volatile")) return info.keys_with_deadline();
+  if (policy.starts_with("volatile")) return info.keys_with_ttl();
   return policy.empty() ? std::nullopt : std::optional<int64_t>(0);
 }
 

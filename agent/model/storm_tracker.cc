@@ -186,7 +186,7 @@ StormClues StormTracker::clues_to(const OpenStorm& storm) const {
   const ServerPoll& last = *storm.last;
   const Interval whole = between(before, last);
   const auto without_ttl = [](const Info& info) {
-    return double(info.keys()) - double(info.keys_with_deadline());
+    return double(info.keys()) - double(info.keys_with_ttl());
   };
   const auto surge = [&](double Interval::*count) {
     return whole.*count / whole.seconds / std::max(usual_rate(count).value_or(0), 1.0);

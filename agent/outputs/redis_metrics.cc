@@ -67,8 +67,7 @@ void export_redis_databases(const ServerPoll& poll, Scrape& scrape) {
   for (const auto& [index, values] : databases) {
     const Labels labels{{"db", "db" + index}};
     scrape.gauge("redis_db_keys", "Keys in a database.", labels, values.number("keys"));
-    scrape.gauge("redis_db_keys_expiring", "Those with a deadline.", labels,
-                 values.number("expires"));
+    scrape.gauge("redis_db_keys_expiring", "Those with a TTL.", labels, values.number("expires"));
     scrape.gauge("redis_db_avg_ttl_seconds", "Their mean time to live.", labels,
                  divided(values.number("avg_ttl"), 1e3));
   }

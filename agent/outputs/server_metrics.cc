@@ -87,7 +87,7 @@ void export_life_cycle(const Info& info, Scrape& scrape) {
                evictable_ratio(info));
   scrape.gauge("cowbell_memory_used_ratio", "Share of maxmemory in use.", {},
                memory_used_ratio(info));
-  scrape.gauge("cowbell_overdue_keys", "The server's estimate of keys past their deadline.", {},
+  scrape.gauge("cowbell_overdue_keys", "The server's estimate of expired keys it holds.", {},
                info.number("overdue_keys_estimate"));
   scrape.gauge("cowbell_lazyfree_pending_bytes", "Memory waiting to be freed.", {},
                info.number("lazyfree_pending_bytes"));

@@ -35,7 +35,7 @@ class Info {
   std::string_view mode() const;
   // Over all databases.
   int64_t keys() const { return sum_over_databases("keys"); }
-  int64_t keys_with_deadline() const { return sum_over_databases("expires"); }
+  int64_t keys_with_ttl() const { return sum_over_databases("expires"); }
 
  private:
   int64_t sum_over_databases(std::string_view name) const;

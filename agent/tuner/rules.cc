@@ -59,15 +59,25 @@ Trouble Evidence::stalls_during_saves(StallCause cause) const {
 }
 
 Trouble Evidence::slow_commands(std::initializer_list<std::string_view> names) const {
-  Trouble trouble;
+  const auto counts = [&](std::string_view name, int64_t unix_ms) {
+    return state.poll->unix_ms - unix_ms < kTroubleSpanMs &&
+           std::find(names.begin(), names.end(), to_lower(name)) != names.end();
+  };
+  Trouble logged;
   for (const SlowCommand& command : state.poll->slow_commands) {
     if (command.duration_us >= kSlowCommandUs &&
-        state.poll->unix_ms - 1000 * command.unix_seconds < kTroubleSpanMs &&
-        std::find(names.begin(), names.end(), to_lower(command.name)) != names.end()) {
-      count_in(trouble, double(command.duration_us) / 1e6);
+        counts(command.name, 1000 * command.unix_seconds)) {
+      count_in(logged, double(command.duration_us) / 1e6);
     }
   }
-  return trouble;
+  // The slow log may be off, or have lost its older entries.
+  Trouble stalled;
+  for (const StallRecord& stall : *state.stalls) {
+    if (stall.cause == StallCause::kSlowCommand && counts(stall.command, stall.started_unix_ms)) {
+      count_in(stalled, stall.duration_seconds);
+    }
+  }
+  return stalled.count > logged.count ? stalled : logged;
 }
 
 std::vector<const SaveRecord*> Evidence::recent_saves() const {

@@ -4,7 +4,7 @@
 
 namespace cowbell {
 
-// How a command gives a expiry time.
+// How a command gives an expiry time.
 struct ExpiryForm {
   int64_t unit_ms;
   bool relative;

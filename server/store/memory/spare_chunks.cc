@@ -19,8 +19,10 @@ void SpareChunks::open_oldest() {
 // With none ready, the heap takes another chunk and faults it in itself, so two cores share the
 // work.
 void SpareChunks::supply() {
+  // More spares than there were at the fork would add to what the save costs.
+  const size_t wanted = space_.frozen() ? chunks_.size() : kWanted;
   if (oldest_is_ready()) open_oldest();
-  while (chunks_.size() < kWanted && space_.resident_bytes() >= kSmallestHeapBytes) {
+  while (chunks_.size() < wanted && space_.resident_bytes() >= kSmallestHeapBytes) {
     const std::optional<size_t> chunk = space_.set_aside();
     if (!chunk) return;
     chunks_.push_back(*chunk);

@@ -179,7 +179,7 @@ class HashTable {
   uint8_t bucket_bits_ = 0;
 };
 
-// A HashTable of items that have key(), and perhaps expiry time().
+// A HashTable of items that have key(), and perhaps expires_at().
 template <typename Item>
 class TableOf : public HashTable {
  public:

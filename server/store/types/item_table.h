@@ -8,7 +8,7 @@
 namespace cowbell {
 
 // A large hash or set: a table that owns its items. Each is one block, with key(), size() and
-// expiry time(), and may be copied as bytes. An item with part() may own one more block.
+// expires_at(), and may be copied as bytes. An item with part() may own one more block.
 template <typename Item>
 class ItemTable final : public Boxed {
  public:

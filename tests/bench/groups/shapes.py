@@ -41,8 +41,18 @@ class Charge(NamedTuple):
     extra: int  # While the child lived.
 
 
+def _settled_charge(cgroup: Cgroup) -> int:
+    """The kernel may still be freeing the last child's pages when its save is reported done."""
+    charged = cgroup.charged_bytes()
+    while True:
+        time.sleep(0.005)
+        earlier, charged = charged, cgroup.charged_bytes()
+        if charged > earlier - MB:
+            return charged
+
+
 def _save(server: Server, cgroup: Cgroup, shape: Shape, items: int) -> Charge:
-    peak = before = cgroup.charged_bytes()
+    peak = before = _settled_charge(cgroup)
     server("BGSAVE")
     with contextlib.ExitStack() as stack:
         reload: Optional[Load] = None

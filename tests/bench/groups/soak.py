@@ -47,7 +47,7 @@ def _quarters(values: list[int]) -> tuple[list[int], list[int]]:
 
 def _compare(run: Run, primary: Server, replica: Server) -> None:
     primary("CONFIG", "SET", "maxmemory", 0)
-    time.sleep(2.1)  # The longest life of a key with a deadline.
+    time.sleep(2.1)  # The longest life of a key with a TTL.
     primary("SET", "last", 1)
     if primary("WAIT", 1, 30_000) != 1:
         raise MeasurementFailed("the replica did not catch up")

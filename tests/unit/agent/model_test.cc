@@ -148,6 +148,13 @@ TEST(Forecast, GrowsWithTheDataAndTheWriteRate) {
   EXPECT_EQ(forecast_megabytes(saves, {.changes_per_second = 0}), 500);
 }
 
+TEST(Forecast, PrefersASaveUnderTodaysLoadToEarlierOnesScaledUpToIt) {
+  std::vector<SaveRecord> saves{save_that_needed(500), save_that_needed(500),
+                                save_that_needed(600)};
+  saves.back().changes_per_second = 30'000;
+  EXPECT_EQ(forecast_megabytes(saves, {.changes_per_second = 30'000}), 600);
+}
+
 TEST(Forecast, DoesNotScaleUpTheSaveOfANearlyEmptyServer) {
   SaveRecord save = save_that_needed(1);
   save.dataset_bytes = kMb;

@@ -97,7 +97,16 @@ TEST_F(SavesAsPolled, PagesThatOnlyTheChildHoldsCountOnceTheParentHasReplacedThe
   EXPECT_EQ(tracker_.running().value_or(SaveRecord()).extra_memory_bytes, 0);
   read(700, 900);
   poll("total_forks:1 rdb_last_bgsave_status:ok rdb_last_cow_size:950");
-  EXPECT_EQ(only_record().extra_memory_bytes, 650);
+  EXPECT_EQ(only_record().extra_memory_bytes, 600);
+}
+
+TEST_F(SavesAsPolled, TheChildsPeakIsNotAddedToAParentThatOnlyGrewBackLater) {
+  poll("total_forks:0");
+  poll("total_forks:1 rdb_bgsave_in_progress:1");
+  read(100, 900);
+  read(1000, 500);
+  poll("total_forks:1 rdb_last_bgsave_status:ok rdb_last_cow_size:900");
+  EXPECT_EQ(only_record().extra_memory_bytes, 500);
 }
 
 }  // namespace

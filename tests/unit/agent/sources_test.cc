@@ -55,7 +55,7 @@ TEST(Info, ReadsFieldsAndRows) {
   EXPECT_EQ(info.product(), "valkey");
   EXPECT_EQ(info.version(), "9.1.0");
   EXPECT_EQ(info.keys(), 7);
-  EXPECT_EQ(info.keys_with_deadline(), 1);
+  EXPECT_EQ(info.keys_with_ttl(), 1);
   EXPECT_FALSE(info.number("odd"));
 }
 

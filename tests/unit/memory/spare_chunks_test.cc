@@ -41,6 +41,16 @@ TEST_F(Spares, AreKeptOnlyForALargeHeapAndUsedOnlyOnceReady) {
   EXPECT_EQ(worker_.waiting(), 1);
 }
 
+TEST_F(Spares, DoNotAddToTheCostOfASaveInWhichTheHeapBecomesLarge) {
+  for (size_t chunk = 0; chunk < kLarge; ++chunk) take_chunk();
+  space_.freeze();
+  EXPECT_EQ(take_chunk(), kLarge);
+  EXPECT_EQ(worker_.waiting(), 0);
+  space_.thaw();
+  take_chunk();
+  EXPECT_EQ(worker_.waiting(), SpareChunks::kWanted);
+}
+
 TEST_F(Spares, AreNotSharedWithAChildAndLeaveNoHoleInItsHeap) {
   for (size_t chunk = 0; chunk <= kLarge; ++chunk) take_chunk();
   worker_.drain();

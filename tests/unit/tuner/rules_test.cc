@@ -121,6 +121,13 @@ TEST_F(Rules, SlowFrees) {
   EXPECT_EQ(advised(), "lazyfree-lazy-server-del=yes lazyfree-lazy-user-del=yes");
 }
 
+TEST_F(Rules, SlowFreesWithTheSlowLogOff) {
+  add_stalls(StallCause::kSlowCommand);
+  EXPECT_EQ(advised(), "");
+  for (StallRecord& stall : stalls) stall.command = "DEL";
+  EXPECT_EQ(advised(), "lazyfree-lazy-user-del=yes");
+}
+
 TEST_F(Rules, SamplesAreRaisedOnlyWithCpuToSpare) {
   info["maxmemory_policy"] = "allkeys-lru";
   rates["evicted_keys"] = rates["keyspace_misses"] = 1000;
