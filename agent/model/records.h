@@ -85,7 +85,7 @@ struct SaveRecord {
   std::optional<double> amplification;
   std::optional<int64_t> syncs;
   std::optional<double> sync_seconds;
-  std::optional<int64_t> extra_memory_bytes;  // Peak of copies, growth and the child's tables.
+  std::optional<int64_t> extra_memory_bytes;  // At its peak; see common/fork_memory.h.
   std::optional<double> changes_per_second;   // From a few seconds before the fork.
   std::vector<CopyPoint> copy_curve;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The I/O threads, as the command thread sees them. docs/threads.md describes the whole.
+// The I/O threads, as the command thread sees them. docs/architecture.md describes the whole.
 
 #include <deque>
 #include <functional>
