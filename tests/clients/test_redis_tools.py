@@ -70,7 +70,9 @@ def exported(server):
 
 
 def test_redis_exporter_reports_the_same_figures_as_for_redis(start_cowbell, start_redis):
-    servers = start_cowbell(maxmemory="64mb"), start_redis(maxmemory="64mb")
+    # Every command counts as slow, since on a busy machine any may be.
+    options = {"maxmemory": "64mb", "slowlog_log_slower_than": 0, "slowlog_max_len": 3}
+    servers = start_cowbell(**options), start_redis(**options)
     for server in servers:
         server.client().pipeline([
             ("SET", "k", "v", "EX", 1000), ("GET", "k"), ("GET", "absent"), ("INCR", "k"),

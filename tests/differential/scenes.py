@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 from harness import Error, Server, contents, wait_until
+from harness.replication import is_linked
 
 Scene = Callable[[Server, Path], Iterator[Any]]
 SCENES: dict[str, Scene] = {}
@@ -67,6 +68,8 @@ def syncing(server: Server, _: Path) -> Iterator[Any]:
 def failing_over(server: Server, _: Path) -> Iterator[Any]:
     server.start(repl_diskless_sync_delay=0)
     with Server(server.program, replicaof=["127.0.0.1", server.port]) as replica:
+        # Redis counts a replica that is still loading, and that one cannot take over.
+        wait_until(lambda: is_linked(replica))
         server("SET", "k", "v")
         wait_until(lambda: bool(server("WAIT", 1, 100)))
         yield server("FAILOVER")
@@ -139,6 +142,7 @@ def counting_uses(server: Server, _: Path) -> Iterator[Any]:
 @shows("latency|graph")
 def graphing(server: Server, _: Path) -> Iterator[Any]:
     server.start(latency_monitor_threshold=1)("DEBUG", "SLEEP", "0.01")
+    server("CONFIG", "SET", "latency-monitor-threshold", 0)  # Or a slow reset is a new spike.
     # The drawing is our own.
     assert re.match(rb"command - .*all time high \d+ ms", server("LATENCY", "GRAPH", "command"))
     yield server("LATENCY", "RESET", "command"), server.shared.reply("LATENCY", "GRAPH", "command")

@@ -1,5 +1,6 @@
 """Where binaries are, and which ports are free."""
 
+import collections
 import os
 import random
 import shutil
@@ -8,7 +9,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-_claims: list[socket.socket] = []
+# More than any test needs, and few enough to keep descriptors below the 1024 that select() takes.
+_MOST_CLAIMS = 300
+_claims: collections.deque[socket.socket] = collections.deque()
 
 
 def build_folder() -> Path:
@@ -28,7 +31,7 @@ def redis_binary() -> Path:
 
 
 def free_port() -> int:
-    """A loopback port that no other test will be given while this process lives.
+    """A loopback port that no other test will be given while this one runs.
 
     It lies below the range of outgoing connections, so it stays free across a server's restart.
     Test processes agree on who has it by binding an abstract Unix socket named after it.
@@ -45,4 +48,6 @@ def free_port() -> int:
             claim.close()
             continue
         _claims.append(claim)
+        if len(_claims) > _MOST_CLAIMS:
+            _claims.popleft().close()
         return port

@@ -19,6 +19,15 @@ class ServerExited(Exception):
     """The server ended when it should have been starting. The message holds its log."""
 
 
+def lives_in_group(pid: int, group: int) -> bool:
+    """A zombie does not count, since it has closed its files."""
+    try:
+        state, _, its_group, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return state not in "ZX" and int(its_group) == group
+
+
 class Server:
     """Listens on a free loopback port, and keeps its data in `dir`.
 
@@ -143,8 +152,12 @@ class Server:
     def kill(self) -> None:
         """Sends SIGKILL to it and to the children that it forked."""
         if self.running:
+            children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
+            # One that was only just forked holds the port and the locks that a restart needs.
+            wait_until(lambda: not any(lives_in_group(int(child), self.pid) for child in children),
+                       "its children to end")
         self.wait_for_exit()
 
     def restart(self, kill: bool = False, **directives: Any) -> "Server":

@@ -150,6 +150,7 @@ def test_client_list(cowbell, reference):
 
 
 def test_client_kill(either):
+    wait_until(lambda: either.info("clients")["connected_clients"] == 1)
     normal, subscriber = either.client(), either.client()
     normal("PING")
     subscriber("SUBSCRIBE", "a")
@@ -191,7 +192,8 @@ def test_pausing_writes(either):
 
 
 def test_a_pause_of_everything_ends_by_itself(either):
-    before, _, after = either.shared.pipeline([["TIME"], ["CLIENT", "PAUSE", 150], ["TIME"]])
+    before = either("TIME")  # By itself, since a pause counts from when its request was read.
+    _, after = either.shared.pipeline([["CLIENT", "PAUSE", 150], ["TIME"]])
     assert (int(after[0]) - int(before[0])) * 1e6 + int(after[1]) - int(before[1]) >= 148_000
 
 

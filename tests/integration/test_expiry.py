@@ -173,6 +173,7 @@ def test_resident_memory_returns_to_what_is_used_after_churn(cowbell):
 
     wait_until(lambda: resident() <= 1.2 * cowbell.info()["used_memory"], "compaction")
     assert cowbell("DEBUG", "DIGEST") == digest
-    info = cowbell.info()
-    assert info["used_memory_rss"] == pytest.approx(resident(), rel=0.1)
+    # Memory may still be going back.
+    before, info, after = resident(), cowbell.info(), resident()
+    assert 0.9 * min(before, after) <= info["used_memory_rss"] <= 1.1 * max(before, after)
     assert info["used_memory"] < resident()

@@ -16,7 +16,8 @@ def test_replies_keep_their_types(reference):
 
 
 def test_contents_survive_a_restart_and_show_a_change(start_redis):
-    server = start_redis(appendonly="yes", requirepass="secret")
+    # Under everysec, Redis puts off a write while a sync is running, and answers all the same.
+    server = start_redis(appendonly="yes", appendfsync="no", requirepass="secret")
     for line in ["SET s v PXAT 99999999999999", "RPUSH l a b", "SADD t b a", "HSET h f v",
                  "SELECT 3", "ZADD z 1.5 m", "XADD x 1-1 f v", "XGROUP CREATE x g 0"]:
         server(*line.split())

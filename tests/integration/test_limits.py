@@ -52,6 +52,8 @@ def test_claimed_lengths_reserve_no_memory(cowbell):
         return int(Path(f"/proc/{cowbell.pid}/statm").read_text().split()[0]) * 4096
 
     clients = [cowbell.client() for _ in range(20)]
+    for client in clients:  # An I/O thread reserves its own memory when it first runs.
+        client("PING")
     before = address_space()
     claim = b"*2000000000\r\n$500000000\r\n" + b"x" * 1000
     for client in clients:
@@ -115,9 +117,10 @@ def test_maxclients(either):
 
 
 def test_idle_clients_are_closed_unless_they_listen(start_cowbell):
-    server = start_cowbell(timeout=1)
+    server = start_cowbell()
     subscriber, idle = server.client(), server.client()
     subscriber("SUBSCRIBE", "a")
+    idle("CONFIG", "SET", "timeout", 1)
     assert idle.is_closed_by_server()
     assert server("PUBLISH", "a", 1) == 1
 

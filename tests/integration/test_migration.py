@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import ServerExited, binary, contents, free_port
+from harness import ServerExited, binary, contents, free_port, wait_until
 from harness.peers import PEERS, REDIS_8, VALKEY, flavour_of, peer
 from harness.persistence import files_in, rewrite_aof
 from harness.random_commands.pools import crc64
@@ -165,4 +165,4 @@ def test_a_sync_leaves_no_file_without_persistence(start_cowbell, setting, diskl
     primary("SET", "secret", 1)
     replica = follow(start_cowbell(rdb_del_sync_files=setting), primary)
     assert replica("GET", "secret") == b"1" and "no effect" not in replica.log()
-    assert [*primary.dir.iterdir(), *replica.dir.iterdir()] == []
+    wait_until(lambda: [*primary.dir.iterdir(), *replica.dir.iterdir()] == [], "the files to go")

@@ -87,12 +87,13 @@ def test_large_requests_and_replies_are_logged(as_valkey):
 def test_hot_keys_stand_out_among_many(as_redis):
     server = as_redis()
     server("MSET", "hot", "x" * 100, "large", "x" * 100_000)
-    server("HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "COUNT", 2)
+    # A cold key is charged with the wait whenever the server loses its CPU, so leave room for some.
+    server("HOTKEYS", "START", "METRICS", 2, "CPU", "NET", "COUNT", 32)
     server("GET", "large")  # First, since Redis's sketch may overlook a latecomer.
     server.shared.pipeline(("GET", "hot" if n % 5 == 0 else f"cold:{n}") for n in range(20_000))
     server("HOTKEYS", "STOP")
     report = fields(server("HOTKEYS", "GET")[0])
-    assert fields(report[b"by-net-bytes"]) == pytest.approx(
+    assert fields(report[b"by-net-bytes"][:4]) == pytest.approx(
         {b"hot": 4000 * 130, b"large": 100_035}, rel=0.01)
     assert b"hot" in report[b"by-cpu-time-us"] and report[b"tracking-active"] == 0
     server("HOTKEYS", "START", "METRICS", 1, "CPU", "DURATION", 1)

@@ -285,7 +285,8 @@ def test_a_script_that_wrote_ends_only_with_the_server_and_leaves_nothing(start_
 
 
 def test_effects_are_logged_as_one_transaction(start_either):
-    server = start_either(appendonly="yes")
+    # Under everysec, Redis puts off a write while a sync is running, and answers all the same.
+    server = start_either(appendonly="yes", appendfsync="no")
     members = server("EVAL", """
         redis.call('sadd', 's', 'a', 'b', 'c', 'd', 'e', 'f') redis.call('spop', 's')
         redis.set_repl(redis.REPL_NONE) redis.call('set', 'scratch', 1)

@@ -50,11 +50,14 @@ def test_a_load_is_spread_and_one_agent_reports_on_every_shard(shards, proxy, st
     assert min(map(len, held)) > 600
 
     for shard, keys in zip(shards, held):
-        target = shard.url
-        wait_until(lambda: agent.metrics()("redis_db_keys", target=target, db="db0") == len(keys),
-                   f"the keys of {target}")
-        assert agent.metrics()("redis_keyspace_hits_total", target=target) == (
-            shard.info("stats")["keyspace_hits"])
+        def reported():
+            metrics = agent.metrics()
+            return (metrics("redis_db_keys", target=shard.url, db="db0"),
+                    metrics("redis_keyspace_hits_total", target=shard.url))
+
+        # Both at once, since the shard also held that many keys while it was being filled.
+        expected = len(keys), shard.info("stats")["keyspace_hits"]
+        wait_until(lambda: reported() == expected, f"the keys and hits of {shard.url}")
 
     shards[1]("BGSAVE")
     wait_until(lambda: agent.api("saves"), "the save's record")

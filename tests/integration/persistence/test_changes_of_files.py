@@ -10,7 +10,7 @@ import pytest
 
 from harness import ReplyError, contents, encode, wait_until
 from harness.persistence import (aof_files, child_of, files_in, kept_snapshots, limit_file_size,
-                                 rewrite_aof, wait_for_children)
+                                 wait_for_children)
 from harness.replication import PROMPT, assert_in_step, follow
 
 ENDLESS = "while true do end"
@@ -223,8 +223,8 @@ def test_a_first_aof_that_does_not_fit_leaves_reads_served(cowbell, start_cowbel
 def test_growth_counts_from_the_last_rewrite_across_restarts(start_cowbell):
     server = start_cowbell(appendonly="yes", auto_aof_rewrite_min_size=1, rdbcompression="no")
     server("SET", "base", "x" * 100_000)
-    wait_for_children(server)
-    rewrite_aof(server)
+    wait_until(lambda: server.info()["aof_rewrites"], "the automatic rewrite")
+    assert wait_for_children(server)["aof_last_bgrewrite_status"] == "ok"
     base = aof_files(server)[0]
     server("SET", "key", "x" * 60_000)
     server.restart()

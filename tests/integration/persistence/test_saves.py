@@ -11,6 +11,7 @@ from harness.persistence import (SMALL_LIMITS, aof_files, child_of, everything, 
                                  fill_with_sample, rewrite_aof, start_on_copy, wait_for_children)
 from harness.random_commands import random_writes
 from harness.random_commands.templates import DATA, NEWER
+from harness.server import lives_in_group
 
 FOREVER_US = 600_000_000
 
@@ -108,19 +109,17 @@ def test_a_stopped_child_is_ended_and_saving_works_again(cowbell):
 
 
 def test_the_child_holds_no_socket_and_dies_with_its_parent(cowbell):
-    child = Path(f"/proc/{start_endless_child(cowbell)}")
+    pid = start_endless_child(cowbell)
+    child = Path(f"/proc/{pid}")
+    # Until then it opens and closes files in /proc, to measure its memory.
+    wait_until(lambda: "nanosleep" in (child / "wchan").read_text(), "the child to reach its key")
     held = [path.readlink() for path in (child / "fd").iterdir() if int(path.name) > 2]
-    assert [path.name for path in held if path.parts[1:2] != ("proc",)] == ["temp-1-dump.rdb"]
+    assert [path.name for path in held] == ["temp-1-dump.rdb"]
     assert (child / "oom_score_adj").read_text() == "1000\n"
 
-    def is_dead():
-        try:
-            return "zombie" in (child / "status").read_text()
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-
+    assert lives_in_group(pid, cowbell.pid)
     cowbell.process.kill()
-    wait_until(is_dead)
+    wait_until(lambda: not lives_in_group(pid, cowbell.pid))
     assert not files_in(cowbell.restart(kill=True).dir)
 
 
@@ -206,9 +205,8 @@ def test_turning_the_aof_on_and_off(cowbell):
 def test_deadlines_do_not_move_and_replay_does_not_expire(start_cowbell):
     server = start_cowbell(appendonly="yes")
     server("HSET", "hash", "gone", 1, "kept", 1)
-    soon = int(server("TIME")[0]) * 1000 + 1500
     server.shared.pipeline([
-        ["MULTI"], ["SET", "gone", 1, "PXAT", soon], ["INCR", "gone"],
+        ["MULTI"], ["SET", "gone", 1, "PX", 1000], ["INCR", "gone"],
         ["SET", "kept", 1, "PX", 1], ["PERSIST", "kept"],
         ["HPEXPIRE", "hash", 1, "FIELDS", 2, "gone", "kept"],
         ["HPERSIST", "hash", "FIELDS", 1, "kept"], ["EXEC"]])

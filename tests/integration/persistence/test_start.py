@@ -118,7 +118,8 @@ def test_the_first_aof_is_built_from_the_rdb_and_then_wins(cowbell):
 
 @pytest.mark.parametrize("preamble", ["yes", "no"])
 def test_a_single_file_aof_is_upgraded(start_redis, start_cowbell, preamble):
-    source = start_redis(appendonly="yes", aof_use_rdb_preamble=preamble)
+    # Under everysec, Redis puts off a write while a sync is running, and answers all the same.
+    source = start_redis(appendonly="yes", appendfsync="no", aof_use_rdb_preamble=preamble)
     fill_with_sample(source)
     rewrite_aof(source)
     source("APPEND", "text", "!")

@@ -71,6 +71,9 @@ def test_nothing_is_kept_when_the_same_history_goes_on(start, options):
     primary = start(repl_backlog_size=16384)
     fill(primary, 10)
     replica = follow(start(**options), primary)
+    if options is LOGS:  # Which history it follows is written down after the link has come up.
+        ledger = replica.dir / "appendonlydir/appendonly.aof.ledger"
+        wait_until(lambda: ledger.exists() and "follows" in ledger.read_text(), "the ledger")
     replica.kill()
     fill(primary)
     assert_in_step(replica.start(replicaof=["127.0.0.1", primary.port]), primary)

@@ -36,6 +36,8 @@ def test_a_restarted_replica_goes_on(start):
 def test_replicas_go_on_with_a_restarted_primary(start):
     primary = start(save=[3600, 1])
     replica = follow(start(), primary)
+    # A stop waits only for replicas that are online, which comes once the sync's child has ended.
+    assert primary("WAIT", 1, 0) == 1
     write(primary, 1)
     primary.restart()
     write(primary, 2)
@@ -89,7 +91,7 @@ def test_a_broken_sync_leaves_the_old_data(start, relay_to, load):
     wait_until(lambda: "master_link_error" in replica.info())
 
     assert contents(replica) == old
-    assert not list(replica.dir.glob("*.rdb"))
+    wait_until(lambda: not list(replica.dir.glob("*.rdb")), "the partial file to go")
     relay.release()
     assert_in_step(replica, primary)
 
