@@ -26,6 +26,7 @@ def test_samples_add_up_by_client_and_prefix(start_cowbell):
     big, small = server.client(), server.client()
     big("CLIENT", "SETNAME", "big")
     write(small, "old", 1000)
+    server("KEYSTATS", "SAMPLES")  # Ends the period. Within one, samples are merged by chance.
     big("EVAL", "for i = 1, 2500 do redis.call('SET', 'new:' .. i, ARGV[1]) end", 0, VALUE)
     period, writes, _ = server("KEYSTATS", "SAMPLES")
     written = collections.Counter()
