@@ -44,12 +44,12 @@ def make_episode(seed: int, start_ms: int, families: Sequence[str] = (),
     skipped_ms: set[int] = set()
     while length < LENGTH:
         if chance.random() < 0.01:
-            if "field_deadlines" in families and flavour == VALKEY:
+            if "field_ttls" in families and flavour == VALKEY:
                 steps.append(Step(now_ms, KEEP_HASHES))
             now_ms += chance.choice([1, 499, 1000, 4000])
             while now_ms in skipped_ms:
                 now_ms += 1
-            if "field_deadlines" in families:
+            if "field_ttls" in families:
                 steps.append(Step(now_ms, COLLECT_FIELDS))
         way = chance.random() if generator.data_templates else 1
         if way < 0.02:

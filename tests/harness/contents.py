@@ -10,7 +10,7 @@ from harness.server import Server
 class Stored(NamedTuple):
     type: str
     value: Any
-    deadline: Optional[int]  # Unix time in milliseconds.
+    expiry: Optional[int]  # Unix time in milliseconds.
 
 
 def _pairs(flat: list[Any]) -> dict[Any, Any]:
@@ -48,11 +48,11 @@ def _stream(reply: list[Any]) -> dict[str, Any]:
 
 def _hash(client: Client, key: bytes, reply: list[Any]) -> dict[bytes, Any]:
     fields = _pairs(reply)
-    deadlines = client.reply("HPEXPIRETIME", key, "FIELDS", len(fields), *fields)
-    if not isinstance(deadlines, Error):  # Redis 7.0 has no such command, and no such deadlines.
-        for field, deadline in zip(list(fields), deadlines):
-            if deadline >= 0:
-                fields[field] = (fields[field], deadline)
+    expiries = client.reply("HPEXPIRETIME", key, "FIELDS", len(fields), *fields)
+    if not isinstance(expiries, Error):  # Redis 7.0 has no such command, and no such TTLs.
+        for field, expiry in zip(list(fields), expiries):
+            if expiry >= 0:
+                fields[field] = (fields[field], expiry)
     return fields
 
 
@@ -68,7 +68,7 @@ def _value(client: Client, key: bytes, kind: str, reply: Any) -> Any:
 
 
 def contents(server: Server) -> dict[tuple[int, bytes], Stored]:
-    """Every key, by database and name. A hash field with a deadline is (value, deadline)."""
+    """Every key, by database and name. A hash field with a TTL is (value, expiry)."""
     found = {}
     with server.client() as client:
         for name in client.info("keyspace"):
@@ -78,11 +78,11 @@ def contents(server: Server) -> dict[tuple[int, bytes], Stored]:
             kinds = client.pipeline(("TYPE", key) for key in keys)
             live = [(key, kind) for key, kind in zip(keys, kinds) if kind != "none"]
             replies = client.pipeline(_read_command(kind, key) for key, kind in live)
-            deadlines = client.pipeline(("PEXPIRETIME", key) for key, _ in live)
-            for (key, kind), reply, deadline in zip(live, replies, deadlines):
-                if deadline != -2:
+            expiries = client.pipeline(("PEXPIRETIME", key) for key, _ in live)
+            for (key, kind), reply, expiry in zip(live, replies, expiries):
+                if expiry != -2:
                     found[db, key] = Stored(str(kind), _value(client, key, kind, reply),
-                                            None if deadline == -1 else deadline)
+                                            None if expiry == -1 else expiry)
     return found
 
 

@@ -58,7 +58,7 @@ SELECT 9
 SET text elsewhere
 SELECT 0
 """
-_FIELD_DEADLINES = f"""
+_FIELD_TTLS = f"""
 HSET timed:small a 1 b 2
 HPEXPIREAT timed:small {YEAR_2100_MS} FIELDS 1 a
 HSET timed:large a 1 b 2 c 3 d 4 e 5
@@ -67,8 +67,8 @@ HPEXPIREAT timed:large {YEAR_2100_MS} FIELDS 1 e
 """
 
 
-def fill_with_sample(server: Server, field_deadlines: bool = False) -> None:
-    lines = (_SAMPLE + (_FIELD_DEADLINES if field_deadlines else "")).splitlines()
+def fill_with_sample(server: Server, field_ttls: bool = False) -> None:
+    lines = (_SAMPLE + (_FIELD_TTLS if field_ttls else "")).splitlines()
     commands: list[list[Argument]] = [[*line.split()] for line in lines if line]
     commands += [["SET", b"\0\xff\r\n", b""], ["FUNCTION", "LOAD", LIBRARY]]
     replies = server.shared.pipeline(commands)

@@ -14,8 +14,8 @@ def now_ms(server):
     return server.info("server")["server_time_usec"] // 1000
 
 
-def wait_past(server, deadline_ms):
-    wait_until(lambda: now_ms(server) > deadline_ms)
+def wait_past(server, expiry_ms):
+    wait_until(lambda: now_ms(server) > expiry_ms)
 
 
 def set_many(server, prefix, count, *options):
@@ -45,10 +45,10 @@ def test_a_few_due_keys_among_a_million_long_lived(cowbell):
 def test_expiries_by_path_and_their_lag(cowbell):
     cowbell("DEBUG", "SET-ACTIVE-EXPIRE", 0)
     set_many(cowbell, "long", 700, "EX", 1000)
-    _, deadline = atomically(
+    _, expiry = atomically(
         cowbell, ["EVAL", "for i = 1, 300 do redis.call('SET', i, 1, 'PX', 1) end", 0],
         ["PEXPIRETIME", 1])
-    wait_past(cowbell, deadline + 50)
+    wait_past(cowbell, expiry + 50)
     info = cowbell.info()
     assert (info["overdue_keys_estimate"], info["expired_stale_perc"]) == (300, 30.0)
 
@@ -58,7 +58,7 @@ def test_expiries_by_path_and_their_lag(cowbell):
     info = cowbell.info()
     assert [info[f"expired_keys{path}"] for path in ("", "_lazy", "_active")] == [300, 100, 200]
     assert info["overdue_keys_estimate"] == 0
-    assert 50 < info["expiry_lag_milliseconds"] / 300 <= now_ms(cowbell) - deadline
+    assert 50 < info["expiry_lag_milliseconds"] / 300 <= now_ms(cowbell) - expiry
 
     cowbell("CONFIG", "RESETSTAT")
     info = cowbell.info()
@@ -88,9 +88,9 @@ def test_a_replica_hides_a_due_key_and_waits_for_its_primary(start_cowbell):
     primary = start_cowbell(**PROMPT)
     replica = follow(start_cowbell(), primary)
     primary("DEBUG", "SET-ACTIVE-EXPIRE", 0)
-    _, deadline = atomically(primary, ["SET", "a", 1, "PX", 50], ["PEXPIRETIME", "a"])
+    _, expiry = atomically(primary, ["SET", "a", 1, "PX", 50], ["PEXPIRETIME", "a"])
     catch_up(replica, primary)
-    wait_past(replica, deadline + 200)
+    wait_past(replica, expiry + 200)
     assert replica("GET", "a") is None and replica("DBSIZE") == 1
     primary("DEBUG", "SET-ACTIVE-EXPIRE", 1)
     wait_until(lambda: replica("DBSIZE") == 0)

@@ -1,4 +1,4 @@
-"""Deadlines on hash fields. Each of COWBELL_PEERS is held to the same replies."""
+"""TTLs on hash fields. Each of COWBELL_PEERS is held to the same replies."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def on(server, command, *options, fields):
     return server(command, "hash", *options, "FIELDS", len(fields), *fields)
 
 
-def test_conditions_compare_with_the_deadline_that_a_field_has(server):
+def test_conditions_compare_with_the_ttl_that_a_field_has(server):
     assert on(server, "HPEXPIREAT", YEAR_2100_MS, fields="az") == [1, -2]
     assert on(server, "HPEXPIREAT", LATER_MS, "LT", fields="ab") == [0, 1]
     assert on(server, "HPEXPIREAT", LATER_MS, "GT", fields="abc") == [1, 0, 0]
@@ -34,7 +34,7 @@ def test_conditions_compare_with_the_deadline_that_a_field_has(server):
     assert on(server, "HPERSIST", fields="acz") == [1, -1, -2]
 
 
-def test_a_new_value_loses_the_deadline_and_an_increment_keeps_it(server):
+def test_a_new_value_loses_the_ttl_and_an_increment_keeps_it(server):
     on(server, "HPEXPIREAT", YEAR_2100_MS, fields="ab")
     server("HSET", "hash", "a", 5)
     server("HINCRBY", "hash", "b", 5)

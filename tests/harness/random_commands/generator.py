@@ -75,7 +75,7 @@ def random_writes(seed: int, count: int, families: Optional[Iterable[str]] = Non
     """At least `count` commands that fill a server with every type, for Client.pipeline.
 
     They include transactions, scripts, SELECT, some reads and some that fail. None blocks, and no
-    deadline is near. Some depend on time or chance, so compare a server with its own replica or
+    expiry is near. Some depend on time or chance, so compare a server with its own replica or
     restart, not with another that was sent the same. `without` names commands to leave out.
     """
     generator = Generator(seed, families or DATA, lambda: int(time.time() * 1000), lasting=True,

@@ -54,7 +54,7 @@ KEYS = {kind: [f"{kind}:{n}".encode() for n in range(3)]
 
 
 def make_pools(chance: random.Random, now_ms: Callable[[], int], lasting: bool) -> Pools:
-    """Under `lasting`, no deadline falls within the next day."""
+    """Under `lasting`, nothing expires within the next day."""
     fraction = chance.random
 
     def among(choices: Sequence[bytes]) -> Callable[[], bytes]:

@@ -269,7 +269,7 @@ DATA = {
 
 # Drawn only when named, since Redis 7.0 lacks them.
 NEWER = {
-    "field_deadlines": """
+    "field_ttls": """
         5 ! HSET timed (member (value | integer))+
         ! HSET timed (many manyints)*
         ! HDEL timed member+

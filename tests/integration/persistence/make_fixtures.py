@@ -16,7 +16,7 @@ def make_fixture(program: str) -> None:
         info = server.info("server")
         vendor = info.get("server_name", "redis")
         name = f"{vendor}-{info[f'{vendor}_version']}"
-        fill_with_sample(server, field_deadlines=True)
+        fill_with_sample(server, field_ttls=True)
         server("SAVE")
         server.stop()
         folder = Path(__file__).with_name("fixtures") / name

@@ -25,12 +25,12 @@ each_peer = pytest.mark.parametrize("peer", PEERS, ids=lambda path: path.name)
 each_form = pytest.mark.parametrize("form", FORMS)
 
 
-def fill_and_store(server, form, field_deadlines):
+def fill_and_store(server, form, field_ttls):
     """Returns the file or folder. An AOF gets data both in its base and in its increment."""
-    families = [*DATA, *NEWER] if field_deadlines else [*DATA]
+    families = [*DATA, *NEWER] if field_ttls else [*DATA]
     seed = 10 * list(FORMS).index(form)
     server.shared.pipeline(random_writes(seed, 3000, families))
-    fill_with_sample(server, field_deadlines)
+    fill_with_sample(server, field_ttls)
     if form == "rdb":
         server("SAVE")
         return server.dir / "dump.rdb"
@@ -51,7 +51,7 @@ def assert_same(found, expected, peer, form):
 @each_form
 def test_moving_in(start_server, start_cowbell, peer, form):
     source = start_server(peer, **FORMS[form], **SMALL_LIMITS)
-    stored = fill_and_store(source, form, field_deadlines=peer != redis_binary())
+    stored = fill_and_store(source, form, field_ttls=peer != redis_binary())
     # Redis 7.0 does not log how many entries a group has read, so its files lack a little.
     expected = everything(source.restart())
     source.stop()
@@ -62,10 +62,10 @@ def test_moving_in(start_server, start_cowbell, peer, form):
 @each_form
 def test_moving_out(start_server, start_cowbell, peer, form):
     source = start_cowbell(**FORMS[form], **SMALL_LIMITS)
-    # Valkey has its own RDB format for deadlines on fields, but takes the same commands.
-    field_deadlines = peer != redis_binary() and (
+    # Valkey has its own RDB format for TTLs on fields, but takes the same commands.
+    field_ttls = peer != redis_binary() and (
         "valkey" not in peer.name or form == "aof-of-commands")
-    stored = fill_and_store(source, form, field_deadlines)
+    stored = fill_and_store(source, form, field_ttls)
     expected = everything(source)
     source.stop()
 
@@ -79,7 +79,7 @@ def test_moving_out(start_server, start_cowbell, peer, form):
 @each_form
 def test_a_restart_keeps_every_type(start_cowbell, form):
     server = start_cowbell(**FORMS[form])
-    fill_and_store(server, form, field_deadlines=True)
+    fill_and_store(server, form, field_ttls=True)
     expected = everything(server)
     assert everything(server.restart(kill=True)) == expected
     assert server("FCALL", "answer", 0) == 42
@@ -99,14 +99,14 @@ def test_migrate(start_server, peer, outward):
     assert moved.keys() == expected.keys()
     for key, stored in expected.items():
         assert moved[key][:2] == stored[:2]
-        # The deadline travels as a time to live.
-        assert (moved[key].deadline or 0) == pytest.approx(stored.deadline or 0, abs=60_000)
+        # The expiry time travels as a time to live.
+        assert (moved[key].expiry or 0) == pytest.approx(stored.expiry or 0, abs=60_000)
 
 
 @pytest.mark.parametrize("part", ["dump.rdb", "appendonlydir"])
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 def test_files_of_newer_servers(start_cowbell, cowbell, fixture, part):
-    fill_with_sample(cowbell, field_deadlines=True)
+    fill_with_sample(cowbell, field_ttls=True)
     loaded = start_on_copy(start_cowbell(start=False), fixture / part)
     assert everything(loaded) == everything(cowbell)
 
@@ -114,13 +114,13 @@ def test_files_of_newer_servers(start_cowbell, cowbell, fixture, part):
 @pytest.mark.parametrize("part", ["dump.rdb", "appendonlydir"])
 @pytest.mark.parametrize("fixture", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
 def test_files_of_earlier_releases(start_cowbell, cowbell, fixture, part):
-    fill_with_sample(cowbell, field_deadlines="rdb-10" not in fixture.name)
+    fill_with_sample(cowbell, field_ttls="rdb-10" not in fixture.name)
     cowbell("APPEND", "text", " after the base")
     loaded = start_on_copy(start_cowbell(start=False), fixture / part)
     assert everything(loaded) == everything(cowbell)
 
 
-def test_only_deadlines_on_fields_raise_the_version(cowbell):
+def test_only_ttls_on_fields_raise_the_version(cowbell):
     def signature_after(*command):
         cowbell(*command)
         cowbell("SAVE")

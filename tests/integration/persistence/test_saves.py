@@ -49,7 +49,7 @@ def test_a_slow_save_holds_exactly_the_data_at_the_fork(start_cowbell, command, 
     server = start_cowbell(appendonly="yes", aof_use_rdb_preamble=preamble,
                            auto_aof_rewrite_percentage=0, **SMALL_LIMITS)
     server.shared.pipeline(random_writes(1, 3000, [*DATA, *NEWER]))
-    fill_with_sample(server, field_deadlines=True)
+    fill_with_sample(server, field_ttls=True)
     numbers = range(3000)
     pairs = [number for number in numbers for _ in range(2)]
     for fill in (["SET", "big:string", os.urandom(5_000_000)], ["RPUSH", "big:list", *numbers],
@@ -202,7 +202,7 @@ def test_turning_the_aof_on_and_off(cowbell):
     assert len(files_in(cowbell.dir)) == 3
 
 
-def test_deadlines_do_not_move_and_replay_does_not_expire(start_cowbell):
+def test_expiry_times_do_not_move_and_replay_does_not_expire(start_cowbell):
     server = start_cowbell(appendonly="yes")
     server("HSET", "hash", "gone", 1, "kept", 1)
     server.shared.pipeline([

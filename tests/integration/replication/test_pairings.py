@@ -27,7 +27,7 @@ def families_for(leader, follower):
         return DATA_OF[flavour_of(leader)]
     everything = list(dict.fromkeys(DATA_OF[REDIS_8] + DATA_OF[VALKEY]))
     of_redis_8 = {"combinations", "stream_references", "idempotent_streams"}
-    lacking = {REDIS_7: {*of_redis_8, "field_deadlines", "valkey_forms"}, VALKEY: of_redis_8}
+    lacking = {REDIS_7: {*of_redis_8, "field_ttls", "valkey_forms"}, VALKEY: of_redis_8}
     return [family for family in everything if family not in lacking.get(name(follower), ())]
 
 

@@ -97,7 +97,7 @@ def test_what_a_blocked_client_takes_is_replicated(start):
     assert_in_step(replica, primary)
 
 
-def test_field_deadlines_are_sent_in_the_format_that_the_replica_reads(start_cowbell):
+def test_field_ttls_are_sent_in_the_format_that_the_replica_reads(start_cowbell):
     primary = start_cowbell(repl_diskless_sync="no")
 
     def signature(*replconf):

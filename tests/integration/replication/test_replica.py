@@ -1,4 +1,4 @@
-"""What a replica does with deadlines, its clients' writes, passwords and commands it lacks."""
+"""What a replica does with TTLs, its clients' writes, passwords and commands it lacks."""
 
 import signal
 import socket
@@ -19,10 +19,10 @@ def test_a_due_key_reads_as_missing_while_the_primary_is_stopped(start):
     replica = follow(start(), primary)
     primary("DEBUG", "SET-ACTIVE-EXPIRE", 0)
     primary("SET", "key", "value", "PX", 200)
-    deadline = now_ms(primary) + 200
+    expiry = now_ms(primary) + 200
     catch_up(replica, primary)
     primary.process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: now_ms(replica) > deadline)
+    wait_until(lambda: now_ms(replica) > expiry)
 
     assert replica.shared.pipeline([("GET", "key"), ("EXISTS", "key"), ("TTL", "key"),
                                     ("KEYS", "*"), ("SCAN", 0)]) == [None, 0, -2, [], [b"0", []]]
@@ -38,11 +38,11 @@ def test_a_late_persist_saves_the_key(start, relay_to):
     replica = follow(start(), relay)
     primary("SET", "selects the database", 1)
     catch_up(replica, primary)
-    deadline = now_ms(primary) + 3000
-    command = ("SET", "key", "value", "PXAT", deadline)
+    expiry = now_ms(primary) + 3000
+    command = ("SET", "key", "value", "PXAT", expiry)
     relay.hold(after=len(encode(command)))
     assert primary.shared.pipeline([command, ("PERSIST", "key")]) == ["OK", 1]
-    wait_until(lambda: replica("DBSIZE") == 2 and now_ms(replica) > deadline)
+    wait_until(lambda: replica("DBSIZE") == 2 and now_ms(replica) > expiry)
     assert replica("GET", "key") is None
 
     relay.release()
