@@ -231,13 +231,15 @@ void Replicas::tick() {
   if (now_ms - second_began_ms_ < 1000) return;
   const int64_t written = std::max<int64_t>(history_.offset() - second_began_offset_, 0);
   bytes_per_second_ = written * 1000 / (now_ms - second_began_ms_);
-  second_began_ms_ = now_ms;
+  const int64_t last_check_ms = std::exchange(second_began_ms_, now_ms);
   second_began_offset_ = history_.offset();
 
   for (Replica* replica : following_) {
-    // One that is loading its snapshot sends only empty lines.
-    if (std::exchange(replica->client->has_spoken, false) && replica->is_online())
-      replica->heard_ms = std::max(replica->heard_ms, now_ms - 999);
+    // One that is loading its snapshot sends no ACKs, only empty lines.
+    if (std::exchange(replica->client->has_spoken, false) && replica->is_online() &&
+        replica->heard_ms <= last_check_ms) {
+      replica->heard_ms = now_ms;
+    }
     if (replica->stage <= Replica::Stage::kAwaitingFile) {
       // An empty line keeps it from giving up.
       replica->client->reply.raw("\n");

@@ -123,7 +123,7 @@ def test_redis_cli_takes_a_backup(start, start_redis, tmp_path):
 
 def test_a_replica_that_loads_for_longer_than_the_timeout_is_kept(start, start_either):
     primary = start()
-    primary("CONFIG", "SET", "repl-timeout", 3, "rdbcompression", "no")
+    primary("CONFIG", "SET", "repl-timeout", 2, "rdbcompression", "no")
     primary("DEBUG", "POPULATE", 4000, "key", 10_000)
     replica = start_either(**PROMPT, key_load_delay=1000)
     assert_in_step(follow(replica, primary), primary)
