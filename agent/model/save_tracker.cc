@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "agent/model/save_kind.h"
@@ -19,8 +20,12 @@ constexpr size_t kMostOpenSaves = 64;
 constexpr int64_t kExitEventWaitUs = 1'000'000;
 // How long the server is given to finish a save whose child has ended.
 constexpr int64_t kVerdictWaitUs = 5'000'000;
-// What the child of a stock server exits with when its parent cancels it.
-constexpr int kCancelledStatus = 255;
+
+// A stock server cancels with SIGUSR1. Its child then exits with 255, if it has a handler yet.
+bool was_cancelled_by_parent(int wait_status) {
+  return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGUSR1
+                                  : WEXITSTATUS(wait_status) == 255;
+}
 
 std::optional<double> seconds_of_ns(std::optional<uint64_t> nanoseconds) {
   return nanoseconds ? std::optional(static_cast<double>(*nanoseconds) / 1e9) : std::nullopt;
@@ -193,13 +198,13 @@ void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
     record.copied_after_exit_bytes = 0;
     if (&save == &open_.back()) copied_at_exit_ = exit.totals.cow_copied_bytes;
   }
-  if (WIFSIGNALED(exit.wait_status)) {
+  if (was_cancelled_by_parent(exit.wait_status)) {
+    record.outcome = SaveOutcome::kKilled;
+    record.detail = "cancelled by the server";
+  } else if (WIFSIGNALED(exit.wait_status)) {
     record.outcome = SaveOutcome::kKilled;
     record.detail = fmt::format("signal {} ({})", WTERMSIG(exit.wait_status),
                                 strsignal(WTERMSIG(exit.wait_status)));
-  } else if (WEXITSTATUS(exit.wait_status) == kCancelledStatus) {
-    record.outcome = SaveOutcome::kKilled;
-    record.detail = "cancelled by the server";
   } else if (WEXITSTATUS(exit.wait_status) != 0) {
     record.outcome = SaveOutcome::kFailed;
     record.detail = fmt::format("exit status {}", WEXITSTATUS(exit.wait_status));
@@ -369,6 +374,11 @@ void SaveTracker::server_lost() {
 std::optional<SaveRecord> SaveTracker::running() const {
   if (open_.empty() || open_.back().ended_us) return std::nullopt;
   return open_.back().record;
+}
+
+std::optional<int64_t> SaveTracker::open_since_unix_ms() const {
+  if (open_.empty()) return std::nullopt;
+  return open_.back().record.started_unix_ms;
 }
 
 std::optional<double> SaveTracker::no_progress_seconds() const {

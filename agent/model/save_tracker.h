@@ -44,6 +44,8 @@ class SaveTracker {
   // Those that have closed since the last call, the oldest first.
   std::vector<SaveRecord> take_finished() { return std::exchange(finished_, {}); }
   std::optional<SaveRecord> running() const;
+  // When the newest save began that is not finished, though its child may have ended.
+  std::optional<int64_t> open_since_unix_ms() const;
   // 0 without a save. Nothing if its child cannot be watched.
   std::optional<double> no_progress_seconds() const;
   bool idle() const { return open_.empty(); }

@@ -27,7 +27,7 @@ int64_t ns_to_us(uint64_t nanoseconds) { return static_cast<int64_t>(nanoseconds
 }  // namespace
 
 StallTracker::Sighting& StallTracker::sight(int64_t started_us, int64_t ended_us) {
-  Sighting sighting{started_us, ended_us, started_us};
+  Sighting sighting{started_us, ended_us, started_us, ended_us};
   for (const std::shared_ptr<const ServerPoll>& poll : polls_) {
     if (poll->monotonic_us <= started_us) {
       sighting.clues.earlier = std::exchange(sighting.clues.before, poll);
@@ -57,15 +57,17 @@ void StallTracker::observe(const KernelEvent& event) {
   last_stall_ended_us_ = ended_us;
 }
 
-void StallTracker::sight_late_reply(const Exchange& exchange, bool probed) {
+void StallTracker::sight_late_reply(const Exchange& exchange, const Moment& now) {
   // The wait began at some time since the answer before.
   const int64_t gap_us = answered_us_ == 0 ? 0 : exchange.asked_us - answered_us_;
   Sighting late = std::move(sight(exchange.asked_us, exchange.answered_us));
   sightings_.pop_back();
   late.earliest_us -= gap_us;
+  late.latest_us = now.monotonic_us;
+  late.loop_was_seen = turns_ns_.has_value();
   late.clues.stopped = exchange.stopped;
   late.clues.answered_busy = exchange.busy;
-  if (probed && !exchange.busy) late.turns_ns_before = turns_ns_;
+  if (now.loop && !exchange.busy) late.turns_ns_before = turns_ns_.value_or(0);
   // A script's first seconds are a long turn, and the rest is spent answering BUSY.
   std::erase_if(sightings_, [&](Sighting& other) {
     if (!exchange.busy || !other.clues.turn || other.clues.is_on_io_thread()) return false;
@@ -87,13 +89,13 @@ void StallTracker::sight_pause(const std::optional<WritePauses::Span>& span) {
 
 void StallTracker::exchanged(const Exchange& exchange, const Info& info, const Moment& now) {
   if (exchange.answered_us - exchange.asked_us >= thresholds_.reply_us) {
-    sight_late_reply(exchange, now.loop.has_value());
+    sight_late_reply(exchange, now);
   }
   sight_pause(pauses_.answered(
       info, (answered_us_ + exchange.answered_us) / 2,
       polls_.empty() ? nullptr : polls_[polls_.size() > 1 ? polls_.size() - 2 : 0]));
   answered_us_ = exchange.answered_us;
-  turns_ns_ = now.loop ? now.loop->turns_ns : 0;
+  turns_ns_ = now.loop ? std::optional(now.loop->turns_ns) : std::nullopt;
 }
 
 // Stalls of an unprobed server that fell between two heartbeats, at some time since the last poll.
@@ -144,6 +146,7 @@ void StallTracker::server_lost() {
   polls_.clear();
   logged_.clear();
   answered_us_ = 0;
+  turns_ns_.reset();
   pauses_ = {};
 }
 
@@ -165,7 +168,7 @@ void StallTracker::weigh_against_turns(Sighting& sighting, const Moment& now) co
   const int64_t late_us = sighting.ended_us - sighting.started_us;
   const int64_t free_us = late_us - ns_to_us(now.loop->turns_ns - before_ns);
   sighting.explained_by_turns = free_us < std::max(thresholds_.reply_us, late_us / 2);
-  sighting.clues.kept_serving = true;
+  sighting.clues.kept_serving = sighting.loop_was_seen;
 }
 
 // What several threads and the agent's question saw at the same time is one stall.
@@ -215,7 +218,7 @@ void StallTracker::share_slow_commands(std::vector<Sighting>& sightings) {
     const StallClues& clues = sighting.clues;
     const bool runs_commands =
         clues.turn ? clues.turn->on_command_thread : !clues.kept_serving && !clues.writes_only;
-    room_us.push_back(runs_commands ? sighting.ended_us - sighting.earliest_us + kTickUs : -1);
+    room_us.push_back(runs_commands ? sighting.latest_us - sighting.earliest_us + kTickUs : -1);
   }
   // A turn that is not ready yet keeps its commands for later.
   std::vector<const Sighting*> candidates;

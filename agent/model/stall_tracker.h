@@ -67,9 +67,11 @@ class StallTracker {
     int64_t started_us = 0;
     int64_t ended_us = 0;
     int64_t earliest_us = 0;  // It cannot have begun before this.
+    int64_t latest_us = 0;    // Nor have ended after this.
     StallClues clues;
     // For a late reply of a probed server, until it is known how much of it was spent in turns.
     std::optional<uint64_t> turns_ns_before;
+    bool loop_was_seen = false;  // Before the question. If not, a turn may have gone untimed.
     bool explained_by_turns = false;
     bool delayed_a_reply = false;  // For an I/O thread's.
   };
@@ -80,7 +82,7 @@ class StallTracker {
   };
 
   Sighting& sight(int64_t started_us, int64_t ended_us);
-  void sight_late_reply(const Exchange& exchange, bool probed);
+  void sight_late_reply(const Exchange& exchange, const Moment& now);
   void sight_pause(const std::optional<WritePauses::Span>& span);
   void sight_reported(const ServerPoll& poll);
   void weigh_against_turns(Sighting& sighting, const Moment& now) const;
@@ -102,7 +104,7 @@ class StallTracker {
 
   // At the latest exchange.
   int64_t answered_us_ = 0;
-  uint64_t turns_ns_ = 0;
+  std::optional<uint64_t> turns_ns_;
   WritePauses pauses_;
 
   std::optional<OngoingStall> ongoing_;

@@ -161,6 +161,7 @@ struct TargetState {
 
   std::optional<OngoingStall> ongoing_stall;
   std::optional<SaveRecord> running_save;
+  std::optional<int64_t> open_save_unix_ms;        // The start of one that has no record yet.
   std::optional<double> save_no_progress_seconds;  // Nothing if the child cannot be watched.
   // The oldest first. Never null.
   std::shared_ptr<const std::vector<SaveRecord>> saves;

@@ -14,10 +14,9 @@ std::vector<int64_t> recent_save_starts(const TargetState& state, const RecordSt
   for (size_t i = saves.size() - std::min(saves.size(), kSavesCompared); i < saves.size(); ++i) {
     starts.push_back(saves[i].started_unix_ms);
   }
-  // The state may still show as running a save that the store has just been given.
-  if (state.running_save &&
-      (starts.empty() || state.running_save->started_unix_ms > starts.back())) {
-    starts.push_back(state.running_save->started_unix_ms);
+  // The state may still show as open a save that the store has just been given.
+  if (state.open_save_unix_ms && (starts.empty() || *state.open_save_unix_ms > starts.back())) {
+    starts.push_back(*state.open_save_unix_ms);
   }
   return starts;
 }

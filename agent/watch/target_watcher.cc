@@ -441,6 +441,7 @@ void TargetWatcher::publish() {
   draft_.stalls = store_.stalls();
   draft_.storms = storms_.storms();
   draft_.running_save = saves_.running();
+  draft_.open_save_unix_ms = saves_.open_since_unix_ms();
   draft_.save_no_progress_seconds = saves_.no_progress_seconds();
   // The headroom while a child lives is what is left after its share, so the one from before
   // counts.

@@ -84,6 +84,9 @@ void print_findings(const Json& findings) {
       fmt::print("{} Fix: {}\n", std::string(head.size(), ' '), fix);
     }
   }
+  if (std::ranges::none_of(findings, [](const Json& one) { return one.contains("target"); })) {
+    fmt::print("\nThe agent is watching no server.\n");
+  }
 }
 
 Result<int> run_doctor(const Invocation& invocation, const DoctorOptions& options) {

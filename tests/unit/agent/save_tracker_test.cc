@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <csignal>
 
 namespace cowbell::agent {
 namespace {
@@ -71,6 +72,14 @@ TEST_F(SavesAsPolled, ASaveWhoseChildSucceedsFailsIfItsServerCannotKeepTheFile) 
   poll("total_forks:1 rdb_saves:1 rdb_bgsave_in_progress:1 rdb_last_bgsave_status:ok", true);
   poll("total_forks:1 rdb_saves:1 rdb_last_bgsave_status:err", true);
   EXPECT_EQ(only_record().outcome, SaveOutcome::kFailed);
+}
+
+TEST_F(SavesAsPolled, AChildThatIsCancelledBeforeItHasAHandlerIsStillCancelled) {
+  poll("total_forks:0", true);
+  tracker_.forked({.child_pid = 7}, now_us_, {.monotonic_us = now_us_}, std::nullopt);
+  tracker_.child_exited({.child_pid = 7, .wait_status = SIGUSR1});
+  poll("total_forks:1", true);
+  EXPECT_EQ(only_record().detail, "cancelled by the server");
 }
 
 TEST_F(SavesAsPolled, ALongSaveWhoseChildCannotBeWatchedIsNotCalledStuck) {

@@ -250,6 +250,22 @@ TEST_F(StallTrackerTest, ALateReplyIsTheNetworksOnlyIfTheLoopWasFree) {
   EXPECT_EQ(stalls_after(poll_at(1501, "cmdstat_client|pause:calls=1")).at(0).cause, kPaused);
 }
 
+TEST_F(StallTrackerTest, AStallFromBeforeTheLoopWasFirstSeenIsNotTheNetworks) {
+  loop_.reset();
+  exchange(990, 990);
+  loop_.emplace();
+  exchange(1000, 1100);
+  EXPECT_EQ(stalls_after(poll_at(1101, "", {{0, 1, 100 * kMs, "KEYS"}})).at(0).command, "KEYS");
+}
+
+TEST_F(StallTrackerTest, ASlowCommandFitsItsStallThoughTheAgentSawTheReplyLate) {
+  loop_.reset();
+  tracker_.exchanged({980 * kMs, 1080 * kMs}, Info(), at(1110));
+  const StallRecord stall = stalls_after(poll_at(1111, "", {{0, 1, 125 * kMs, "KEYS"}})).at(0);
+  EXPECT_EQ(stall.command, "KEYS");
+  EXPECT_EQ(stall.duration_seconds, 0.125);
+}
+
 TEST_F(StallTrackerTest, BlockedClientsAreAStallOnlyInAPause) {
   exchange(1000, 1000, 3);
   exchange(1200, 1200, 3);
