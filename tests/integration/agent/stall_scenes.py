@@ -43,15 +43,16 @@ def scene(cause, spares="", **fields):
 
 
 def add_big_set(server, members):
-    server("EVAL", """for i = 1, tonumber(ARGV[1]), 4 do
-        redis.call('SADD', KEYS[1], 'a' .. i, 'b' .. i, 'c' .. i, 'd' .. i) end""",
-           1, "big", members)
+    server("EVAL", """for i = 1, tonumber(ARGV[1]), 8 do
+        local n = tostring(i)
+        redis.call('SADD', KEYS[1], 'a' .. n, 'b' .. n, 'c' .. n, 'd' .. n,
+                   'e' .. n, 'f' .. n, 'g' .. n, 'h' .. n) end""", 1, "big", members)
 
 
 @scene("slow_command", command="KEYS")
 def keys(stage):
     server = stage.start()
-    server("DEBUG", "POPULATE", 400_000, "key", 1)
+    server("DEBUG", "POPULATE", stage.many, "key", 1)
     yield lambda: server("KEYS", "*a*b*c*")
 
 
@@ -100,14 +101,14 @@ def transaction(stage):
 @scene("slow_command", command="DEL", work="freeing", advice="UNLINK")
 def deleting_a_big_key(stage):
     server = stage.start(lazyfree_lazy_user_del="no")
-    add_big_set(server, 600_000)
+    add_big_set(server, stage.many)
     yield lambda: server("DEL", "big")
 
 
 @scene("slow_command", command="SET", work="freeing", advice="lazyfree-lazy-server-del")
 def overwriting_a_big_key(stage):
     server = stage.start(lazyfree_lazy_server_del="no")
-    add_big_set(server, 600_000)
+    add_big_set(server, stage.many)
     yield lambda: server("SET", "big", "small")
 
 
@@ -116,7 +117,7 @@ def overwriting_a_big_key(stage):
        advice="lazyfree-lazy-user-flush")
 def flush(stage):
     server = stage.start()
-    server("DEBUG", "POPULATE", 600_000, "key", 1)
+    server("DEBUG", "POPULATE", stage.many, "key", 1)
     yield lambda: server("FLUSHALL", "SYNC")
 
 
@@ -211,7 +212,8 @@ def crowd_of_subscribers_hangs_up(stage):
 @scene("fork", evidence="page tables")
 def fork(stage):
     server = stage.start_on_base_pages(rdb_key_save_delay=10_000_000)
-    for key in range(3):
+    # A fast machine forks a gigabyte in less than the threshold.
+    for key in range(7):
         server("SETRANGE", key, 400 * MB, "x")
     yield lambda: server("BGSAVE")
     os.kill(child_of(server), signal.SIGKILL)
@@ -296,7 +298,7 @@ def eviction(stage):
 @scene("expiry")
 def big_key_expires(stage):
     server = stage.start(lazyfree_lazy_expire="no")
-    add_big_set(server, 600_000)
+    add_big_set(server, stage.many)
 
     def expire():
         server("PEXPIRE", "big", 30)
@@ -309,7 +311,7 @@ def big_key_expires(stage):
 def expired_big_key_is_read(stage):
     server = stage.start(lazyfree_lazy_expire="no")
     server("DEBUG", "SET-ACTIVE-EXPIRE", 0)
-    add_big_set(server, 600_000)
+    add_big_set(server, stage.many)
     server("PEXPIRE", "big", 1)
     yield lambda: server("SCARD", "big")
 

@@ -38,6 +38,8 @@ class Stage:
         self.start_peer = lambda **directives: start_server(
             program, slowlog_log_slower_than=None if slow_log else -1, **directives)
         self.is_cowbell = program == binary()
+        # So many keys or members take several times the threshold to visit or to free.
+        self.many = 2_000_000 if self.is_cowbell else 400_000
         self.folder = folder
         self.question = ("PING",)
         self.once_watched = lambda: None
