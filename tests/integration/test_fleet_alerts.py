@@ -38,7 +38,8 @@ def test_each_alert_fires_on_its_fault_and_clears(
 
     with monitor(int(agent.address.split(":")[1]), tmp_path, SPEED) as monitoring:
         wait_until(lambda: sum(monitoring.now("count_over_time(up[1h])")) >= 3, "three scrapes")
-        assert monitoring.now("redis_up") == [1] * len(watched)
+        # A scrape that takes over a second fails, and leaves no series until the next.
+        wait_until(lambda: monitoring.now("redis_up") == [1] * len(watched), "every server")
         for server in (primary, *other_sentinels, nodes[1]):
             server.kill()
         source.client(db=31)("SET", "in a database that the follower lacks", 1)

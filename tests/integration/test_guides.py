@@ -62,8 +62,10 @@ def test_the_readme_shows_what_its_first_command_prints():
     program, option = step.command.split()
     assert program == "scripts/run"
     assert option in subprocess.check_output([ROOT / program, "--help"], text=True)
+    # At the usual 10 ms, an INFO that loses its CPU halfway would enter the slow log.
     output = subprocess.check_output(
-        [sys.executable, ROOT / "scripts/launch.py", build_folder() / "bin", option], text=True)
+        [sys.executable, ROOT / "scripts/launch.py", build_folder() / "bin", option,
+         "--slowlog-log-slower-than", "100000"], text=True)
     print(output)
     shown = [re.sub(r"127\.0\.0\.1:\d+", "…", line) for line in step.shown]
     assert len(shown) > 10 and not first_line_missing(shown, output)

@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import signal
 import socketserver
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 from harness import Client, wait_until
 
@@ -53,6 +55,16 @@ def await_fresh_poll(agent):
     """Returns once the agent has asked its only target again."""
     now = time.time() * 1000
     wait_until(lambda: any(second["unix_ms"] > now + 20 for second in agent.api("history")))
+
+
+def await_rest(server):
+    """The probes time a loop's turns only once they have seen it sleep in epoll_wait."""
+    def sleeps():
+        status = Path(f"/proc/{server.pid}/status").read_text()
+        return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.M)[1])
+
+    before = sleeps()
+    wait_until(lambda: server("PING") and sleeps() > before, "the server to sleep")
 
 
 @contextlib.contextmanager

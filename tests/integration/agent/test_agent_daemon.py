@@ -10,7 +10,7 @@ import urllib.request
 
 import pytest
 
-from agent_steps import (answering_info, await_fresh_poll, await_saves, await_state, fake_server,
+from agent_steps import (answering_info, await_rest, await_saves, await_state, fake_server,
                          make_certificate)
 from harness import binary, free_port, wait_until
 
@@ -226,7 +226,7 @@ def test_doctor_gives_evidence_a_fix_and_a_status(start_either, start_agent):
 
     assert "evictable_keys" not in findings()
     server.shared.pipeline(("SET", key, "x" * 1000) for key in range(6000))
-    await_fresh_poll(agent)
+    wait_until(lambda: agent.metrics()("cowbell_finding", check="evictable_keys"))
     for found in (findings(), findings("--direct")):
         assert found["evictable_keys"]["severity"] == "critical"
         assert "0% of the keys" in found["evictable_keys"]["evidence"]
@@ -268,10 +268,11 @@ def test_a_server_with_too_many_clients_is_not_down(start_either, start_agent):
 
 
 def test_report_and_top(reference, start_agent):
-    agent = start_agent(reference)
+    # Short waits for a CPU would push this stall out of the ten that top shows.
+    agent = start_agent(reference, stall_threshold_ms=100)
     reference("BGSAVE")
     await_saves(agent, 1)
-    await_fresh_poll(agent)  # The probes have seen its loop by now.
+    await_rest(reference)
     reference("DEBUG", "SLEEP", 0.2)
     wait_until(lambda: agent.metrics()("cowbell_stalls_total", cause="slow_command"))
     report = agent.tool("report", "--since", "1H").stdout

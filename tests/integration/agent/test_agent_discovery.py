@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_steps import await_state, reload
+from agent_steps import await_rest, await_state, reload
 from harness import binary, free_port, wait_until
 from harness.peers import PEERS, flavour_of
 from harness.relay import Relay
@@ -43,6 +43,7 @@ def await_probes(agent, name):
 
 def fork_and_stall(agent, server, name):
     await_probes(agent, name)
+    await_rest(server)
     saves = len(agent.api(f"saves?target={name}"))
     server("BGSAVE")
     server("DEBUG", "SLEEP", 0.3)
@@ -206,6 +207,8 @@ def test_undo_finds_a_discovered_server_or_sees_that_it_has_gone(sandbox, start_
 def test_servers_that_have_gone_leave_nothing_behind(start_inside, discover):
     """COWBELL_CHURN sets how many start and stop, 20 at a time."""
     agent = discover(forget_after_seconds=1)
+    # It may answer before it has started all its threads.
+    wait_until(lambda: " serves http" in agent.log())
     process = Path(f"/proc/{agent.process.pid}")
 
     def holdings():
@@ -223,7 +226,8 @@ def test_servers_that_have_gone_leave_nothing_behind(start_inside, discover):
         for server in servers:
             server.kill()
         heaps.append(heap())
-    wait_until(lambda: holdings() == at_first)
+    # The first count of descriptors may include some that a scan held for a moment.
+    wait_until(lambda: (now := holdings())[0] <= at_first[0] and now[1:] == at_first[1:])
     wait_until(lambda: heap() < heaps[0] + 4096, "the memory to be given back")
     print(f"anonymous kB: {heaps} then {heap()}; descriptors and threads: {at_first[:2]}")
 

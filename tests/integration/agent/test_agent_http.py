@@ -71,7 +71,9 @@ def test_the_process_that_parses_http_has_no_privilege_and_is_replaced(reference
     assert {int(status[name], 16) for name in ("CapPrm", "CapEff", "CapInh", "CapAmb")} == {0}
     assert (status["Uid"], status["NoNewPrivs"]) == ("65534", "1")
     assert b"hunter2" not in (process / "environ").read_bytes()
-    assert not any("bpf" in os.readlink(link) for link in (process / "fd").iterdir())
+    for link in (process / "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # A connection that it has since closed.
+            assert "bpf" not in os.readlink(link)
     os.kill(int(process.name), signal.SIGKILL)
     assert agent.metrics()("redis_up") == 1
 

@@ -51,7 +51,8 @@ def test_a_reload_changes_targets_and_passwords_and_keeps_history(
 
     password.unlink()
     agent.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: agent.metrics()("cowbell_config_last_reload_successful") == 0)
+    wait_until(lambda: "stays in force" in agent.log())
+    assert agent.metrics()("cowbell_config_last_reload_successful") == 0
     assert f"stays in force: cannot open {password}" in agent.log().replace("read", "open")
     kept("CLIENT", "KILL", "TYPE", "normal")
     wait_until(lambda: kept.info()["connected_clients"] == 2)

@@ -124,11 +124,12 @@ def test_evictions_and_expiries(start_cowbell, start_agent):
     server("CONFIG", "SET", "maxmemory", "4mb")
     wait_until(lambda: server.info()["used_memory"] < 4.2 * (1 << 20)
                and server.info()["current_eviction_exceeded_time"] == 0)
-    await_fresh_poll(agent)
-    keys = server("DBSIZE")
+    # The agent reads the settings one poll after it sees that they were changed.
+    metrics = wait_until(lambda: (now := agent.metrics())("redis_config_maxmemory") == 4 << 20
+                         and now("redis_db_keys", db="db0") == server("DBSIZE") and now)
+    keys = metrics("redis_db_keys", db="db0")
     evicted = 21_000 - keys
 
-    metrics = agent.metrics()
     assert metrics("cowbell_evicted_keys_total", cause="new_data") == pytest.approx(by_new_data,
                                                                                     rel=0.05)
     assert metrics("cowbell_evicted_keys_total", cause="lowered_limit") == pytest.approx(
@@ -145,7 +146,6 @@ def test_evictions_and_expiries(start_cowbell, start_agent):
     assert metrics("cowbell_expired_keys_total", path="active") == 500
     assert metrics("cowbell_expired_keys_total", path="lazy") == 0
     assert metrics("cowbell_overdue_keys") == metrics("cowbell_lazyfree_pending_bytes") == 0
-    assert metrics("redis_config_maxmemory") == 4 << 20
 
 
 def test_replica_lag_and_a_full_sync_loop(start_either, start_agent):
@@ -168,10 +168,9 @@ def test_replica_lag_and_a_full_sync_loop(start_either, start_agent):
         primary.shared.pipeline(("SET", "key", "x" * 1000) for _ in range(500))
         os.kill(replica.pid, signal.SIGCONT)
         wait_until(in_step)
-    await_fresh_poll(agent)
-    metrics = agent.metrics()
+    metrics = wait_until(lambda: (now := agent.metrics())("cowbell_syncs_total", result="full") >= 4
+                         and now("cowbell_saves_total", kind="sync", outcome="ok") >= 3 and now)
     assert metrics("cowbell_syncs_total", result="full") == 4
-    assert metrics("cowbell_saves_total", kind="sync", outcome="ok") >= 3
     assert metrics("cowbell_full_sync_loop") == 1
     assert metrics("cowbell_proposed_backlog_bytes") > 1_000_000
     assert "repl-backlog-size" in agent.tool("doctor").stdout

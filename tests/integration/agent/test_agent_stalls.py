@@ -13,8 +13,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, await_state, child_of,
-                         fill, start_held_save)
+from agent_steps import (MB, await_fresh_poll, await_no_child, await_rest, await_saves,
+                         await_state, child_of, fill, start_held_save)
 from harness import binary, redis_binary, wait_until
 from harness.bystander import Bystander
 from harness.cgroup import Cgroup
@@ -110,7 +110,7 @@ def test_without_a_password_stacks_name_the_command(start_redis, start_agent):
         f'[[target]]\nurl = "{server.url}"\npid-file = "{server.dir}/pid"\n')
     agent = start_agent(config=server.dir / "agent.toml")
     wait_until(lambda: agent.metrics()("cowbell_fork_duration_seconds_count") == 0)
-    server("PING")
+    await_rest(server)
     server("KEYS", "*a*b*c*")
     await_stalls(agent, cause="slow_command", command="KEYS")
 
@@ -162,13 +162,14 @@ def test_saturating_load_gives_no_stall_that_a_client_did_not_see(start_either, 
     with Bystander(server.port, pause=0.001, shortest=0.002) as bystander, saturating(
             server, "-c", 50, "-P", 16, *(["-s", tmp_path / "s"] if transport == "unix" else [])):
         began = time.time()
-        while time.time() < began + SOAK_SECONDS:
+        wait_until(lambda: server.info("stats")["total_commands_processed"] > 2000, "the load")
+        ends = time.time() + SOAK_SECONDS
+        while time.time() < ends:
             time.sleep(min(SOAK_SECONDS, 5))
             stalls |= {stall["id"]: stall for stall in agent.api("stalls")}
     commands = server.info("stats")["total_commands_processed"]
     causes = [stall["cause"] for stall in stalls.values()]
     print(f"{commands} commands; stalls:", {cause: causes.count(cause) for cause in set(causes)})
-    assert commands > 2000
     for stall in stalls.values():
         start = stall["started_unix_ms"] / 1000
         end = start + stall["duration_seconds"]
@@ -234,8 +235,9 @@ def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
         as_the_server_saw_it = server.info("stats")["latest_fork_usec"] / 1e6
         assert save["fork_page_table_seconds"] < as_the_server_saw_it / 3
         assert save["fork_throttled_seconds"] <= save["fork_off_cpu_seconds"]
-        throttled = await_stalls(agent, cause="cpu_throttling")
-        assert any("in a fork" in it["evidence"] for it in throttled)
+        # The agent's own questions are throttled too, and those stalls are recorded first.
+        wait_until(lambda: any(it["cause"] == "cpu_throttling" and "in a fork" in it["evidence"]
+                               for it in agent.api("stalls")), "the fork's stall")
         assert agent.metrics()("cowbell_stalls_total", cause="fork") == 0
         assert agent.metrics()("cowbell_cpu_throttled_seconds_total") > 0
 
@@ -268,6 +270,7 @@ def test_a_stall_is_kept_if_the_server_or_the_agent_does_not_outlive_it(start_re
     killed, stopped = start_redis(), start_redis()
     agent = watching(start_agent, killed, stopped)
     killed.shared.send("DEBUG", "SLEEP", 1000)
+    wait_until(lambda: agent.api("targets")[0].get("ongoing_stall", {}).get("state") == "blocked")
     os.kill(stopped.pid, signal.SIGSTOP)
     for server in (killed, stopped):
         await_state(agent, "stalled", target=server.url)
@@ -286,7 +289,7 @@ def test_report_shows_one_stall_in_full(start_redis, start_agent, tmp_path):
     agent = watching(start_agent, server)
     server("KEYS", "*a*b*c*")
     stall, = await_stalls(agent, command="KEYS")
-    assert stall["id"] in agent.tool("report").stdout
+    assert stall["id"] in agent.tool("report", "--since", "1h").stdout
     assert stall["advice"] in agent.tool("doctor").stdout
     shown = agent.tool("report", "--stall", stall["id"][:8], "--flame-graph", tmp_path / "f.svg")
     for text in ("KEYS took", stall["advice"], "running its own code", "keysCommand"):

@@ -49,7 +49,7 @@ class Scene:
         self.agent = start_agent(self.server, **dict(agent_options))
         await_fresh_poll(self.agent)
         self.app("MGET", *(f"session:{PERSON}:{number}" for number in range(100)))
-        await_fresh_poll(self.agent)
+        wait_until(lambda: any(second["hits_per_second"] for second in self.agent.api("history")))
 
     def ongoing(self):
         return wait_until(lambda: [storm for storm in self.agent.api("storms") if storm["ongoing"]],
