@@ -45,7 +45,7 @@ def signal_a_save(server, number):
 
 
 def crowd_out_evictable_keys(server):
-    """One key in ten has no deadline. Stops before the first refusal."""
+    """One key in ten has no TTL. Stops before the first refusal."""
     for batch in range(10_000):
         assert set(server.shared.pipeline(
             ("SET", f"{batch}:{n}", "x" * 4000, *(["EX", 3600] if n else []))
