@@ -53,6 +53,14 @@ def fork_and_stall(agent, server, name):
                            for stall in agent.api(f"stalls?target={name}")), "the stall")
 
 
+def test_doctor_says_when_no_server_is_found(start_inside, discover):
+    agent = discover()
+    assert "watching no server" in agent.tool("doctor").stdout
+    server = start_inside()
+    await_state(agent, "up", target=server.url)
+    assert "watching no server" not in agent.tool("doctor").stdout
+
+
 def test_it_finds_servers_started_before_and_after_it_and_follows_a_restart(
         sandbox, start_inside, start_cowbell, start_redis, discover):
     start_redis()  # Outside the namespace.
