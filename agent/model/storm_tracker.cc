@@ -110,9 +110,10 @@ std::optional<double> StormTracker::recent_hit_ratio() const {
   return share_of_hits(hits, misses);
 }
 
-// False after a restart or CONFIG RESETSTAT.
+// False after a restart or CONFIG RESETSTAT, and after loading, whose keys nobody wrote.
 bool StormTracker::follows_on(const ServerPoll& poll) const {
-  return previous_ && previous_->info.text("run_id") == poll.info.text("run_id") &&
+  return previous_ && !previous_->info.flag("loading") &&
+         previous_->info.text("run_id") == poll.info.text("run_id") &&
          figure_of(poll, "evicted_keys") >= figure_of(*previous_, "evicted_keys");
 }
 

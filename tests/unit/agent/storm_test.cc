@@ -107,6 +107,17 @@ TEST_F(StormTest, ACacheThatFillsAtItsUsualPaceIsGrowthAndNoBurst) {
   EXPECT_EQ(only_storm().cause, StormCause::kGrowth);
 }
 
+TEST_F(StormTest, KeysThatWereLoadedAreNotCountedAsWritten) {
+  run_id = "b";
+  figures["loading"] = 1;
+  keys = 40'000;
+  pass(0);
+  figures["loading"] = 0;
+  keys = 100'000;
+  pass_many(3, 5000);
+  EXPECT_TRUE(only_storm().evidence.starts_with("10000 new keys")) << storms[0].evidence;
+}
+
 TEST_F(StormTest, ARestartOrAResetEndsAStormAndBeginsNone) {
   pass(5000);
   run_id = "b";
