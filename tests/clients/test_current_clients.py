@@ -21,7 +21,7 @@ def output_of(*command):
 def redis_py(mode, server):
     python = Path(os.environ.get("COWBELL_TOOLS", "")) / "redis-py/bin/python"
     if not python.exists():
-        pytest.skip("scripts/test installs a current redis-py")
+        pytest.skip("redis-py is missing: scripts/test installs it if micromamba is on PATH")
     return output_of(python, "-I", HERE / "current_redis_py.py", mode, server.port)
 
 

@@ -4,6 +4,8 @@ import functools
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from harness.persistence import NEWER_PEERS
 from harness.places import redis_binary
 
@@ -20,7 +22,8 @@ def flavour_of(program: Path) -> str:
 
 
 def peer(flavour: str) -> Path:
+    """Skips the test if there is none."""
     for program in PEERS:
         if flavour_of(program) == flavour:
             return program
-    raise FileNotFoundError(f"COWBELL_PEERS names no {flavour}; scripts/test installs it")
+    pytest.skip(f"{flavour} is missing: scripts/test installs it if micromamba is on PATH")

@@ -5,16 +5,20 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from harness import ROOT, binary
 
 CHART = ROOT / "packaging/helm/cowbell-agent"
 TOOLS = Path(os.environ.get("COWBELL_TOOLS") or Path.home() / ".cache/cowbell/tools")
+HELM = TOOLS / "helm/bin/helm"
 
 
 def helm(*words):
-    return subprocess.run([TOOLS / "helm/bin/helm", *words, "--kube-version", "1.30.0"], check=True,
+    if not HELM.exists():
+        pytest.skip("helm is missing: scripts/test installs it if micromamba is on PATH")
+    return subprocess.run([HELM, *words, "--kube-version", "1.30.0"], check=True,
                           text=True, stdout=subprocess.PIPE).stdout
 
 

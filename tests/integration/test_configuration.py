@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, Client, ServerExited, binary, free_port, wait_until
-from harness.peers import PEERS, flavour_of
+from harness.peers import PEERS, REDIS_7, REDIS_8, VALKEY, flavour_of, peer
+from harness.persistence import NEWER_PEERS
 
 # Each line gets the same reply from both servers.
 DIALOGUE = """
@@ -93,7 +94,8 @@ def test_every_directive_of_redis_is_known_and_has_its_default(start_cowbell, st
 
 def test_each_directive_that_no_peer_has_is_explained(cowbell, start_server):
     page = (ROOT / "docs/configuration.md").read_text()
-    own = set(values(cowbell)).difference(*(values(start_server(peer)) for peer in PEERS))
+    own = set(values(cowbell)).difference(
+        *(values(start_server(peer(flavour))) for flavour in (REDIS_7, REDIS_8, VALKEY)))
     assert len(own) > 5
     assert {name for name in own if f"`{name}`" not in page} == set()
 
@@ -135,13 +137,14 @@ def test_save_rules_outlast_a_rewrite_of_a_file_with_an_include(start_cowbell, t
 
 def stock_files():
     """Debian's, and any that lie in etc/ beside the bin/ of a peer."""
-    peers = [Path(peer) for peer in os.environ.get("COWBELL_PEERS", "").split(":") if peer]
-    beside = [peer.parent.parent / "etc/redis.conf" for peer in peers]
+    beside = [program.parent.parent / "etc/redis.conf" for program in NEWER_PEERS]
     return [Path("/etc/redis/redis.conf"), *filter(Path.exists, beside)]
 
 
 @pytest.mark.parametrize("path", stock_files(), ids=str)
 def test_stock_files_load(start_cowbell, start_redis, path):
+    if not os.access(path, os.R_OK):
+        pytest.skip(f"reading {path} needs root")
     here = {"daemonize": "no", "logfile": "", "pidfile": "", "supervised": "no"}
     server = start_cowbell(config=path, **here)
     assert server.log().count("no effect here") == 1 and "jemalloc-bg-thread" in server.log()

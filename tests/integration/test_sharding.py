@@ -30,7 +30,8 @@ def proxy(shards, tmp_path):
             return None
 
     with subprocess.Popen(["/usr/sbin/nutcracker", "--conf-file", config, "--stats-addr",
-                           "127.0.0.1", "--stats-port", str(free_port())]) as process:
+                           "127.0.0.1", "--stats-port", str(free_port()),
+                           "--output", tmp_path / "nutcracker.log"]) as process:
         try:
             with wait_until(connect, "nutcracker to start") as client:
                 yield client

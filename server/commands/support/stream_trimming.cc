@@ -6,6 +6,7 @@
 
 #include "common/numbers.h"
 #include "server/core/client.h"
+#include "server/store/types/encoding_limits.h"
 
 namespace cowbell {
 

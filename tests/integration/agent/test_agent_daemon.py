@@ -164,6 +164,7 @@ def test_without_privilege_it_serves_proc_and_info(reference, start_agent):
     assert agent.log().count("lacks CAP_BPF") == 1
 
 
+@pytest.mark.probes
 def test_it_follows_a_server_that_starts_late_and_restarts(start_either, start_agent):
     server = start_either(start=False)
     agent = start_agent(server)

@@ -64,6 +64,7 @@ def test_clients_that_leave_early_or_send_too_much_do_no_harm(start_agent):
     wait_until(lambda: len(os.listdir(f"/proc/{process}/fd")) <= descriptors)
 
 
+@pytest.mark.probes
 def test_the_process_that_parses_http_has_no_privilege_and_is_replaced(reference, start_agent):
     agent = start_agent(reference, env={"COWBELL_PASSWORD": "hunter2"})
     process = Path(f"/proc/{http_process(agent)}")

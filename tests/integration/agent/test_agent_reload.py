@@ -14,6 +14,7 @@ from harness import binary, free_port, wait_until
 from harness.agent import Metrics
 
 
+@pytest.mark.probes
 def test_a_reload_changes_targets_and_passwords_and_keeps_history(
         start_redis, start_agent, tmp_path):
     kept, dropped, added = start_redis(requirepass="old"), start_redis(), start_redis()
