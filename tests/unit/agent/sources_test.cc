@@ -9,6 +9,7 @@
 #include "agent/sources/endpoint.h"
 #include "agent/sources/info.h"
 #include "agent/watch/record_store.h"
+#include "common/cgroup.h"
 #include "tests/unit/support/manual_worker.h"
 
 namespace cowbell::agent {
