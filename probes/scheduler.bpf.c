@@ -108,7 +108,9 @@ static __always_inline __u64 run_delay_on_arrival(struct task_struct* task) {
   return queued ? total + less(BPF_CORE_READ(task, se.cfs_rq, rq, clock), queued) : total;
 }
 
-// The longest that a task has lately kept this CPU.
+// A task that has lately kept this CPU for long. A shorter run goes to the next slot, since a
+// thread may have begun to wait only after the longer one.
+enum { LONG_RUNS = 4 };
 struct long_run {
   __u64 ended_ns;
   __u64 ns;
@@ -118,25 +120,33 @@ struct long_run {
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
+  __uint(max_entries, LONG_RUNS);
   __type(key, __u32);
   __type(value, struct long_run);
 } long_runs SEC(".maps");
 
-static __always_inline struct long_run* this_cpus_long_run(void) {
-  __u32 only = 0;
-  return bpf_map_lookup_elem(&long_runs, &only);
+static __always_inline struct long_run* this_cpus_long_run(__u32 slot) {
+  return bpf_map_lookup_elem(&long_runs, &slot);
+}
+
+// A run keeps its slot from shorter ones for as long again as it lasted.
+static __always_inline struct long_run* slot_for_run(__u64 ns, __u64 now) {
+  for (__u32 slot = 0; slot < LONG_RUNS; ++slot) {
+    struct long_run* run = this_cpus_long_run(slot);
+    if (run && (ns >= run->ns || now - run->ended_ns >= run->ns)) return run;
+  }
+  return NULL;
 }
 
 // The current task is leaving the CPU.
 static __always_inline void note_long_run(void) {
   struct task_struct* task = current_task();
-  __u64 ran = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+  __u64 ran = less(task->se.cfs_rq->rq->clock, task->sched_info.last_arrival);
   if (ran < NOTABLE_WAIT_NS) return;
-  struct long_run* run = this_cpus_long_run();
-  struct cowbell_globals* all = the_globals();
   __u64 now = bpf_ktime_get_ns();
-  if (!run || !all || (ran < run->ns && now - run->ended_ns < run->ns)) return;
+  struct long_run* run = slot_for_run(ran, now);
+  struct cowbell_globals* all = the_globals();
+  if (!run || !all) return;
   *run = (struct long_run){
       .ended_ns = now,
       .ns = ran,
@@ -145,14 +155,16 @@ static __always_inline void note_long_run(void) {
 }
 
 static __always_inline void note_rival(struct cowbell_account* account, __u64 waiting_since_ns) {
-  struct long_run* run = this_cpus_long_run();
-  if (!run) return;
-  __u64 kept = less(run->ended_ns, waiting_since_ns);
-  if (kept > run->ns) kept = run->ns;
-  if (kept < NOTABLE_WAIT_NS || kept <= account->rival_ns) return;
-  account->rival_ns = kept;
-  account->rival_pid = run->pid;
-  __builtin_memcpy(account->rival_name, run->name, sizeof(run->name));
+  for (__u32 slot = 0; slot < LONG_RUNS; ++slot) {
+    struct long_run* run = this_cpus_long_run(slot);
+    if (!run) return;
+    __u64 kept = less(run->ended_ns, waiting_since_ns);
+    if (kept > run->ns) kept = run->ns;
+    if (kept < NOTABLE_WAIT_NS || kept <= account->rival_ns) continue;
+    account->rival_ns = kept;
+    account->rival_pid = run->pid;
+    __builtin_memcpy(account->rival_name, run->name, sizeof(run->name));
+  }
 }
 
 static __always_inline void unpark(struct event_loop* loop, __u32 tid, __u64 blocked) {

@@ -129,11 +129,10 @@ struct cfs_rq {
 };
 struct sched_entity {
   struct cfs_rq* cfs_rq;
-  __u64 sum_exec_runtime;
-  __u64 prev_sum_exec_runtime;
 };
 struct sched_info {
   unsigned long long run_delay;
+  unsigned long long last_arrival;
   unsigned long long last_queued;
 };
 struct signal_struct {

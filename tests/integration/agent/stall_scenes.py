@@ -326,6 +326,8 @@ os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
 end = time.monotonic() + 0.15
 while time.monotonic() < end:
     pass
+print(flush=True)
+sys.stdin.read()
 os._exit(0)
 """
 
@@ -336,9 +338,9 @@ def cpu_taken_by_another(stage):
     cpu = max(os.sched_getaffinity(0))
     os.sched_setaffinity(server.pid, [cpu])
     with subprocess.Popen([sys.executable, "-c", HOG, str(cpu)], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as hog:
+                          stdout=subprocess.PIPE, bufsize=0) as hog:
         assert hog.stdout.readline()
-        yield lambda: hog.communicate(b"\n")
+        yield lambda: hog.stdin.write(b"\n") and hog.stdout.readline()
 
 
 def held(begin, end):

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from xml.etree import ElementTree
@@ -280,6 +281,33 @@ def test_a_stall_is_kept_if_the_server_or_the_agent_does_not_outlive_it(start_re
     agent.stop()
     stall, = await_stalls(agent.start(), cause="stopped")
     assert "had not ended" in stall["evidence"] and stall["duration_seconds"] > 0.9
+
+
+TWO_RUNS = """
+import os, socket, sys, time
+client = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+os.sched_setaffinity(0, [int(sys.argv[2])])
+for name, seconds in ("longer", 0.3), ("shorter", 0.1):
+    open("/proc/self/comm", "w").write(name)
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    client.send(b"PING\\r\\n")
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    client.recv(7)
+    time.sleep(0.01)  # So that the server rests, and the two stalls are not one.
+"""
+
+
+def test_a_longer_run_just_before_does_not_hide_who_held_the_cpu(reference, start_agent):
+    cpu = min(os.sched_getaffinity(0))  # A scene that may be playing holds the last.
+    os.sched_setaffinity(reference.pid, [cpu])
+    agent = watching(start_agent, reference)
+    await_rest(reference)
+    subprocess.run([sys.executable, "-c", TWO_RUNS, str(reference.port), str(cpu)], check=True)
+    wait_until(lambda: any("behind shorter" in it["evidence"] for it in agent.api("stalls")),
+               "the second stall's rival")
 
 
 def test_report_shows_one_stall_in_full(start_redis, start_agent, tmp_path):
