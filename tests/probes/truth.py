@@ -187,6 +187,7 @@ class Truth:
         for _ in range(15):
             before = subject.figures()["sync_rdb"]["ns"]
             own = subject("fsync", 1, f"{folder}/temp-1.rdb")
+            subject.await_loop()  # Without a probe on its return, a sync ends at the next sleep.
             ratios.append((subject.figures()["sync_rdb"]["ns"] - before) / own)
         print(f"sync time is {median(ratios):.3f} of the process's own")
         # Under emulation, much of a sync is work before its first sleep.
@@ -207,6 +208,8 @@ class Truth:
 
     def test_syncs_of_threads_and_children_count(self, subject, folder):
         subject("fsync_in_thread", 2, f"{folder}/a.aof")
+        # After an earlier save it can be armed for copies, but no longer for a child's syncs.
+        wait_until(lambda: not subject.watcher("armed"), "the probes of the last save to go")
         subject.fork("fsync_in_child", 3, f"{folder}/a.rdb")
         subject("release_child")
         figures = subject.figures()
