@@ -203,6 +203,7 @@ class Truth:
         subject("await_range", 2, f"{folder}/a.rdb")
         subject("start_range", 2, f"{folder}/a.rdb")
         subject("fsync", 1, f"{folder}/rdb")
+        subject.await_loop()
         figures = subject.figures()
         assert [figures[f"sync_{kind}"]["count"] for kind in ("aof", "rdb", "other")] == [5, 2, 1]
 
@@ -283,6 +284,7 @@ class Truth:
         assert "already" in watcher("watch", watcher("add"), successor.process.pid)
         for process in (subject, successor):
             process("fork")
+        wait_until(lambda: subject.figures()["fork"]["count"] >= 2, "the successor's fork to end")
         assert subject.figures()["fork"]["count"] == 2
         watcher("unwatch", subject.target)
         successor("fork")
