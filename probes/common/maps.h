@@ -194,14 +194,18 @@ static __always_inline struct thread* track_thread(const struct cowbell_process*
   if (thread && thread->born_ns == process->born_ns) return thread;
   // Nothing would remove the entry of a thread that is past its exit tracepoint.
   if (current_task()->flags & PF_EXITING) return NULL;
-  if (!insert(&threads, current_tid(), &blank_thread)) return NULL;
+  // A tick can interrupt a probe that is filling the entry in. If the tick replaced the entry, that
+  // probe would go on with a copy that nothing reads.
+  bool is_blank = thread && !thread->born_ns;
+  if (!is_blank && !insert(&threads, current_tid(), &blank_thread)) return NULL;
   thread = tracked_thread();
   if (!thread) return NULL;
-  thread->born_ns = process->born_ns;
   __u64 ids = bpf_get_current_pid_tgid();
   thread->target = process->target;
   thread->in_child = process->parent != 0;
   thread->is_command_thread = !process->parent && (__u32)ids == ids >> 32;
+  barrier();
+  thread->born_ns = process->born_ns;
   return thread;
 }
 
