@@ -79,7 +79,8 @@ def test_the_tiers_agree_on_one_process(guest, folder):
         assert watcher("watch", watcher("add"), subject.process.pid) is None
     for command in ("map 16384", "write 16384", "map_huge 8", "write_huge 8", "fork"):
         subject(command)
-    wait_until(lambda: all(watcher("armed") for watcher in watchers))
+    for watcher in watchers:
+        assert "fork" in [event["type"] for event in watcher("events", 0)]
     before = [watcher("read", 0)["cow_faults"] for watcher in watchers]
     for command in ("write 2000", "collapse 2", f"fsync 3 {folder}/a.rdb",
                     f"fdatasync 2 {folder}/a.aof", "sleep 1"):

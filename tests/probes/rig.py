@@ -46,6 +46,7 @@ class Watched(Subject):
         super().__init__(machine)
         self.watcher = watcher
         self.target = watcher("add")
+        self._events = []
         assert watcher("watch", self.target, self.process.pid) is None
 
     def sees_calls(self):
@@ -57,12 +58,13 @@ class Watched(Subject):
 
     def events(self, *types):
         """Those of these types since the last call."""
-        return [event for event in self.watcher("events", self.target) if event["type"] in types]
+        events, self._events = self._events + self.watcher("events", self.target), []
+        return [event for event in events if event["type"] in types]
 
     def fork(self, *words):
-        """Returns once the probes that a save needs are attached."""
+        """Taking the events also waits for the probes that a save needs to be attached."""
         result = self(*words or ["fork"])
-        wait_until(lambda: self.watcher("armed"), "the probes of a save")
+        self._events += self.watcher("events", self.target)
         return result
 
     def await_loop(self):

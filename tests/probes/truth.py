@@ -129,6 +129,7 @@ class Truth:
         watched = Watched(machine, watcher)
         yield watched
         watched.process.kill()
+        watcher("remove", watched.target)
 
     @staticmethod
     def quickest_forks(*subjects):
@@ -209,8 +210,6 @@ class Truth:
 
     def test_syncs_of_threads_and_children_count(self, subject, folder):
         subject("fsync_in_thread", 2, f"{folder}/a.aof")
-        # After an earlier save it can be armed for copies, but no longer for a child's syncs.
-        wait_until(lambda: not subject.watcher("armed"), "the probes of the last save to go")
         subject.fork("fsync_in_child", 3, f"{folder}/a.rdb")
         subject("release_child")
         figures = subject.figures()
@@ -281,10 +280,11 @@ class Truth:
         subject.fork()
         successor = Subject(machine)
         assert watcher("watch", subject.target, successor.process.pid) is None
-        assert "already" in watcher("watch", watcher("add"), successor.process.pid)
+        another = watcher("add")
+        assert "already" in watcher("watch", another, successor.process.pid)
+        watcher("remove", another)
         for process in (subject, successor):
             process("fork")
-        wait_until(lambda: subject.figures()["fork"]["count"] >= 2, "the successor's fork to end")
         assert subject.figures()["fork"]["count"] == 2
         watcher("unwatch", subject.target)
         successor("fork")

@@ -2,7 +2,7 @@
 //
 // The agent's probes without the agent. Prints their statuses, then answers each line of standard
 // input with a line of JSON: add, remove TARGET, watch TARGET PID, unwatch TARGET, read TARGET,
-// events TARGET, losses, armed.
+// events TARGET, losses.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -117,7 +117,6 @@ json answer(Probes& probes, const std::string& line) {
     probes.remove_target(target);
     return {};
   }
-  if (verb == "armed") return probes.armed();
   if (verb == "read") return describe(probes.read(target));
   if (verb == "losses") {
     const ProbeLosses losses = probes.losses();

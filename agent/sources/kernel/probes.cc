@@ -119,8 +119,6 @@ class BpfProbes final : public Probes {
     targets_.at(target).listener = std::move(listener);
   }
 
-  bool armed() const override { return hooks_ && hooks_->armed(); }
-
  private:
   struct Watched {
     std::vector<KernelEvent> events;
@@ -168,13 +166,14 @@ class BpfProbes final : public Probes {
     std::array<pollfd, 3> sources{{{wake_.get(), POLLIN},
                                    {maps_->event_descriptor(), POLLIN},
                                    {samples_ ? samples_->descriptor() : -1, POLLIN}}};
-    while (!stopping_) {
-      poll(sources.data(), sources.size(), armed() ? kReviewPeriodMs : -1);
+    for (int timeout_ms = -1; !stopping_;) {
+      poll(sources.data(), sources.size(), timeout_ms);
       eventfd_t wakings = 0;
       if (sources[0].revents != 0) eventfd_read(wake_.get(), &wakings);
       const std::lock_guard lock(mutex_);
       drain();
       hooks_->review(kernel_now_ns());
+      timeout_ms = hooks_->needs_review() ? kReviewPeriodMs : -1;
     }
   }
 

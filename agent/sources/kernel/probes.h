@@ -64,13 +64,12 @@ class Probes {
   // Current at the call, and cheap enough to call many times a second.
   virtual KernelFigures read(TargetId target) const = 0;
 
-  // All that has happened to `target` since the last call. Does not block.
+  // All that has happened to `target` since the last call. When it returns, the probes that a save
+  // needs are attached for every fork so far.
   virtual std::vector<KernelEvent> take_events(TargetId target) = 0;
   // `listener` is called, on any thread, when the target has new events, until it is replaced or
   // the target is removed. It must not call the probes.
   virtual void listen(TargetId target, std::function<void()> listener) = 0;
-  // Whether the probes that are attached only around saves are attached now.
-  virtual bool armed() const = 0;
 };
 
 // Never fails: what could not be attached is in statuses(), and its figures are empty.

@@ -19,9 +19,8 @@ void SaveHooks::fork_begun(TargetId target, uint64_t now_ns) {
   forking_.insert(target);
   saving_.insert(target);
   fork_begun_ns_ = child_seen_ns_ = copy_seen_ns_ = now_ns;
-  if (!follows_copies_) attached_.arm(Occasion::kWhileCopying);
+  if (!std::exchange(follows_copies_, true)) attached_.arm(Occasion::kWhileCopying);
   if (!std::exchange(follows_children_, true)) attached_.arm(Occasion::kWhileChildLives);
-  follows_copies_ = true;
 }
 
 uint64_t SaveHooks::copies() const {

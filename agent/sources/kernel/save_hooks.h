@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <set>
 
@@ -17,17 +16,16 @@ class SaveHooks {
 
   void fork_begun(TargetId target, uint64_t now_ns);
   void fork_ended(TargetId target) { forking_.erase(target); }
-  // Call it a few times a second while armed().
+  // Call it a few times a second while needs_review().
   void review(uint64_t now_ns);
-  // Safe to call from any thread.
-  bool armed() const { return follows_copies_; }
+  bool needs_review() const { return follows_copies_; }
 
  private:
   uint64_t copies() const;
 
   Attachments& attached_;
   const SharedMaps& maps_;
-  std::atomic<bool> follows_copies_ = false;
+  bool follows_copies_ = false;
   bool follows_children_ = false;
   std::set<TargetId> forking_;
   std::set<TargetId> saving_;
