@@ -59,10 +59,9 @@ bool load_has_risen_since(const SaveRecord& save, const ForecastInputs& now) {
 
 // Random writes touch a share 1 - exp(-w) of the pages, where w is writes per page. A larger
 // dataset has more pages but takes as much longer to save, so w follows the write rate alone.
-double scaled_extra_memory(const SaveRecord& save, double extra, const ForecastInputs& now) {
-  const double growth = ratio_of(now.dataset_bytes, save.dataset_bytes).value_or(1);
+double extra_at_present_load(const SaveRecord& save, double extra, const ForecastInputs& now) {
   const auto dataset = static_cast<double>(save.dataset_bytes.value_or(0));
-  if (!load_has_risen_since(save, now) || dataset <= 0) return extra * growth;
+  if (dataset <= 0) return extra;
 
   const double rate_now = busy_rate(now.changes_per_second.value_or(0));
   const double rate_then = busy_rate(save.changes_per_second.value_or(0));
@@ -71,7 +70,7 @@ double scaled_extra_memory(const SaveRecord& save, double extra, const ForecastI
   const double writes_per_page = rate_then == kIdleChangesPerSecond
                                      ? rate_now * save.duration_seconds / pages
                                      : -std::log1p(-touched) * rate_now / rate_then;
-  return std::max(extra, dataset * -std::expm1(-writes_per_page)) * growth;
+  return std::max(extra, dataset * -std::expm1(-writes_per_page));
 }
 
 }  // namespace
@@ -98,9 +97,11 @@ Forecast forecast_next_save(const std::vector<SaveRecord>& saves, const Forecast
       least_rest = std::min(least_rest, parts.rest);
     }
     if (save->extra_memory_bytes) {
-      const double extra =
-          scaled_extra_memory(*save, static_cast<double>(*save->extra_memory_bytes), now);
-      if (complete) (load_has_risen_since(*save, now) ? scaled_up_extras : extras).push_back(extra);
+      const bool was_lighter = load_has_risen_since(*save, now);
+      auto extra = static_cast<double>(*save->extra_memory_bytes);
+      if (was_lighter) extra = extra_at_present_load(*save, extra, now);
+      extra *= ratio_of(now.dataset_bytes, save->dataset_bytes).value_or(1);
+      if (complete) (was_lighter ? scaled_up_extras : extras).push_back(extra);
       // A save that was cut short needed at least what it had taken by then.
       if (!complete && !completed_since) at_least = std::max(at_least, extra);
     }

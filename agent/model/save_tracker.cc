@@ -1,65 +1,19 @@
 #include "agent/model/save_tracker.h"
 
-#include <fmt/core.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
-#include <cstring>
 
+#include "agent/model/probed_save.h"
 #include "agent/model/save_kind.h"
 #include "agent/model/server_figures.h"
 
 namespace cowbell::agent {
 namespace {
 
-constexpr size_t kCurvePoints = 64;
 constexpr size_t kMostOpenSaves = 64;
 // After this long, a vanished child's exit event is taken to be lost.
 constexpr int64_t kExitEventWaitUs = 1'000'000;
 // How long the server is given to finish a save whose child has ended.
 constexpr int64_t kVerdictWaitUs = 5'000'000;
-
-// A stock server cancels with SIGUSR1. Its child then exits with 255, if it has a handler yet.
-bool was_cancelled_by_parent(int wait_status) {
-  return WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGUSR1
-                                  : WEXITSTATUS(wait_status) == 255;
-}
-
-std::optional<double> seconds_of_ns(std::optional<uint64_t> nanoseconds) {
-  return nanoseconds ? std::optional(static_cast<double>(*nanoseconds) / 1e9) : std::nullopt;
-}
-
-CopyTotals totals_of(const KernelFigures& kernel) {
-  CopyTotals totals{.cow_faults = kernel.cow.value_or(CowFigures()).faults,
-                    .cow_copied_bytes = kernel.cow.value_or(CowFigures()).copied_bytes,
-                    .cow_fault_ns = kernel.cow_fault_duration.value_or(KernelHistogram()).sum_ns,
-                    .collapse_copied_bytes =
-                        kernel.thp_collapses.value_or(CollapseFigures()).copied_bytes_while_child,
-                    .thp_splits = kernel.thp_splits.value_or(0)};
-  for (const KernelHistogram& file : kernel.syncs.value_or(SyncFigures()).duration) {
-    totals.syncs += file.count();
-    totals.sync_ns += file.sum_ns;
-  }
-  return totals;
-}
-
-// Keeps the points about evenly spaced, however long the save runs.
-void extend_curve(SaveRecord& record, bool last) {
-  if (!record.copied_bytes) return;
-  std::vector<CopyPoint>& curve = record.copy_curve;
-  std::erase_if(curve, [&](const CopyPoint& at) { return at.seconds > record.duration_seconds; });
-  if (!last && !curve.empty() &&
-      record.duration_seconds - curve.back().seconds < record.duration_seconds / kCurvePoints) {
-    return;
-  }
-  if (curve.size() == kCurvePoints) {
-    for (size_t i = 0; i < kCurvePoints / 2; ++i) curve[i] = curve[2 * i];
-    curve.resize(kCurvePoints / 2);
-  }
-  curve.push_back({record.duration_seconds, *record.copied_bytes});
-}
 
 // The fork lies between two polls, and a fill before it or a flush after it spoils one of them.
 std::optional<int64_t> dataset_at_fork(const ServerPoll* before, const ServerPoll& after) {
@@ -103,65 +57,25 @@ void SaveTracker::forked(const ForkEvent& fork, int64_t ended_us, const SaveSamp
     open_.pop_front();
   }
   const int64_t started_us = ended_us - static_cast<int64_t>(fork.duration_ns / 1000);
-  OpenSave& save = open_.emplace_back(
-      OpenSave{.record = {.started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000,
-                          .probed = true,
-                          .duration_seconds = static_cast<double>(fork.duration_ns) / 1e9,
-                          .fork_seconds = seconds_of_ns(fork.duration_ns),
-                          .fork_page_table_seconds = seconds_of_ns(fork.page_table_copy_ns),
-                          .fork_reclaim_seconds = seconds_of_ns(fork.reclaim_ns),
-                          .fork_off_cpu_seconds = seconds_of_ns(fork.off_cpu_ns),
-                          .page_table_bytes = fork.page_table_bytes > 0
-                                                  ? static_cast<int64_t>(fork.page_table_bytes)
-                                                  : now.parent.page_table_bytes},
-               .child_pid = fork.child_pid,
-               .started_us = started_us,
-               .forked_us = ended_us,
-               .latest_us = ended_us,
-               .before = poll_,
-               .at_fork = fork.totals,
-               .progressed_us = ended_us});
-  if (throttled_us && fork.off_cpu_ns) {
-    save.record.fork_throttled_seconds =
-        seconds_of_ns(std::min<uint64_t>(*fork.off_cpu_ns, *throttled_us * 1000));
-  }
+  OpenSave& save = open_.emplace_back(OpenSave{.record = record_of_fork(fork, throttled_us),
+                                               .child_pid = fork.child_pid,
+                                               .started_us = started_us,
+                                               .forked_us = ended_us,
+                                               .latest_us = ended_us,
+                                               .before = poll_,
+                                               .at_fork = fork.totals,
+                                               .progressed_us = ended_us});
+  save.record.started_unix_ms = now.unix_ms - (now.monotonic_us - started_us) / 1000;
+  if (fork.page_table_bytes == 0) save.record.page_table_bytes = now.parent.page_table_bytes;
   if (fork.child_pid == 0) {
-    save.record.outcome = SaveOutcome::kFailed;
-    save.record.detail = fmt::format("fork failed: {}", std::strerror(fork.error));
     save.ended_us = ended_us;
     return;
   }
-  take_totals(save, fork.totals);
+  take_totals(save.record, save.at_fork, fork.totals, measured_);
   take_memory(save, now);
   extend_curve(save.record, false);
   const std::optional<ChildExitEvent> exit = std::exchange(early_exit_, std::nullopt);
   if (exit && exit->child_pid == fork.child_pid) end(save, *exit);
-}
-
-void SaveTracker::take_totals(OpenSave& save, const CopyTotals& totals) const {
-  const auto since_fork = [&](uint64_t CopyTotals::*figure) {
-    return std::max<int64_t>(0, static_cast<int64_t>(totals.*figure - save.at_fork.*figure));
-  };
-  SaveRecord& record = save.record;
-  if (measured_.cow) {
-    const int64_t faults = since_fork(&CopyTotals::cow_faults);
-    const int64_t copied =
-        since_fork(&CopyTotals::cow_copied_bytes) + since_fork(&CopyTotals::collapse_copied_bytes);
-    record.cow_faults = faults;
-    record.copied_bytes = copied;
-    if (faults > 0 && measured_.thp_collapses) {
-      record.amplification =
-          static_cast<double>(copied) / static_cast<double>(faults * sysconf(_SC_PAGESIZE));
-    }
-  }
-  if (measured_.cow_fault_duration) {
-    record.fault_seconds = seconds_of_ns(since_fork(&CopyTotals::cow_fault_ns));
-  }
-  if (measured_.thp_splits) record.thp_splits = since_fork(&CopyTotals::thp_splits);
-  if (measured_.syncs) {
-    record.syncs = since_fork(&CopyTotals::syncs);
-    record.sync_seconds = seconds_of_ns(since_fork(&CopyTotals::sync_ns));
-  }
 }
 
 void SaveTracker::take_memory(OpenSave& save, const SaveSample& now) {
@@ -190,7 +104,7 @@ void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
   SaveRecord& record = save.record;
   save.ended_us = save.forked_us + static_cast<int64_t>(exit.lifetime_ns / 1000);
   record.duration_seconds = static_cast<double>(*save.ended_us - save.started_us) / 1e6;
-  take_totals(save, exit.totals);
+  take_totals(record, save.at_fork, exit.totals, measured_);
   extend_curve(record, true);
   if (record.copied_bytes) {
     save.cost.take_copies(*record.copied_bytes + record.page_table_bytes.value_or(0));
@@ -198,19 +112,7 @@ void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
     record.copied_after_exit_bytes = 0;
     if (&save == &open_.back()) copied_at_exit_ = exit.totals.cow_copied_bytes;
   }
-  if (was_cancelled_by_parent(exit.wait_status)) {
-    record.outcome = SaveOutcome::kKilled;
-    record.detail = "cancelled by the server";
-  } else if (WIFSIGNALED(exit.wait_status)) {
-    record.outcome = SaveOutcome::kKilled;
-    record.detail = fmt::format("signal {} ({})", WTERMSIG(exit.wait_status),
-                                strsignal(WTERMSIG(exit.wait_status)));
-  } else if (WEXITSTATUS(exit.wait_status) != 0) {
-    record.outcome = SaveOutcome::kFailed;
-    record.detail = fmt::format("exit status {}", WEXITSTATUS(exit.wait_status));
-  } else {
-    record.outcome = SaveOutcome::kOk;
-  }
+  take_wait_status(record, exit.wait_status);
 }
 
 void SaveTracker::sampled(const SaveSample& now) {
@@ -233,7 +135,7 @@ void SaveTracker::sampled(const SaveSample& now) {
   record.duration_seconds = static_cast<double>(now.monotonic_us - save.started_us) / 1e6;
   take_memory(save, now);
   if (!record.probed) return;
-  take_totals(save, totals_of(now.kernel));
+  take_totals(record, save.at_fork, totals_of(now.kernel), measured_);
   extend_curve(record, false);
 }
 

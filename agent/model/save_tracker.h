@@ -73,7 +73,6 @@ class SaveTracker {
     int64_t progressed_us = 0;
   };
 
-  void take_totals(OpenSave& save, const CopyTotals& totals) const;
   static void take_memory(OpenSave& save, const SaveSample& now);
   static void take_reported_memory(OpenSave& save, const Info& info, bool final);
   void end(OpenSave& save, const ChildExitEvent& exit);
