@@ -73,11 +73,11 @@ struct Client {
   size_t queued_bytes = 0;  // Held by MULTI and WATCH.
   size_t subscription_bytes = 0;
   uint64_t commands_run = 0;
+  uint64_t input_bytes = 0;
   ClientLink* link = nullptr;  // Null for scripts and the log.
   uint64_t id = 0;
   int64_t connected_unix_ms = 0;
   int64_t active_unix_ms = 0;
-  bool has_spoken = false;  // Set by any input. Replicas clears it, to notice a replica's silence.
   std::string name;
   std::string library_name;  // CLIENT SETINFO.
   std::string library_version;

@@ -109,8 +109,8 @@ void Session::take_input(InputBatch& batch, const IoReport& report) {
 void Session::count_input(size_t bytes) {
   ++parts_.stats.reads;
   parts_.stats.net_input_bytes += bytes;
+  client_.input_bytes += bytes;
   client_.active_unix_ms = parts_.keyspace.now_ms();
-  client_.has_spoken = true;
 }
 
 void Session::resume() {

@@ -236,7 +236,8 @@ void Replicas::tick() {
 
   for (Replica* replica : following_) {
     // One that is loading its snapshot sends no ACKs, only empty lines.
-    if (std::exchange(replica->client->has_spoken, false) && replica->is_online() &&
+    const uint64_t input = replica->client->input_bytes;
+    if (std::exchange(replica->input_bytes_at_check, input) != input && replica->is_online() &&
         replica->heard_ms <= last_check_ms) {
       replica->heard_ms = now_ms;
     }

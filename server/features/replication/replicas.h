@@ -52,6 +52,7 @@ struct Replica {
   int64_t acknowledged = 0;
   int64_t synced = -1;   // The offset that its AOF has on disk.
   int64_t heard_ms = 0;  // Its latest ACK or, during a sync, the latest progress.
+  uint64_t input_bytes_at_check = 0;
   int64_t not_before_ms = 0;
   int64_t over_soft_limit_since_ms = 0;
 };
