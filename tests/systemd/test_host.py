@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.xdist_group("systemd"), pytest.mark.timeout(900)]
 THP = "/sys/kernel/mm/transparent_hugepage"
 DEFAULTS = "/usr/share/cowbell/defaults"
 CAPABILITIES = {"dac_read_search": 2, "sys_ptrace": 19, "sys_nice": 23, "perfmon": 38, "bpf": 39}
+TOUCH_LUAS_HEAP = "redis-cli -e eval 'collectgarbage()' 0"
 RULED_OUT = {
     "function": set(),
     "kprobe": {"fork", "page_table_copy", "cow", "cow_time", "thp_split", "fsync", "child_fsync"},
@@ -35,6 +36,15 @@ def get(debian, path):
 
 def metrics(debian):
     return Metrics(get(debian, "/metrics"))
+
+
+def server_pid(debian):
+    return re.search(r"process_id:(\d+)", debian("redis-cli info server"))[1]
+
+
+def read_child(pid):
+    """Shell text that sets $child."""
+    return f"read -r child </proc/{pid}/task/{pid}/children || true"
 
 
 def identity(debian, unit):
@@ -70,13 +80,21 @@ def start_large_redis(debian):
 def check_that_a_save_is_measured(debian):
     before = wait(lambda: (m := metrics(debian))("cowbell_fork_duration_seconds_count") is not None
                   and m("cowbell_target_process_found") and m, "the probes to follow the server")
-    debian("redis-cli -e set written-before-the-save 1; redis-cli bgsave")
+    # The tracepoint tier attaches probes at the fork, and so small a save would be over first.
+    child = debian(
+        f"redis-cli -e set written-before-the-save 1 >/dev/null; {TOUCH_LUAS_HEAP} >/dev/null\n"
+        "redis-cli config set rdb-key-save-delay $((3000000 / $(redis-cli dbsize))) >/dev/null\n"
+        f"redis-cli bgsave >/dev/null; {read_child(server_pid(debian))}\n"
+        "kill -STOP $child; redis-cli config set rdb-key-save-delay 0 >/dev/null; echo $child")
+    wait(lambda: "running_save" in get(debian, "/api/v1/targets"), "the agent to see the fork")
+    debian(f"{TOUCH_LUAS_HEAP}; kill -CONT {child}")
     wait(lambda: "rdb_bgsave_in_progress:0" in debian("redis-cli info persistence"), "the save")
     after = metrics(debian)
 
     def rise(name, **labels):
         return after(name, **labels) - before(name, **labels)
 
+    print(rise("cowbell_cow_faults_total"), "faults")
     assert rise("cowbell_fork_duration_seconds_count") == 1
     assert rise("cowbell_fork_page_table_copy_seconds_sum") > 0
     assert rise("cowbell_cow_faults_total") > 0
@@ -100,7 +118,7 @@ def check_that_stalls_are_explained(debian):
     assert any("lua" in frame for stack in script["stacks"] for frame in stack["frames"])
     assert sum(script["split_seconds"].values()) == pytest.approx(script["duration_seconds"])
 
-    pid = re.search(r"process_id:(\d+)", debian("redis-cli info server"))[1]
+    pid = server_pid(debian)
     debian(f"kill -STOP {pid}; sleep 2; kill -CONT {pid}")
     assert wait(lambda: longest("stopped"), "the stop")["split_seconds"]["stopped"] > 1.5
     debian("redis-cli client pause 3000; redis-cli ping")
@@ -204,7 +222,7 @@ def test_oom_killed_save_child_leaves_the_service_running(debian):
     pid = show(debian, "cowbell-server", "MainPID")
     debian("redis-cli config set rdb-key-save-delay 60000000; redis-cli bgsave\n"
            "redis-cli config set rdb-key-save-delay 0\n"
-           f"read -r child </proc/{pid}/task/{pid}/children || true\n"
+           f"{read_child(pid)}\n"
            "echo 1000 >/proc/$child/oom_score_adj; echo f >/proc/sysrq-trigger")
     wait(lambda: "OOM killer" in debian("journalctl -u cowbell-server"), "systemd to notice")
     wait(lambda: "Background saving failed" in debian("journalctl -u cowbell-server"), "the server")
