@@ -96,10 +96,6 @@ def rewrite_aof(server: Server) -> None:
     assert wait_for_children(server)["aof_last_bgrewrite_status"] == "ok"
 
 
-def child_of(server: Server) -> int:
-    return int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())
-
-
 def aof_files(server: Server) -> list[Path]:
     """Those that the manifest lists: the base, then the increments."""
     folder = server.dir / "appendonlydir"

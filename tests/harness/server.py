@@ -65,6 +65,15 @@ class Server:
     def pid(self) -> int:
         return self.process.pid
 
+    def children(self) -> list[int]:
+        text = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text()
+        return [int(pid) for pid in text.split()]
+
+    def child(self) -> int:
+        """The pid of its only child."""
+        pid, = self.children()
+        return pid
+
     @property
     def started(self) -> bool:
         return self._process is not None
@@ -152,11 +161,11 @@ class Server:
     def kill(self) -> None:
         """Sends SIGKILL to it and to the children that it forked."""
         if self.running:
-            children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+            children = self.children()
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
             # One that was only just forked holds the port and the locks that a restart needs.
-            wait_until(lambda: not any(lives_in_group(int(child), self.pid) for child in children),
+            wait_until(lambda: not any(lives_in_group(child, self.pid) for child in children),
                        "its children to end")
         self.wait_for_exit()
 

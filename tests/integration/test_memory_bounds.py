@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import binary, wait_until
-from harness.persistence import YEAR_2100_MS, child_of, wait_for_children
+from harness.persistence import YEAR_2100_MS, wait_for_children
 
 pytestmark = [pytest.mark.slow, pytest.mark.probes]
 
@@ -39,7 +39,7 @@ def start_stopped_save(server):
     """The child has written at most one key, so it holds all the data."""
     server("CONFIG", "SET", "rdb-key-save-delay", 600_000_000)
     server("BGSAVE")
-    return child_of(server)
+    return server.child()
 
 
 def strings(size=SIZE):

@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -38,7 +37,7 @@ def signal_a_save(server, number):
     write(server, "key", 100)
     server("CONFIG", "SET", "rdb-key-save-delay", 1_000_000)
     server("BGSAVE")
-    child = int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())
+    child = server.child()
     os.kill(child, number)
     server("CONFIG", "SET", "rdb-key-save-delay", 0)
     return child

@@ -20,7 +20,7 @@ def held_child(server, command):
     server("DEBUG", "POPULATE", 1000)
     server("CONFIG", "SET", "rdb-key-save-delay", 1_000_000)
     server(command)
-    return int(wait_until(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text))
+    return wait_until(server.children)[0]
 
 
 @pytest.mark.parametrize("mode, primary, replica, child", [

@@ -203,7 +203,7 @@ def test_a_save_that_the_server_cancels_is_not_a_failed_one(start_either, start_
     server("FLUSHALL")
     assert failed_saves_after(1) == 0
     start_save()
-    os.kill(int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text()), signal.SIGKILL)
+    os.kill(server.child(), signal.SIGKILL)
     assert failed_saves_after(2) == 1
 
 

@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 from typing import Callable, ContextManager, Iterator
 
 from bench.daemon import agent_beside, metric, pid_of
@@ -63,7 +62,7 @@ def _compare(run: Run, server: Server, pairs: int, costs: dict[Row, Callable[[],
 def _held_save(server: Server) -> Iterator[None]:
     """The child lives, and takes no CPU."""
     server("BGSAVE")
-    child = int(Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text())
+    child = server.child()
     os.kill(child, signal.SIGSTOP)
     yield
     os.kill(child, signal.SIGKILL)

@@ -19,19 +19,19 @@ def fill(server, megabytes):
     server("DEBUG", "POPULATE", megabytes * 16, "filler", 65000)
 
 
-def child_of(server):
-    with open(f"/proc/{server.pid}/task/{server.pid}/children") as children:
-        return int(children.read())
-
-
 def start_held_save(server):
     """Starts a save and returns its child, stopped. The server must hold a few keys."""
     server("CONFIG", "SET", "rdb-key-save-delay", 500_000 // min(server("DBSIZE"), 1000) * 4)
     server("BGSAVE")
-    child = child_of(server)
+    child = server.child()
     os.kill(child, signal.SIGSTOP)
     server("CONFIG", "SET", "rdb-key-save-delay", 0)
     return child
+
+
+def await_running_save(agent):
+    """By the time that the agent shows a save, it has attached the probes for it."""
+    return wait_until(lambda: agent.api("targets")[0].get("running_save"), "the save to show")
 
 
 def await_no_child(server):

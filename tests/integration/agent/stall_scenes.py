@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_steps import MB, child_of, fill, make_certificate, start_held_save
+from agent_steps import MB, fill, make_certificate, start_held_save
 from harness import free_port, wait_until
 from harness.cgroup import MOUNT, Cgroup
 from harness.relay import Relay
@@ -216,7 +216,7 @@ def fork(stage):
     for key in range(7):
         server("SETRANGE", key, 400 * MB, "x")
     yield lambda: server("BGSAVE")
-    os.kill(child_of(server), signal.SIGKILL)
+    os.kill(server.child(), signal.SIGKILL)
 
 
 @scene("cow")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_steps import (MB, await_fresh_poll, await_no_child, await_saves, await_state, child_of,
-                         fill, start_held_save)
+from agent_steps import (MB, await_fresh_poll, await_no_child, await_running_save, await_saves,
+                         await_state, fill, start_held_save)
 from harness import ROOT, build_folder, wait_until
 from harness.agent import Agent
 
@@ -36,6 +36,7 @@ def test_a_record_agrees_with_the_kernels_own_accounts(either, start_agent):
     page_tables = proc_kilobytes(either.pid, "status", "VmPTE")
     before = proc_kilobytes(either.pid, "smaps_rollup", "Pss_Anon")
     child = start_held_save(either)
+    await_running_save(agent)
     overwrite(either, range(0, 60_000, 2))
     held = sum(proc_kilobytes(pid, "smaps_rollup", "Pss_Anon") for pid in (either.pid, child))
     await_fresh_poll(agent)
@@ -134,7 +135,7 @@ def test_the_forecast_is_near_the_third_save_of_a_steady_load(either, start_agen
         # Held, so that each save meets the same writes however busy this machine is.
         either("CONFIG", "SET", "rdb-key-save-delay", -10)
         either("BGSAVE")
-        child = child_of(either)
+        child = either.child()
         os.kill(child, signal.SIGSTOP)
         overwrite(either, choose.choices(range(keys), k=keys // 5))
         await_fresh_poll(agent)
@@ -171,8 +172,8 @@ def test_only_the_server_that_saves_is_counted_though_both_are_pid_1(start_eithe
     for saves in (1, 2):
         wait_until(lambda: agent.metrics()("cowbell_target_restarts_total", target=saver.url)
                    == saves - 1)
-        assert [target["pid"] for target in agent.api("targets")] == [child_of(saver),
-                                                                      child_of(bystander)]
+        assert [target["pid"] for target in agent.api("targets")] == [
+            saver.child(), bystander.child()]
         saver("BGSAVE")
         await_saves(agent, saves)
         forks = agent.metrics().all("cowbell_fork_duration_seconds_count")

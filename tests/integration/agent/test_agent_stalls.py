@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import pytest
 
 from agent_steps import (MB, await_fresh_poll, await_no_child, await_rest, await_saves,
-                         await_state, child_of, fill, start_held_save)
+                         await_state, fill, start_held_save)
 from harness import binary, redis_binary, wait_until
 from harness.bystander import Bystander
 from harness.cgroup import Cgroup
@@ -229,7 +229,7 @@ def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
         group.limit_cpu(1_000, 50_000)
         await_fresh_poll(agent)
         server("BGSAVE")
-        os.kill(child_of(server), signal.SIGKILL)
+        os.kill(server.child(), signal.SIGKILL)
         group.limit_cpu(1_000_000, 50_000)
         save, = await_saves(agent, 1)
         # Newer kernels throttle on the way out of the call, older ones inside it.

@@ -9,15 +9,11 @@ import subprocess
 import pytest
 
 from harness import ReplyError, contents, encode, wait_until
-from harness.persistence import (aof_files, child_of, files_in, kept_snapshots, limit_file_size,
+from harness.persistence import (aof_files, files_in, kept_snapshots, limit_file_size,
                                  wait_for_children)
 from harness.replication import PROMPT, assert_in_step, follow
 
 ENDLESS = "while true do end"
-
-
-def has_child(server):
-    return open(f"/proc/{server.pid}/task/{server.pid}/children").read()
 
 
 @pytest.mark.parametrize("restarts_with", ["yes", "no"])
@@ -31,14 +27,13 @@ def test_turning_the_aof_on_answers_once_writes_are_safe(start_cowbell, restarts
 
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_others_are_served_while_the_first_aof_is_written(start_cowbell, in_transaction):
-    server = start_cowbell(appendfsync="always", rdb_key_save_delay=300_000)
+    server = start_cowbell(appendfsync="always", rdb_key_save_delay=700_000)
     server("DEBUG", "POPULATE", 3)
     caller = server.client()
     if in_transaction:
         caller.pipeline([["MULTI"], ["CONFIG", "SET", "appendonly", "yes"]])
     caller.send(*(["EXEC"] if in_transaction else ["CONFIG", "SET", "appendonly", "yes"]))
-    wait_until(lambda: has_child(server))
-    child = child_of(server)
+    child, = wait_until(server.children)
     os.kill(child, signal.SIGSTOP)
     assert server("GET", "key:1") == b"value:1"
     writer = server.client()

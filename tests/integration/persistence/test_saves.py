@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import ReplyError, wait_until
-from harness.persistence import (SMALL_LIMITS, aof_files, child_of, everything, files_in,
+from harness.persistence import (SMALL_LIMITS, aof_files, everything, files_in,
                                  fill_with_sample, rewrite_aof, start_on_copy, wait_for_children)
 from harness.random_commands import random_writes
 from harness.random_commands.templates import DATA, NEWER
@@ -22,7 +22,7 @@ def start_endless_child(server, command="BGSAVE"):
     server(command)
     server("CONFIG", "SET", "rdb-key-save-delay", 0)
     wait_until(lambda: [path for path in server.dir.rglob("temp-*") if "manifest" not in path.name])
-    return child_of(server)
+    return server.child()
 
 
 def disturb(server, flush):
@@ -61,7 +61,7 @@ def test_a_slow_save_holds_exactly_the_data_at_the_fork(start_cowbell, command, 
     server("CONFIG", "SET", "rdb-key-save-delay", 2000)
     server("CONFIG", "RESETSTAT")
     server(command)
-    child = child_of(server)
+    child = server.child()
     os.kill(child, signal.SIGSTOP)
     # FLUSHALL ends a BGSAVE, but not a rewrite.
     each_flushdb = [words for db in range(16) for words in (["SELECT", db], ["FLUSHDB"])]

@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from harness import contents, wait_until
-from harness.persistence import child_of, kept_snapshots, limit_file_size, wait_for_children
+from harness.persistence import kept_snapshots, limit_file_size, wait_for_children
 from harness.replication import assert_in_step, catch_up, follow, is_linked, syncs
 
 pytestmark = pytest.mark.slow
@@ -174,7 +174,7 @@ def test_a_promotion_while_the_old_data_is_being_kept_leaves_that_data(start):
     primary("SET", "theirs", 1)
     replica("SET", "ours", 1)
     follow(replica, primary, wait=False)
-    wait_until(lambda: replica.info()["rdb_bgsave_in_progress"] and child_of(replica))
+    wait_until(lambda: replica.info()["rdb_bgsave_in_progress"] and replica.child())
     replica("REPLICAOF", "NO", "ONE")
     replica("SET", "later", 1)
     wait_for_children(replica)
