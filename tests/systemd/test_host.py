@@ -244,12 +244,12 @@ def test_failed_final_save_leaves_the_server_running(debian):
 def test_slow_final_save_and_load_outlast_the_timeouts(debian):
     unit = "cowbell-server@slow"
     debian("printf '%s\\n' 'port 6380' 'bind 127.0.0.1' 'rdb-key-save-delay 200000' "
-           "'key-load-delay 200000' | install -o cowbell -m 640 /dev/stdin "
+           "'key-load-delay 340000' | install -o cowbell -m 640 /dev/stdin "
            "/etc/cowbell/server/slow.conf")
-    drop_in(debian, unit, "WatchdogSec=10", "TimeoutStartSec=10", "TimeoutStopSec=10", "Restart=no")
+    drop_in(debian, unit, "WatchdogSec=10", "TimeoutStartSec=22", "TimeoutStopSec=10", "Restart=no")
     debian(f"systemctl start {unit}; redis-cli -p 6380 mset $(seq 150)")
-    for action in ("stop", "start"):
-        assert int(debian(f"systemctl {action} {unit}; echo $SECONDS")) > 12
+    for action, timeout in ("stop", 10), ("start", 22):
+        assert int(debian(f"systemctl {action} {unit}; echo $SECONDS")) > timeout + 2
         assert show(debian, unit, "Result") == "success"
     assert debian("redis-cli -p 6380 dbsize; ls /var/lib/cowbell/slow") == "75\ndump.rdb"
 
