@@ -3,7 +3,7 @@
 import pytest
 
 from guest.image import SYSROOT, output_of
-from guest.test_tiers import SERVICE, mechanisms_of
+from guest.test_tiers import ON_FIRST_CPU, SERVICE, mechanisms_of
 from harness import binary, build_folder, contents, redis_binary, wait_until
 from harness.peers import REDIS_8, peer
 from harness.random_commands import random_writes
@@ -83,7 +83,7 @@ class TestProbes(Truth):
 
     @pytest.fixture(scope="class")
     def watcher(self, machine):
-        started = Watcher(machine, "auto 64 1000000")
+        started = Watcher(machine, "auto 64 1000000", ON_FIRST_CPU)
         assert mechanisms_of(started) == {MECHANISMS[machine.version]}, started.obstacles
         assert "none" not in started.mechanisms.values(), started.obstacles
         yield started

@@ -11,6 +11,8 @@ TIERS = {"function": {"fentry"}, "kprobe": {"kprobe"},
          "tracepoint": {"tracepoint", "uprobe", "scheduler"}}
 TIERED_PROBES = ["fork", "page_table_copy", "cow", "thp_split", "fsync"]
 SERVICE = "/usr/bin/setpriv --reuid 65534 --inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon"
+# Emulated CPUs take turns, so whatever a fork wakes on the other one would count as its own time.
+ON_FIRST_CPU = "taskset 1"
 
 
 def mechanisms_of(watcher):
@@ -24,7 +26,7 @@ class TestTier(Truth):
 
     @pytest.fixture(scope="class", params=TIERS)
     def watcher(self, request, machine):
-        started = Watcher(machine, f"{request.param} 64 1000000")
+        started = Watcher(machine, f"{request.param} 64 1000000", ON_FIRST_CPU)
         assert mechanisms_of(started) <= TIERS[request.param], started.obstacles
         assert "none" not in started.mechanisms.values(), started.obstacles
         yield started

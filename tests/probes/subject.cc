@@ -191,6 +191,26 @@ int64_t spin(int64_t milliseconds) {
   return 0;
 }
 
+// By the scheduler's own account.
+int64_t waited_for_cpu_ns() {
+  std::array<char, 96> text{};
+  const int file = must(open("/proc/self/schedstat", O_RDONLY));
+  must(read(file, text.data(), text.size() - 1));
+  close(file);
+  return std::strtol(std::strchr(text.data(), ' '), nullptr, 10);
+}
+
+// Spins until it has waited that long for a CPU, and returns the wait.
+int64_t contend(int64_t milliseconds) {
+  const int64_t before = waited_for_cpu_ns();
+  int64_t waited = 0;
+  while (waited < milliseconds * 1'000'000) {
+    spin(20);
+    waited = waited_for_cpu_ns() - before;
+  }
+  return waited;
+}
+
 int64_t sleep_for(int64_t milliseconds) {
   const int64_t start = now_ns();
   std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
@@ -293,6 +313,7 @@ int64_t obey(std::string_view verb, int64_t number, const char* word) {
     return 0;
   }
   if (verb == "spin") return spin(number);
+  if (verb == "contend") return contend(number);
   if (verb == "sleep") return sleep_for(number);
   if (verb == "slices") return work_in_slices(number);
   if (verb == "stall_in_thread") return stall_in_thread(number, std::strtol(word, nullptr, 10));

@@ -103,7 +103,8 @@ class Truth:
         assert (figures["collapses"], figures["collapse_bytes"]) == (4, 0)
 
     def test_fork_time_is_the_processs_own(self, subject):
-        subject.fill(FORKED_PAGES)
+        # So large that the steps around the fork, which only the process's clock sees, are small.
+        subject.fill(2 * FORKED_PAGES)
         own = []
         for _ in range(15):
             own.append(subject.fork())
@@ -117,7 +118,7 @@ class Truth:
         assert ratio == pytest.approx(1, rel=0.2)
         for fork in forks:
             assert 0 < fork["copy_ns"] + fork["reclaim_ns"] + fork["off_cpu_ns"] <= fork["ns"]
-            assert fork["page_table_bytes"] >= FORKED_PAGES * 8
+            assert fork["page_table_bytes"] >= 2 * FORKED_PAGES * 8
         figures = subject.figures()
         assert figures["fork"]["ns"] == sum(f["ns"] for f in forks)
         bounds = [step * 10 ** decade for decade in range(8) for step in (1000, 2500, 5000)]
@@ -135,8 +136,10 @@ class Truth:
     def quickest_forks(*subjects):
         """For each, the least time in the copy, and the least on the CPU for the rest of the fork.
         They take turns, so that a busy spell slows them alike."""
+        for subject in subjects:
+            subject("pin")
         forks = {subject: [] for subject in subjects}
-        for subject in subjects * 7:
+        for subject in subjects * 15:
             subject.fork()
             subject("kill_child")
             forks[subject] += subject.events("fork")
@@ -252,14 +255,15 @@ class Truth:
         rival = Subject(machine)
         for process in (subject, rival):
             process("pin")
-        rival.begin("spin", 500)
         before = scheduler_ns()
-        _, stalls = subject.turn("spin", 300)
-        after = scheduler_ns()
-        rival.finish()
-        rival.process.kill()
+        rival.begin("spin", 600_000)
+        try:
+            inside, stalls = subject.turn("contend", 150)
+        finally:
+            rival.process.kill()
+        around = scheduler_ns() - before
         waited = sum(stall["cpu_wait_ns"] for stall in stalls)
-        assert 0.3 * (after - before) < waited < 1.2 * (after - before)
+        assert 0.9 * inside < waited < 1.2 * around
 
     def test_another_process_moves_nothing(self, machine, subject, folder):
         def settled():
