@@ -138,10 +138,16 @@ static __always_inline struct long_run* slot_for_run(__u64 ns, __u64 now) {
   return NULL;
 }
 
+// How long the current task has had the CPU, as of the latest switch or tick.
+static __always_inline __u64 current_run_ns(void) {
+  struct task_struct* task = current_task();
+  return less(task->se.cfs_rq->rq->clock, task->sched_info.last_arrival);
+}
+
 // The current task is leaving the CPU.
 static __always_inline void note_long_run(void) {
   struct task_struct* task = current_task();
-  __u64 ran = less(task->se.cfs_rq->rq->clock, task->sched_info.last_arrival);
+  __u64 ran = current_run_ns();
   if (ran < NOTABLE_WAIT_NS) return;
   __u64 now = bpf_ktime_get_ns();
   struct long_run* run = slot_for_run(ran, now);
@@ -179,12 +185,13 @@ static __always_inline void unpark(struct event_loop* loop, __u32 tid, __u64 blo
   bpf_map_delete_elem(&parked, &tid);
 }
 
-static __always_inline void arrive(struct thread* thread, struct task_struct* task, __u32 tid) {
-  __u64 now = bpf_ktime_get_ns();
-  __u64 away = now - thread->switched_out_ns;
+static __always_inline void arrive(struct thread* thread, struct task_struct* task, __u32 tid,
+                                   __u64 now) {
+  __u64 away = less(now, thread->switched_out_ns);
   thread->switched_out_ns = 0;
-  thread->off_cpu_ns += away;
-  thread->sync.seen_ns = now;
+  // If this is caught up on, a span may have begun since.
+  if (thread->fork.started_ns < now && thread->reclaim.started_ns < now) thread->off_cpu_ns += away;
+  if (thread->sync.seen_ns < now) thread->sync.seen_ns = now;
   struct event_loop* loop = &thread->loop;
   if (!loop->epoll && !thread->io.is_worker) return;
 
@@ -219,19 +226,29 @@ static __always_inline void arrive(struct thread* thread, struct task_struct* ta
   show_loop(thread, COWBELL_STATE_RUNNING);
 }
 
+// The kernel does not run a probe at every switch. If the current thread still seems to be away,
+// the scheduler's own account tells when it came back.
+static __always_inline void catch_up(struct thread* thread) {
+  if (!thread->switched_out_ns) return;
+  arrive(thread, current_task(), current_tid(), less(bpf_ktime_get_ns(), current_run_ns()));
+}
+
 SEC("raw_tp/sched_switch")
 int BPF_PROG(scheduler_switch, bool preempted, struct task_struct* previous,
              struct task_struct* next) {
   // The idle task, whose pid is 0, is at one end of most switches.
   struct cowbell_process* process = current_tid() ? current_process() : NULL;
   struct thread* leaving = process ? track_thread(process) : NULL;
-  if (leaving) leave(ctx, leaving, preempted);
+  if (leaving) {
+    catch_up(leaving);
+    leave(ctx, leaving, preempted);
+  }
   if (current_tid()) note_long_run();
   __u32 tid = BPF_CORE_READ(next, pid);
   struct thread* arriving = tid ? bpf_map_lookup_elem(&threads, &tid) : NULL;
   if (!arriving) return 0;
   if (arriving->switched_out_ns) {
-    arrive(arriving, next, tid);
+    arrive(arriving, next, tid, bpf_ktime_get_ns());
   } else {
     // It left the CPU unwatched, so the agent has let its process go.
     bpf_map_delete_elem(&threads, &tid);
@@ -258,6 +275,7 @@ int BPF_PROG(scheduler_tick) {
   bool in_kernel = task->stime != loop->kernel_ns;
   __u64 stolen_ns = stolen_from_cpu_of(task);
   if (!in_kernel && task->utime == loop->user_ns && stolen_ns == loop->stolen_ns) return 0;
+  catch_up(thread);
   __u64 now = bpf_ktime_get_ns();
   __u64 stolen = less(stolen_ns, loop->stolen_ns);
   if (stolen > now - loop->looked_ns) stolen = now - loop->looked_ns;

@@ -97,6 +97,23 @@ def test_events_that_nobody_takes_are_counted(machine):
     watcher.process.kill()
 
 
+@pytest.mark.slow
+def test_not_one_of_thousands_of_sleeps_is_missed(machine):
+    """On some kernels, about one switch to a thread in a thousand does not reach the probe."""
+    watcher = Watcher(machine, "tracepoint 8 1000")
+    subjects = [Watched(machine, watcher) for _ in range(8)]
+    for subject in subjects:
+        subject.await_loop()
+        subject.begin("stall_in_thread", 600, 3)
+    slept = [subject.finish() for subject in subjects]
+    seen = [sum(not stall["on_command_thread"] and stall["blocked_ns"] > 0
+                for stall in subject.events("stall")) for subject in subjects]
+    for process in (watcher, *subjects):
+        process.process.kill()
+    assert min(slept) > 500
+    assert all(stalls >= sleeps for stalls, sleeps in zip(seen, slept)), (seen, slept)
+
+
 def test_a_sync_whose_return_is_lost_does_not_stay_in_flight(machine, folder):
     watcher = Watcher(machine, "tracepoint")
     subject = Watched(machine, watcher)

@@ -228,19 +228,29 @@ int64_t work_in_slices(int64_t milliseconds) {
   return 0;
 }
 
-// Gives a thread a loop of its own, in which it sleeps `count` times for that long.
+int64_t times_blocked() {
+  rusage usage{};
+  must(getrusage(RUSAGE_THREAD, &usage));
+  return usage.ru_nvcsw;
+}
+
+// Gives a thread a loop of its own, in which it sleeps `count` times for that long. Returns how
+// many of those blocked it: on a busy host, a short sleep can be over before it begins.
 int64_t stall_in_thread(int64_t count, int64_t milliseconds) {
+  int64_t blocked = 0;
   std::thread([&] {
     const int own = must(epoll_create1(0));
     epoll_event event{};
     for (int64_t i = 0; i < count; ++i) {
       epoll_wait(own, &event, 1, milliseconds);
+      const int64_t before = times_blocked();
       sleep_for(milliseconds);
+      blocked += times_blocked() > before ? 1 : 0;
     }
     epoll_wait(own, &event, 1, milliseconds);
     close(own);
   }).join();
-  return 0;
+  return blocked;
 }
 
 // The least time that 1,000 trivial system calls take, of `laps` tries.

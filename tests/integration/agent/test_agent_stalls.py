@@ -32,7 +32,11 @@ def await_stalls(agent, count=1, **fields):
         stalls = [stall for stall in agent.api("stalls") if fields.items() <= stall.items()]
         return len(stalls) >= count and stalls
 
-    return wait_until(found, f"{count} stalls with {fields}")
+    try:
+        return wait_until(found)
+    except TimeoutError:
+        seen = [{**stall, "stacks": None} for stall in agent.api("stalls")]
+        raise AssertionError(f"no {count} stalls with {fields} among {seen}") from None
 
 
 def watching(start_agent, *servers, **options):
