@@ -74,8 +74,9 @@ struct cowbell_loop {
   __u64 turns_ns;         // The least that its finished turns can have taken, in all.
   // Set by its I/O threads.
   __u64 has_io_threads;
-  __u64 io_wrote_ns;      // When one was last found to have written,
-  __u64 io_only_read_ns;  // and to have read without writing.
+  __u64 io_wrote_ns;  // When one was last found to have written.
+  // When one was last found to have read without writing, or the agent's own reply to be late.
+  __u64 request_waited_ns;
 };
 
 // In `counters`, by target. But for `loop` they only grow, so reading them loses nothing.

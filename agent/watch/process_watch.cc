@@ -81,6 +81,10 @@ std::vector<KernelEvent> ProcessWatch::take_events() {
   return target_ ? probes_->take_events(*target_) : std::vector<KernelEvent>();
 }
 
+void ProcessWatch::note_late_reply() {
+  if (watched_ && target_) probes_->note_late_reply(*target_);
+}
+
 void ProcessWatch::follow_child(pid_t pid) {
   child_.reset();
   if (pid == 0 && process_) {

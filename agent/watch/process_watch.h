@@ -33,6 +33,7 @@ class ProcessWatch {
   bool probes_forks() const { return watched_ && probes_forks_; }
   KernelFigures figures() const;
   std::vector<KernelEvent> take_events();
+  void note_late_reply();
   std::optional<int64_t> throttled_us() const { return cgroup_.throttled_us(); }
 
   // 0 looks the child up, for when no probe has named it.

@@ -256,6 +256,7 @@ Status TargetWatcher::follow_storms(const std::shared_ptr<const ServerPoll>& pol
 
 bool TargetWatcher::keep_waiting(Exchange& exchange) {
   const int64_t now_us = alive_at_us_ = clock_.monotonic_us();
+  process_.note_late_reply();
   follow_kernel();
   if (stalls_.advance(draft_, store_, &exchange)) publish();
   if (draft_.process && !exchange.stopped) {

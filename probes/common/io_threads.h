@@ -4,7 +4,8 @@
 //
 // Those of Cowbell and Redis 8 run event loops of their own, and stall as any loop does. They own
 // the clients' sockets, so the command thread's ready list may be empty while clients wait for it.
-// Their reads and writes then tell what that list would.
+// Their reads and writes then tell what that list would. One that has both read and written may or
+// may not hold a request, so the agent also tells when it waits itself.
 //
 // Those of Valkey and of Redis 6 and 7 are workers, which spin until they are given a job. They
 // have no turns, so their stalls are the stretches in which they are kept off the CPU.
@@ -31,7 +32,7 @@ static __always_inline void show_io_progress(struct thread* thread, __u64 now) {
   if (task->ioac.syscw != thread->io.writes) {
     target->loop.io_wrote_ns = now;
   } else if (task->ioac.syscr != thread->io.reads) {
-    target->loop.io_only_read_ns = now;
+    target->loop.request_waited_ns = now;
   }
   thread->io.writes = task->ioac.syscw;
   thread->io.reads = task->ioac.syscr;

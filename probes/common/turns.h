@@ -149,7 +149,9 @@ static __always_inline void look(struct thread* thread, struct call call, __u64 
     // What the turn was expected to read, and has not yet, is still its own.
     if (head.item == loop->head.item) head.read = loop->head.read;
     loop->head = head;
-    if (shown && shown->io_only_read_ns > loop->turn.started_ns) loop->turn.io_thread_waits = true;
+    if (shown && shown->request_waited_ns > loop->turn.started_ns) {
+      loop->turn.io_thread_waits = true;
+    }
   }
   choose_waiter(loop);
   __u64 reads = current_task()->ioac.syscr;

@@ -108,6 +108,10 @@ class BpfProbes final : public Probes {
     return figures;
   }
 
+  void note_late_reply(TargetId target) override {
+    if (maps_) maps_->note_late_reply(target);
+  }
+
   std::vector<KernelEvent> take_events(TargetId target) override {
     const std::lock_guard lock(mutex_);
     drain();

@@ -63,6 +63,8 @@ class Probes {
 
   // Current at the call, and cheap enough to call many times a second.
   virtual KernelFigures read(TargetId target) const = 0;
+  // The agent waits for a reply now. I/O threads can hide a waiting client from the probes.
+  virtual void note_late_reply(TargetId target) = 0;
 
   // All that has happened to `target` since the last call. When it returns, the probes that a save
   // needs are attached for every fork so far.

@@ -79,6 +79,12 @@ uint64_t SharedMaps::oldest_sync_start_ns(TargetId target) const {
   return oldest;
 }
 
+void SharedMaps::note_late_reply(TargetId target) const {
+  cowbell_loop& loop = counters_.get()[target].loop;
+  if (read_live(loop.has_io_threads) == 0) return;
+  __atomic_store_n(&loop.request_waited_ns, kernel_now_ns(), __ATOMIC_RELAXED);
+}
+
 bool SharedMaps::has_children() const {
   return std::ranges::any_of(entries_of<cowbell_process>(processes_),
                              [](const auto& entry) { return entry.second.parent != 0; });

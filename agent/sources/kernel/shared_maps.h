@@ -27,6 +27,7 @@ class SharedMaps {
   bool has_children() const;
   // When the oldest sync that has not returned began; 0 if there is none.
   uint64_t oldest_sync_start_ns(TargetId target) const;
+  void note_late_reply(TargetId target) const;
 
   Status watch(TargetId target, int pid) const;
   void unwatch(TargetId target) const;

@@ -208,7 +208,7 @@ def test_with_io_threads_the_command_threads_stalls_are_seen(start_server, start
         wait_until(lambda: server.info("stats")["total_commands_processed"] > 2000)
         # Under load, a request may reach the command thread without its epoll knowing.
         runs = []
-        for _ in range(3):
+        for _ in range(10):
             began = time.time()
             server(*script)
             runs.append((began, time.time()))
