@@ -94,7 +94,6 @@ def check_that_a_save_is_measured(debian):
     def rise(name, **labels):
         return after(name, **labels) - before(name, **labels)
 
-    print(rise("cowbell_cow_faults_total"), "faults")
     assert rise("cowbell_fork_duration_seconds_count") == 1
     assert rise("cowbell_fork_page_table_copy_seconds_sum") > 0
     assert rise("cowbell_cow_faults_total") > 0
