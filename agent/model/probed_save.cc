@@ -84,6 +84,18 @@ void take_totals(SaveRecord& record, const CopyTotals& at_fork, const CopyTotals
   }
 }
 
+void drop_unseen(SaveRecord& record, const ChildExitEvent& exit) {
+  if (exit.copies_unseen) {
+    record.cow_faults = record.copied_bytes = record.thp_splits = std::nullopt;
+    record.fault_seconds = record.amplification = std::nullopt;
+    record.copy_curve.clear();
+  }
+  if (exit.syncs_unseen) {
+    record.syncs.reset();
+    record.sync_seconds.reset();
+  }
+}
+
 void extend_curve(SaveRecord& record, bool last) {
   if (!record.copied_bytes) return;
   std::vector<CopyPoint>& curve = record.copy_curve;

@@ -18,6 +18,8 @@ CopyTotals totals_of(const KernelFigures& kernel);
 // A figure that `measured` lacks stays absent.
 void take_totals(SaveRecord& record, const CopyTotals& at_fork, const CopyTotals& totals,
                  const KernelFigures& measured);
+// Makes absent what the probes came too late to measure, which would otherwise read as 0.
+void drop_unseen(SaveRecord& record, const ChildExitEvent& exit);
 // Keeps the points about evenly spaced, however long the save runs.
 void extend_curve(SaveRecord& record, bool last);
 

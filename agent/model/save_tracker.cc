@@ -105,6 +105,7 @@ void SaveTracker::end(OpenSave& save, const ChildExitEvent& exit) {
   save.ended_us = save.forked_us + static_cast<int64_t>(exit.lifetime_ns / 1000);
   record.duration_seconds = static_cast<double>(*save.ended_us - save.started_us) / 1e6;
   take_totals(record, save.at_fork, exit.totals, measured_);
+  drop_unseen(record, exit);
   extend_curve(record, true);
   if (record.copied_bytes) {
     save.cost.take_copies(*record.copied_bytes + record.page_table_bytes.value_or(0));

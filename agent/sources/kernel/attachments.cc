@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "agent/sources/kernel/clock.h"
 #include "common/log.h"
 
 namespace cowbell::agent {
@@ -74,13 +75,21 @@ const BpfObject* Attachments::programs_of(Probe probe, Mechanism mechanism) cons
 }
 
 void Attachments::arm(Occasion occasion) {
+  bool whole = true;
   for (const auto& [its_occasion, programs] : occasional_) {
     if (its_occasion != occasion) continue;
     if (const Status attached = programs->attach(); !attached) {
       programs->detach();
       log::warning("a probe for this save is missing: {}", attached.error().message);
+      whole = false;
     }
+    armed_ns_[occasion] = whole ? kernel_now_ns() : UINT64_MAX;
   }
+}
+
+bool Attachments::armed_after(Occasion occasion, uint64_t moment_ns) const {
+  const auto armed = armed_ns_.find(occasion);
+  return armed != armed_ns_.end() && armed->second > moment_ns;
 }
 
 void Attachments::disarm(Occasion occasion) {

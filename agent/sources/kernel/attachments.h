@@ -28,6 +28,8 @@ class Attachments {
   // Attach and detach the programs that are kept for an occasion.
   void arm(Occasion occasion);
   void disarm(Occasion occasion);
+  // Whether the latest arm() finished after that moment, or failed.
+  bool armed_after(Occasion occasion, uint64_t moment_ns) const;
   // Owns the maps that all the probes share. Requires has(Probe::kProcesses).
   const BpfObject& core() const { return groups_.at(core_prefix_).value(); }
 
@@ -42,6 +44,7 @@ class Attachments {
   std::array<std::optional<Mechanism>, kProbeNames.size()> mechanisms_;
   std::vector<ProbeStatus> statuses_;
   std::vector<std::pair<Occasion, BpfObject*>> occasional_;  // In the order of their probes.
+  std::map<Occasion, uint64_t> armed_ns_;
 };
 
 }  // namespace cowbell::agent

@@ -121,8 +121,13 @@ KernelEvent decode_event(const cowbell_event& raw, const Attachments& attached) 
   if (raw.type == COWBELL_EVENT_FORK) {
     event.detail = decode_fork(raw, attached);
   } else if (raw.type == COWBELL_EVENT_CHILD_EXIT) {
-    event.detail = ChildExitEvent{static_cast<int>(raw.child_pid), raw.status, raw.duration_ns,
-                                  decode_totals(raw.save.totals)};
+    event.detail = ChildExitEvent{
+        .child_pid = static_cast<int>(raw.child_pid),
+        .wait_status = raw.status,
+        .lifetime_ns = raw.duration_ns,
+        .totals = decode_totals(raw.save.totals),
+        .copies_unseen = attached.armed_after(Occasion::kWhileCopying, raw.ended_ns),
+        .syncs_unseen = attached.armed_after(Occasion::kWhileChildLives, raw.ended_ns)};
   } else if (raw.type == COWBELL_EVENT_STALL) {
     event.detail = decode_stall(raw);
   } else {

@@ -2,8 +2,6 @@
 
 // From the probes' raw counters and events to the agent's, less what no attached probe measures.
 
-#include <chrono>
-
 #include "agent/sources/kernel/attachments.h"
 #include "agent/sources/kernel/events.h"
 #include "agent/sources/kernel/figures.h"
@@ -15,11 +13,6 @@ namespace cowbell::agent {
 // Reads a counter that the kernel may be adding to.
 inline uint64_t read_live(const __u64& counter) {
   return __atomic_load_n(&counter, __ATOMIC_RELAXED);
-}
-
-// The clock that the probes read, which no test can move.
-inline uint64_t kernel_now_ns() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 KernelFigures decode_figures(const cowbell_counters& live, const Attachments& attached);

@@ -46,6 +46,9 @@ struct ChildExitEvent {
   int wait_status = 0;  // For WIFSIGNALED and its kin.
   uint64_t lifetime_ns = 0;
   CopyTotals totals;
+  // The child was gone before the probes that are attached for a save were in place.
+  bool copies_unseen = false;
+  bool syncs_unseen = false;
 };
 
 // The command thread has run for a while with no client waiting. It may be stuck, or be working in

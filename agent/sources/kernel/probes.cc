@@ -12,6 +12,7 @@
 
 #include "agent/sources/kernel/attachments.h"
 #include "agent/sources/kernel/call_probes.h"
+#include "agent/sources/kernel/clock.h"
 #include "agent/sources/kernel/decode.h"
 #include "agent/sources/kernel/save_hooks.h"
 #include "agent/sources/kernel/shared_maps.h"

@@ -12,6 +12,7 @@
 #include <string>
 #include <utility>
 
+#include "agent/sources/kernel/clock.h"
 #include "agent/sources/kernel/decode.h"
 #include "common/descriptor.h"
 

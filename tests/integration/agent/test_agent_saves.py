@@ -61,6 +61,27 @@ def test_a_record_agrees_with_the_kernels_own_accounts(either, start_agent):
     assert agent.metrics()("cowbell_saves_total", kind="rdb", outcome="killed") == 1
 
 
+def test_a_save_that_ends_before_its_probes_are_attached_claims_no_zeros(either, start_agent):
+    either("DEBUG", "POPULATE", 4)
+    agent = start_agent(either, probes="tracepoint")
+    os.kill(agent.process.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, agent.process.pid, os.WSTOPPED)
+    either("BGSAVE")
+    await_no_child(either)
+    os.kill(agent.process.pid, signal.SIGCONT)
+    save, = await_saves(agent, 1)
+    assert (save["outcome"], save["probed"]) == ("ok", True) and save["fork_seconds"] > 0
+    assert not save.keys() & {"cow_faults", "copied_bytes", "fault_seconds", "thp_splits", "syncs",
+                              "sync_seconds", "copied_after_exit_bytes"}
+    assert save["copy_curve"] == []
+
+    child = start_held_save(either)
+    await_running_save(agent)
+    os.kill(child, signal.SIGCONT)
+    save = await_saves(agent, 2)[1]
+    assert save["cow_faults"] > 0 and save["syncs"] > 0
+
+
 @BOTH_WAYS
 def test_kinds_and_outcomes(start_either, start_agent, probes):
     server, replica = start_either(repl_diskless_sync_delay=0), start_either()
@@ -73,7 +94,8 @@ def test_kinds_and_outcomes(start_either, start_agent, probes):
         save = await_saves(agent, count + 1)[-1]
         await_no_child(server)
         assert save["probed"] == (probes == "auto")
-        assert ("copied_bytes" in save) == (probes == "auto")
+        assert ("fork_page_table_seconds" in save) == (probes == "auto")
+        assert "copied_bytes" not in save or probes == "auto"
         return save["kind"], save["outcome"]
 
     assert next_record("BGSAVE") == ("rdb", "ok")
