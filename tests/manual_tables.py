@@ -61,7 +61,8 @@ def directives_page(cowbell: Server) -> str:
     sections = [f"## {KINDS[kind]}\n\n| Directive | Default | Also called |\n|---|---|---|\n"
                 + "\n".join(lines) for kind, lines in rows.items()]
     return ("# Directives\n\nEvery directive with its default. [Configuration](configuration.md) "
-            "explains the files, and the\ndirectives that differ from Redis's. "
+            "explains the files, and the\ndirectives that differ from Redis's, such as the three "
+            "that [always act as `yes`](configuration.md#other-defaults).\n"
             "`tests/manual_tables.py` writes this page.\n\n" + "\n\n".join(sections) + "\n")
 
 
