@@ -1,4 +1,4 @@
-"""What a guest boots from: one of Debian's kernels, and a disk that holds the build.
+"""What a guest boots from: one of Debian's kernels, an initrd, and a disk that holds the build.
 
 If scripts/package-arm64 made the build, the guest is arm64 and runs its packages.
 """
@@ -22,7 +22,7 @@ KERNELS = {"6.1": f"linux-image-cloud-{ARCHITECTURE}",
            "6.12": f"linux-image-6.12-cloud-{ARCHITECTURE}"}
 # In the order of loading. Those that a kernel has built in are not found, and not needed.
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci",
-           "failover", "net_failover", "virtio_net", "veth"]
+           "virtio_blk", "failover", "net_failover", "virtio_net", "veth"]
 DEBIAN_PROGRAMS = ["busybox", "redis-server", "redis-cli", "redis-benchmark", "setpriv",
                    "crun", "ip"]
 
@@ -65,6 +65,29 @@ def unpack_kernel(package, scratch):
     return kept
 
 
+def boot_options(kernel, disk):
+    """Writes an initrd beside `disk`, and returns QEMU's options to boot a kernel_folder() on it.
+
+    An NVMe disk would need none, but QEMU 7.2's can stop completing requests for good.
+    """
+    initrd = disk.with_name("initrd")
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        for folder in ("dev", "root"):
+            (root / folder).mkdir()
+        shutil.copy(Path(__file__).with_name("initrd_init"), root / "init")
+        shutil.copy(debian_program("busybox"), root)
+        shutil.copytree(kernel / "modules", root / "modules")
+        names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+        output_of("busybox", "cpio", "-o", "-H", "newc", "-F", initrd, input=names, cwd=root)
+    return ["-kernel", kernel / "vmlinuz", "-initrd", initrd,
+            "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
+
+
+def debian_program(name):
+    return Path(shutil.which(name, path=f"{SYSROOT}/usr/bin:{SYSROOT}/bin" if IS_ARM64 else None))
+
+
 def rigs():
     build = build_folder()
     return [*build.glob("tests/bin/probe-*"), *build.glob("tests/bin/cowbell-load")]
@@ -73,7 +96,7 @@ def rigs():
 def add_own_programs(root):
     libraries = set()
     for program in [*build_folder().glob("bin/cowbell*"), *rigs(),
-                    *map(Path, map(shutil.which, DEBIAN_PROGRAMS))]:
+                    *map(debian_program, DEBIAN_PROGRAMS)]:
         shutil.copy(program, root / "usr/bin" / program.name)
         # ldd fails on a static program.
         needs = subprocess.run(["ldd", program], text=True, capture_output=True).stdout
@@ -86,8 +109,7 @@ def add_own_programs(root):
 def add_arm64_programs(root):
     for package in build_folder().glob("packages/*.deb"):
         output_of("dpkg-deb", "--extract", package, root)
-    folders = f"{SYSROOT}/usr/bin:{SYSROOT}/bin"
-    for program in [*rigs(), *(Path(shutil.which(name, path=folders)) for name in DEBIAN_PROGRAMS)]:
+    for program in [*rigs(), *map(debian_program, DEBIAN_PROGRAMS)]:
         shutil.copy(program, root / "usr/bin" / program.name)
 
     # This machine's ldd cannot read them.
@@ -101,15 +123,14 @@ def add_arm64_programs(root):
                 unread.append(shutil.copy(found, root / "lib" / name))
 
 
-def make_disk(path, kernel, add_files):
+def make_disk(path, add_files):
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         root.chmod(0o755)
-        for folder in ("usr/bin", "dev", "proc", "sys", "tmp", "etc", "run"):
+        for folder in ("usr/bin", "sbin", "dev", "proc", "sys", "tmp", "etc", "run"):
             (root / folder).mkdir(parents=True)
         (root / "bin").symlink_to("usr/bin")
-        shutil.copy(Path(__file__).with_name("init"), root)
-        shutil.copytree(kernel / "modules", root / "modules")
+        shutil.copy(Path(__file__).with_name("init"), root / "sbin")
         (add_arm64_programs if IS_ARM64 else add_own_programs)(root)
         add_files(root)
         output_of("/sbin/mkfs.ext4", "-q", "-d", root, "-E", "root_owner=0:0,lazy_journal_init",

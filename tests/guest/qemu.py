@@ -6,7 +6,7 @@ import shlex
 import socket
 import subprocess
 
-from guest.image import IS_ARM64, kernel_folder, make_disk
+from guest.image import IS_ARM64, boot_options, kernel_folder, make_disk
 from harness import Client, free_port, wait_until
 from harness.machine import Machine
 
@@ -31,22 +31,18 @@ class Guest(Machine):
         self._disk = folder / "disk"
         self._port = free_port()
         self._settings = {}
-        kernel = kernel_folder(version)
-        make_disk(self._disk, kernel, add_files)
+        make_disk(self._disk, add_files)
+        boot = boot_options(kernel_folder(version), self._disk)
         with open(self._console, "wb") as console:
             self._qemu = subprocess.Popen([
-                *EMULATOR, "-nodefaults", "-no-reboot", "-display", "none",
+                *EMULATOR, *boot, "-nodefaults", "-no-reboot", "-display", "none",
                 # With a thread for each CPU, one can run kernel text that the other is patching.
                 "-accel", "tcg,thread=single",
                 "-smp", "2", "-m", "2048", "-serial", "stdio",
-                "-drive", f"file={self._disk},format=raw,if=none,id=root,cache=unsafe",
-                "-device", "nvme,drive=root,serial=root",
                 "-nic", "user,model=virtio-net-pci,restrict=on,"
                         f"hostfwd=tcp:127.0.0.1:{self._port}-:23",
-                "-kernel", kernel / "vmlinuz",
-                "-append", f"console={CONSOLE} quiet panic=-1 root=/dev/nvme0n1 rootwait rw "
-                           "init=/init mitigations=off cryptomgr.notests no_timer_check "
-                           "tsc=reliable",
+                "-append", f"console={CONSOLE} quiet panic=-1 mitigations=off cryptomgr.notests "
+                           "no_timer_check tsc=reliable",
             ], stdin=subprocess.DEVNULL, stdout=console, stderr=console)
 
     def console(self):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from guest.image import cache_folder, kernel_folder
+from guest.image import cache_folder
 from harness import ROOT
 from harness.packages import make_packages
 from systemd.debian import Debian
@@ -36,7 +36,7 @@ def debian(tmp_path_factory):
     needed = download_dependencies(ours, image, tmp_path_factory.mktemp("dependencies"))
     machine = Debian(image / "root.ext4", tmp_path_factory.mktemp("debian"), ours + needed)
     try:
-        machine.boot(kernel_folder("6.1") / "vmlinuz")
+        machine.boot("6.1")
         machine("dpkg --force-unsafe-io --install /packages/*.deb")
         yield machine
     finally:

@@ -5,10 +5,12 @@ import subprocess
 from pathlib import Path
 from typing import Iterable, Optional
 
+from guest.image import boot_options, kernel_folder
+
 FILES = Path(__file__).parent / "files"
 
 # The image has no udev, so a login prompt would wait for its device for ever.
-KERNEL_ARGUMENTS = ("root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 mitigations=off "
+KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 mitigations=off "
                     "cryptomgr.notests no_timer_check tsc=reliable "
                     "systemd.mask=getty.target systemd.wants=test-shell.service")
 
@@ -27,14 +29,12 @@ class Debian:
         subprocess.run(["/sbin/debugfs", "-w", "-f", "-", self._disk], input="\n".join(edits),
                        text=True, stdout=subprocess.DEVNULL, check=True)
 
-    def boot(self, kernel: Path) -> None:
+    def boot(self, version: str) -> None:
         self._qemu = subprocess.Popen(
             ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
              "-accel", "tcg,thread=single",  # As in guest/qemu.py.
-             "-cpu", "Westmere", "-smp", "2", "-m", "1536", "-kernel", str(kernel),
-             "-append", KERNEL_ARGUMENTS,
-             "-drive", f"file={self._disk},format=raw,if=none,id=root,cache=unsafe",
-             "-device", "nvme,drive=root,serial=root",
+             "-cpu", "Westmere", "-smp", "2", "-m", "1536", "-append", KERNEL_ARGUMENTS,
+             *boot_options(kernel_folder(version), self._disk),
              "-serial", f"file:{self._console}", "-serial", "stdio"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         while not self._read_line().endswith("ready"):

@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from guest.image import kernel_folder
 from harness import wait_until
 from harness.agent import Metrics
 
@@ -267,7 +266,7 @@ def test_persisted_tuning_survives_a_reboot_into_another_kernel(debian):
     debian("redis-cli -e set before-the-reboot yes")
     debian.power_off()
 
-    debian.boot(kernel_folder("6.12") / "vmlinuz")
+    debian.boot("6.12")
     assert debian(f"cat {THP}/enabled") == "always [madvise] never"
     assert debian("redis-cli get before-the-reboot") == "yes"
     check_that_a_save_is_measured(debian)
