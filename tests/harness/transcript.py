@@ -23,6 +23,7 @@ _FIGURE = (r"(?:\b[0-9a-f]{12}\b|\b(?:note|warning)\b"
 _ADDRESS = r"(127\.0\.0\.1:\d+)"
 _BAR = re.compile(r" +(#*) +\d[\d.]* [µum]?s  ")
 _LEAST_BAR_REQUIRED = 10
+_BRANCH_MARK = re.compile(r"(?<=s  ) *\+ ")
 
 
 @dataclass
@@ -63,13 +64,15 @@ def first_line_missing(shown: list[str], output: str, exact: bool = False) -> st
     """The first shown line that `output` lacks, in order. "…" stands for any text.
 
     Unless `exact`, figures may differ. A stall's short bars rest on few samples, and may be gone.
+    So may the branches that they make in its stacks.
     """
-    rest = " ".join(output.split())
+    rest = " ".join(_BRANCH_MARK.sub("", output).split())
     for line in shown:
         bar = _BAR.match(line)
         if bar and len(bar[1]) < _LEAST_BAR_REQUIRED:
             continue
-        found = re.search(_pattern_of(line[bar.end(1):] if bar else line, exact), rest)
+        text = _BRANCH_MARK.sub("", line[bar.end(1):] if bar else line)
+        found = re.search(_pattern_of(text, exact), rest)
         if not found:
             return line
         rest = rest[found.end():]

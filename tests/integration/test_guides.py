@@ -55,6 +55,14 @@ def test_a_transcript_may_differ_only_in_its_figures():
     assert first_line_missing(shown[::-1], output) == shown[0]
 
 
+def test_a_stack_in_a_transcript_may_branch_elsewhere():
+    straight = "  ############   439 ms  call\n  ############   439 ms  keysCommand"
+    branched = "  ############   439 ms  call\n  ###########    408 ms    + keysCommand"
+    assert not first_line_missing(straight.splitlines(), branched)
+    assert not first_line_missing(branched.splitlines(), straight)
+    assert first_line_missing(straight.splitlines(), branched.replace("keys", "scan"))
+
+
 @pytest.mark.slow
 @pytest.mark.probes
 def test_the_readme_shows_what_its_first_command_prints():
