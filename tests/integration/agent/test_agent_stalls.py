@@ -1,5 +1,6 @@
 """What the agent makes of stalls: records, stacks, patterns, and what is no stall."""
 
+import collections
 import contextlib
 import functools
 import json
@@ -25,6 +26,8 @@ from stall_scenes import SPIN, add_big_set, start_with_an_io_thread
 pytestmark = [pytest.mark.slow, pytest.mark.probes]
 
 RELEASED_RECORDS = Path(__file__).with_name("released_records")
+# Lua for the number of the event loop's present turn. It is nil on a server that counts none.
+TURN = "redis.call('INFO', 'stats'):match('eventloop_cycles:(%d+)')"
 
 
 def await_stalls(agent, count=1, **fields):
@@ -200,28 +203,32 @@ def test_with_io_threads_the_command_threads_stalls_are_seen(start_server, start
     server = start_with_an_io_thread(functools.partial(start_server, program))
     before = server.info("cpu")["used_cpu_user_main_thread"]
     # Long enough for an agent on a busy host to ask its question meanwhile.
-    script = ("EVAL", SPIN, 0, 75_000_000)
+    script = ("EVAL", f"{SPIN} return {TURN}", 0, 75_000_000)
     server(*script)
     work = server.info("cpu")["used_cpu_user_main_thread"] - before
     agent = watching(start_agent, server)
     with saturating(server, "-c", 20, "-P", 16):
         wait_until(lambda: server.info("stats")["total_commands_processed"] > 2000)
         # Under load, a request may reach the command thread without its epoll knowing.
-        runs = []
-        for _ in range(10):
+        # Redis 8 may even run two scripts in one turn, and they are then one stall.
+        turns = collections.defaultdict(list)
+        for number in range(10):
             began = time.time()
-            server(*script)
-            runs.append((began, time.time()))
+            turn = server(*script) or number
+            turns[turn].append((began, time.time()))
     marked = time.time()
     server("DEBUG", "SLEEP", 0.1)
     wait_until(lambda: any(it["started_unix_ms"] / 1000 + it["duration_seconds"] > marked + 0.09
                            for it in agent.api("stalls")), "the last stall")
     stalls = agent.api("stalls")
     print([(it["started_unix_ms"], it["duration_seconds"], it["evidence"]) for it in stalls])
-    scripts = [it["started_unix_ms"] / 1000 + it["duration_seconds"] / 2 for it in stalls
+    scripts = [(it["started_unix_ms"] / 1000 + it["duration_seconds"] / 2,
+                it["split_seconds"]["user"]) for it in stalls
                if it["split_seconds"]["user"] > work / 3 and "io_thread" not in it]
-    for began, ended in runs:
-        assert any(began < middle < ended for middle in scripts)
+    for runs in turns.values():
+        began, ended = runs[0][0], runs[-1][1]
+        seen = sum(user for middle, user in scripts if began < middle < ended)
+        assert seen > len(runs) * work / 3, turns
 
 
 def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
@@ -230,6 +237,8 @@ def test_a_throttled_fork_does_not_blame_page_tables(start_either, start_agent):
         fill(server, 400)
         server("CONFIG", "SET", "rdb-key-save-delay", 100_000)
         agent = start_agent(server, heartbeat_ms=0)
+        # What a group overspends is owed on one CPU, so a fork that moves may go unthrottled.
+        os.sched_setaffinity(server.pid, [max(os.sched_getaffinity(0))])
         group.limit_cpu(1_000, 50_000)
         await_fresh_poll(agent)
         server("BGSAVE")
