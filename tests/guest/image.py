@@ -18,6 +18,10 @@ SYSROOT = build_folder() / "sysroot"
 IS_ARM64 = SYSROOT.exists()
 ARCHITECTURE = "arm64" if IS_ARM64 else "amd64"
 APT = {**os.environ, "APT_CONFIG": str(build_folder() / "apt/apt.conf")} if IS_ARM64 else None
+# Later processors' vector, string and pointer-signing instructions are slow to emulate.
+EMULATOR = (["qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"] if IS_ARM64 else
+            ["qemu-system-x86_64", "-cpu", "Westmere"])
+CONSOLE = "ttyAMA0" if IS_ARM64 else "ttyS0"
 KERNELS = {"6.1": f"linux-image-cloud-{ARCHITECTURE}",
            "6.12": f"linux-image-6.12-cloud-{ARCHITECTURE}"}
 # In the order of loading. Those that a kernel has built in are not found, and not needed.
@@ -65,11 +69,12 @@ def unpack_kernel(package, scratch):
     return kept
 
 
-def boot_options(kernel, disk):
-    """Writes an initrd beside `disk`, and returns QEMU's options to boot a kernel_folder() on it.
+def boot_command(version, disk, kernel_arguments=""):
+    """Writes an initrd beside `disk`, and returns a QEMU command that boots one of KERNELS on it.
 
-    An NVMe disk would need none, but QEMU 7.2's can stop completing requests for good.
+    An NVMe disk would need no initrd, but QEMU 7.2's can stop completing requests for good.
     """
+    kernel = kernel_folder(version)
     initrd = disk.with_name("initrd")
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -80,7 +85,12 @@ def boot_options(kernel, disk):
         shutil.copytree(kernel / "modules", root / "modules")
         names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
         output_of("busybox", "cpio", "-o", "-H", "newc", "-F", initrd, input=names, cwd=root)
-    return ["-kernel", kernel / "vmlinuz", "-initrd", initrd,
+    return [*EMULATOR, "-nodefaults", "-no-reboot", "-display", "none", "-smp", "2",
+            # With a thread for each CPU, one can run kernel text that the other is patching.
+            "-accel", "tcg,thread=single",
+            "-kernel", kernel / "vmlinuz", "-initrd", initrd,
+            "-append", f"console={CONSOLE} quiet panic=-1 mitigations=off cryptomgr.notests "
+                       f"no_timer_check tsc=reliable {kernel_arguments}",
             "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
 
 

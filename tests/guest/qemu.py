@@ -6,15 +6,11 @@ import shlex
 import socket
 import subprocess
 
-from guest.image import IS_ARM64, boot_options, kernel_folder, make_disk
+from guest.image import boot_command, make_disk
 from harness import Client, free_port, wait_until
 from harness.machine import Machine
 
 THP = "/sys/kernel/mm/transparent_hugepage"
-# Later processors' vector, string and pointer-signing instructions are slow to emulate.
-EMULATOR = (["qemu-system-aarch64", "-machine", "virt", "-cpu", "neoverse-n1"] if IS_ARM64 else
-            ["qemu-system-x86_64", "-cpu", "Westmere"])
-CONSOLE = "ttyAMA0" if IS_ARM64 else "ttyS0"
 
 
 class Guest(Machine):
@@ -32,17 +28,11 @@ class Guest(Machine):
         self._port = free_port()
         self._settings = {}
         make_disk(self._disk, add_files)
-        boot = boot_options(kernel_folder(version), self._disk)
         with open(self._console, "wb") as console:
             self._qemu = subprocess.Popen([
-                *EMULATOR, *boot, "-nodefaults", "-no-reboot", "-display", "none",
-                # With a thread for each CPU, one can run kernel text that the other is patching.
-                "-accel", "tcg,thread=single",
-                "-smp", "2", "-m", "2048", "-serial", "stdio",
+                *boot_command(version, self._disk), "-m", "2048", "-serial", "stdio",
                 "-nic", "user,model=virtio-net-pci,restrict=on,"
                         f"hostfwd=tcp:127.0.0.1:{self._port}-:23",
-                "-append", f"console={CONSOLE} quiet panic=-1 mitigations=off cryptomgr.notests "
-                           "no_timer_check tsc=reliable",
             ], stdin=subprocess.DEVNULL, stdout=console, stderr=console)
 
     def console(self):

@@ -5,14 +5,12 @@ import subprocess
 from pathlib import Path
 from typing import Iterable, Optional
 
-from guest.image import boot_options, kernel_folder
+from guest.image import boot_command
 
 FILES = Path(__file__).parent / "files"
 
 # The image has no udev, so a login prompt would wait for its device for ever.
-KERNEL_ARGUMENTS = ("console=ttyS0 quiet panic=-1 mitigations=off "
-                    "cryptomgr.notests no_timer_check tsc=reliable "
-                    "systemd.mask=getty.target systemd.wants=test-shell.service")
+KERNEL_ARGUMENTS = "systemd.mask=getty.target systemd.wants=test-shell.service"
 
 
 class Debian:
@@ -31,10 +29,7 @@ class Debian:
 
     def boot(self, version: str) -> None:
         self._qemu = subprocess.Popen(
-            ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
-             "-accel", "tcg,thread=single",  # As in guest/qemu.py.
-             "-cpu", "Westmere", "-smp", "2", "-m", "1536", "-append", KERNEL_ARGUMENTS,
-             *boot_options(kernel_folder(version), self._disk),
+            [*boot_command(version, self._disk, KERNEL_ARGUMENTS), "-m", "1536", "-nic", "none",
              "-serial", f"file:{self._console}", "-serial", "stdio"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         while not self._read_line().endswith("ready"):
