@@ -66,12 +66,15 @@ def first_line_missing(shown: list[str], output: str, exact: bool = False) -> st
     Unless `exact`, figures may differ. A stall's short bars rest on few samples, and may be gone.
     So may the branches that they make in its stacks.
     """
-    rest = " ".join(_BRANCH_MARK.sub("", output).split())
+    def compared(text: str) -> str:
+        return text if exact else _BRANCH_MARK.sub("", text)
+
+    rest = " ".join(compared(output).split())
     for line in shown:
         bar = _BAR.match(line)
         if bar and len(bar[1]) < _LEAST_BAR_REQUIRED:
             continue
-        text = _BRANCH_MARK.sub("", line[bar.end(1):] if bar else line)
+        text = compared(line[bar.end(1):] if bar else line)
         found = re.search(_pattern_of(text, exact), rest)
         if not found:
             return line

@@ -60,6 +60,7 @@ def test_a_stack_in_a_transcript_may_branch_elsewhere():
     branched = "  ############   439 ms  call\n  ###########    408 ms    + keysCommand"
     assert not first_line_missing(straight.splitlines(), branched)
     assert not first_line_missing(branched.splitlines(), straight)
+    assert first_line_missing(["1) keys  + 1"], "1) keys  1", exact=True)
     assert first_line_missing(straight.splitlines(), branched.replace("keys", "scan"))
 
 
