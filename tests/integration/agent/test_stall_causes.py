@@ -17,6 +17,8 @@ from stall_scenes import HOLD, SCENES
 
 pytestmark = [pytest.mark.slow, pytest.mark.probes]
 
+THRESHOLD = 0.01  # Seconds; the agent's default.
+
 
 def cases():
     programs = {"redis": redis_binary(), "cowbell": binary()}
@@ -77,6 +79,12 @@ def waited_for_a_cpu(stall):
     return split.get("cpu_wait", 0) + split.get("steal", 0)
 
 
+def throttled_once_more(one, other):
+    """A turn that ends with the quota spent leaves the next to wait, though it has little to do."""
+    return one["cause"] == other["cause"] == "cpu_throttling" and any(
+        it["duration_seconds"] - waited_for_a_cpu(it) < THRESHOLD for it in (one, other))
+
+
 def stalls_during(agent, server, action):
     """All that overlap it. Stalls are recorded in order, so one more marks the end of the list."""
     began = time.time()
@@ -127,6 +135,7 @@ def test_cause_and_length(scene, program, slow_log, start_server, start_agent, t
     before_the_reply = min(waited_for_a_cpu(stall), max(0, wait.earliest - span_of(stall)[0]))
     while_it_waited = stall["duration_seconds"] - after_the_reply - before_the_reply
     assert while_it_waited <= at_most + tolerance(at_most)
-    neighbours = sum(overlap(span_of(it), (wait.asked, wait.answered)) for it in agent.api("stalls")
-                     if it["cause"] in stage.neighbouring_causes and it["id"] != stall["id"])
+    others = [it for it in agent.api("stalls") if it["id"] != stall["id"]]
+    neighbours = sum(overlap(span_of(it), (wait.asked, wait.answered)) for it in others
+                     if it["cause"] in stage.neighbouring_causes or throttled_once_more(it, stall))
     assert stall["duration_seconds"] + neighbours >= at_least - tolerance(at_least)
