@@ -39,6 +39,7 @@ std::optional<WritePauses::Span> WritePauses::answered(
     open_ = {at_us, at_us, before, info.text("paused_actions").empty() ? "" : "a pause"};
     usually_blocked_ = earlier;
     most_let_go_ = 0;
+    was_polled_ = false;
   } else if (blocked <= usually_blocked_ || says_no_pause) {
     open_->ended_us = at_us;
     return std::exchange(open_, std::nullopt);
@@ -51,22 +52,22 @@ std::optional<WritePauses::Span> WritePauses::answered(
 
 bool WritePauses::is_no_pause(const ServerPoll& previous, const ServerPoll& poll) const {
   if (!open_ || poll.info.text("paused_actions") == "write") return false;
-  if (previous.asked_us > open_->started_us) {
-    return rise(previous, poll, "rdb_changes_since_last_save") > 0;
-  }
+  if (was_polled_) return rise(previous, poll, "rdb_changes_since_last_save") > 0;
   return calls_that_may_wait(poll.info) - calls_that_may_wait(previous.info) ==
          blocked_.value_or(0) - usually_blocked_;
 }
 
 std::optional<WritePauses::Span> WritePauses::polled(const ServerPoll& previous,
                                                      const ServerPoll& poll) {
-  if (!open_ || open_->started_us >= poll.asked_us) return std::nullopt;
+  if (!open_) return std::nullopt;
   if (std::string pause = pause_between(open_->before.get(), &poll); !pause.empty()) {
     open_->pause = std::move(pause);
   }
   // Clients that stay blocked without a pause wait for data, and are the new usual.
   if (open_->pause.empty()) open_.reset();
-  return is_no_pause(previous, poll) ? std::exchange(open_, std::nullopt) : std::nullopt;
+  if (is_no_pause(previous, poll)) return std::exchange(open_, std::nullopt);
+  was_polled_ = true;
+  return std::nullopt;
 }
 
 }  // namespace cowbell::agent

@@ -28,6 +28,7 @@ class WritePauses {
   // `before` is a poll from a while earlier, since writers may come well after their pause began.
   std::optional<Span> answered(const Info& info, int64_t at_us,
                                const std::shared_ptr<const ServerPoll>& before);
+  // Comes after answered() has had the poll's own answer.
   std::optional<Span> polled(const ServerPoll& previous, const ServerPoll& poll);
 
  private:
@@ -40,6 +41,7 @@ class WritePauses {
   std::optional<Span> open_;  // Its end is where the most clients were let go so far.
   int64_t usually_blocked_ = 0;
   int64_t most_let_go_ = 0;
+  bool was_polled_ = false;  // Since it opened. Its start is an estimate, and so cannot tell.
 };
 
 }  // namespace cowbell::agent

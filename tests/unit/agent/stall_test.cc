@@ -375,6 +375,30 @@ TEST_F(StallTrackerTest, APauseEndsWithItsWritersThoughOneGoesOnToWaitForData) {
   EXPECT_EQ(stalls_after(poll_at(2100, paused + "4")).at(0).duration_seconds, 0.5);
 }
 
+TEST_F(StallTrackerTest, AClientThatAPollIsFirstToSeeWaitForDataIsNotPaused) {
+  const std::string waiting = "cmdstat_client|pause:calls=1 cmdstat_blpop:calls=1";
+  // This poll follows a heartbeat at once, and takes longer than the gap between them.
+  exchange(976, 980, 1);
+  const auto first = poll_at(980, waiting);
+  first->asked_us = 976 * kMs;
+  EXPECT_TRUE(stalls_after(first).empty());
+  EXPECT_TRUE(stalls_after(poll_at(1980, waiting)).empty());
+  exchange(2500, 2500, 0);
+  EXPECT_TRUE(stalls_after(poll_at(2980, waiting)).empty());
+}
+
+TEST_F(StallTrackerTest, APauseThatAPollIsFirstToSeeIsRecorded) {
+  const std::string paused = "cmdstat_client|pause:calls=1 rdb_changes_since_last_save:";
+  exchange(976, 985, 1);
+  const auto first = poll_at(985, paused + "0");
+  first->asked_us = 976 * kMs;
+  EXPECT_TRUE(stalls_after(first).empty());
+  EXPECT_TRUE(stalls_after(poll_at(1980, paused + "0")).empty());
+  exchange(2470, 2470, 1);
+  exchange(2490, 2490, 0);
+  EXPECT_EQ(stalls_after(poll_at(2980, paused + "1")).at(0).duration_seconds, 1.5);
+}
+
 TEST_F(StallTrackerTest, APauseThatOnlyValkeysInfoShowsIsRecorded) {
   const auto answer = [&](int64_t ms, std::string_view info) {
     tracker_.exchanged({ms * kMs, ms * kMs}, Info::parse(info), at(ms));
