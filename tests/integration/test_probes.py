@@ -151,16 +151,17 @@ def test_static_and_musl_programs_are_timed_as_well(machine, watcher, folder, co
     for _ in range(11):
         before = watcher("read", target)
         caller.write_line("")
-        own = map(int, caller.read_line().split())
+        own = [int(word) for word in caller.read_line().split()]
         after = watcher("read", target)
-        rounds.append([(own_ns, after[name]["ns"] - before[name]["ns"])
-                       for own_ns, name in zip(own, ("fork", "sync_aof"))])
+        rounds.append([(waited, took, after[name]["ns"] - before[name]["ns"])
+                       for took, waited, name in zip(own[::2], own[1::2], ("fork", "sync_aof"))])
     caller.kill()
     assert (after["fork"]["count"], after["sync_aof"]["count"]) == (11, 55)
     for timings in zip(*rounds):
-        # On a busy host the process often loses its CPU between a call's end and its own clock.
-        ratios = [probed_ns / own_ns for own_ns, probed_ns in sorted(timings)[:3]]
-        assert median(ratios) == pytest.approx(1, rel=0.2)
+        # A wait for a CPU may fall in the call, or between it and the process's own clock.
+        ratios = [probed / min(max(probed, took - waited), took)
+                  for waited, took, probed in sorted(timings)[:3]]
+        assert median(ratios) == pytest.approx(1, rel=0.2), timings
 
 
 def test_a_program_with_absurd_sections_costs_little_memory(machine, folder):
