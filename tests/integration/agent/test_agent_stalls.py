@@ -309,7 +309,9 @@ for name, seconds in ("longer", 0.3), ("shorter", 0.1):
         pass
     os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     client.recv(7)
-    time.sleep(0.01)  # So that the server rests, and the two stalls are not one.
+    # Until the server has slept, a second wait would be part of the first stall.
+    while "(sleeping)" not in open(f"/proc/{sys.argv[3]}/status").read():
+        time.sleep(0.001)
 """
 
 
@@ -318,9 +320,12 @@ def test_a_longer_run_just_before_does_not_hide_who_held_the_cpu(reference, star
     os.sched_setaffinity(reference.pid, [cpu])
     agent = watching(start_agent, reference)
     await_rest(reference)
-    subprocess.run([sys.executable, "-c", TWO_RUNS, str(reference.port), str(cpu)], check=True)
-    wait_until(lambda: any("behind shorter" in it["evidence"] for it in agent.api("stalls")),
-               "the second stall's rival")
+    subprocess.run([sys.executable, "-c", TWO_RUNS, str(reference.port), str(cpu),
+                    str(reference.pid)], check=True)
+    reference("DEBUG", "SLEEP", 0.1)
+    await_stalls(agent, command="DEBUG")
+    evidence = "\n".join(it["evidence"] for it in agent.api("stalls"))
+    assert "behind shorter" in evidence, evidence
 
 
 def test_report_shows_one_stall_in_full(start_redis, start_agent, tmp_path):
