@@ -1,6 +1,6 @@
-// Forks once and syncs a file five times, when it is given a line. For the fork and for the syncs, it
-// prints the nanoseconds that they took, and those that it waited for a CPU around them. The tests
-// link it in several ways.
+// Forks once and syncs a file five times, when it is given a line. For the fork and for the syncs,
+// it prints the nanoseconds that they took, and those that it waited for a CPU around them. The
+// tests link it in several ways.
 
 #include <fcntl.h>
 #include <stdio.h>
